@@ -9,11 +9,13 @@ import contextlib
 import ctypes
 import importlib.util
 import itertools
+import json
 import os
 import re
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -22,9 +24,10 @@ from bench_dropin import Workload
 from measuring import CUB_SORT, HITS, direct_compile, requests, turns
 from report import Row
 from support import direct, wire
+from support.dropin import empty_library_caches
 from support.gpu import gpu_arch
 from support.harness import BUILD, ROOT, SAXPY, Cache, kernel, wait_until
-from support.scripts import run_script
+from support.scripts import host_variables
 from support.servers import Redis
 from support.sources import filled_table
 
@@ -36,22 +39,16 @@ extern "C" __global__ void sum(float *data) {
 }
 """
 
-CUDA_CORE = """
-    import time
-    from cuda.core import Program, ProgramOptions
-    from cuda.core.utils import FileStreamProgramCache
-    files, options = FileStreamProgramCache("cuda-core"), ProgramOptions(arch="sm_90")
-    ways = (
-        lambda source: cubind.compile(source, arch="sm_90").cubin,
-        lambda source: Program(source, "c++", options).compile("cubin", cache=files).code,
-    )
-    sources = [open(file).read() for file in sys.argv[1:]]
-    for turn in range(22):
-        for source in sources:
-            started = time.perf_counter()
-            assert ways[turn % 2](source)
-            print(turn, (time.perf_counter() - started) * 1e6)
-"""
+# By its way in other_caches.py: our way that does as much, and its name.
+PEERS = {
+    "nvidia": ("ours", "NVIDIA's built-in cache"),
+    "cuda_core": ("ours", "cuda.core's file cache"),
+    "cupy": ("ours_loaded", "CuPy's disk cache"),
+}
+
+
+def has_cupy():
+    return bool(gpu_arch() and importlib.util.find_spec("cupy"))
 
 
 def small_kernels(cache):
@@ -102,7 +99,7 @@ def cupy_cold(cache):
         Row("CuPy script, all cold", "no cubind", 1 / 1.5),
         Row("CuPy script, all cold", "no cubind, `CUPY_NVRTC_USE_PCH=1`", None),
     ]
-    if gpu_arch() and importlib.util.find_spec("cupy"):
+    if has_cupy():
         script = Workload(cache, "cupy")
         ours = [script.run(cubind=True)["seconds"] * 1e6]
         for row, use_pch in zip(rows, "01"):
@@ -196,19 +193,35 @@ def fresh_process(cache):
     yield row
 
 
-def cuda_core(cache):
-    lines = [
-        line.split() for line in run_script(cache, CUDA_CORE, *small_kernels(cache)).split("\n")
-    ]
-    times = (
-        [float(took) for turn, took in lines[200:-1] if int(turn) % 2 == side] for side in (0, 1)
-    )
-    yield Row("hit of 4 KB from Python", "cuda.core's file cache", None, *times)
+def beside_caches(cache, work, files, peers):
+    def run(*ways):
+        script = [sys.executable, Path(__file__).with_name("other_caches.py")]
+        return json.loads(cache.run([*script, ",".join(ways), *files], env=env).stdout)
+
+    env = {**host_variables(cache), **empty_library_caches(cache)}
+    env["PYTHONPATH"] = f"{env['PYTHONPATH']}:{ROOT / 'tests'}"
+    usable = {"nvidia": gpu_arch(), "cupy": has_cupy(), "cuda_core": True}
+    ways = dict.fromkeys(way for peer in peers if usable[peer] for way in (PEERS[peer][0], peer))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run, ways))
+    rounds = [run(*ways) for _ in range(3) if ways]
+    for peer in peers:
+        ours, name = PEERS[peer]
+        times = ([t for each in rounds for t in each.get(way, [])] for way in (ours, peer))
+        yield Row(f"Python, {work}{' and its load' * (peer == 'cupy')}", name, None, *times)
+
+
+def other_caches(cache):
+    source = CUB_SORT.replace("void sort", "void k")
+    sorts = [cache.write(f"{i}.cu", source.replace("SALT", str(i))) for i in range(3)]
+    yield from beside_caches(cache, "a small hit", small_kernels(cache), PEERS)
+    # cuda.core declines to cache a compile that has include directories.
+    yield from beside_caches(cache, "a CUB hit", sorts, ["nvidia", "cupy"])
 
 
 MEASURES = (
     *(small_miss, cub_miss, cupy_cold),
-    *(file_cache, headers, crowd, busy, large_store, fresh_process, cuda_core),
+    *(file_cache, headers, crowd, busy, large_store, fresh_process, other_caches),
 )
 
 

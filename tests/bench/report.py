@@ -52,7 +52,7 @@ HEADING = (
 
 def line(row):
     cells, met = ["not measured: no GPU", ""], ""
-    if row.ours:
+    if row.theirs:
         cells = [f"{duration(a)}, {duration(b)}: **{a / b:.2f}x**" for a, b in row.figures()]
         cells[not row.aim_at_tail] = cells[not row.aim_at_tail].replace("*", "")
         met = "**no**" if row.misses_aim() else "yes" if row.aim else ""
@@ -62,7 +62,7 @@ def line(row):
 
 def plot(rows):
     """SVG: a bar for each ratio, out from 1x on a logarithmic scale, and a tick at each aim."""
-    rows = [row for row in rows if row.ours]
+    rows = [row for row in rows if row.theirs]
     left, step, top, reach = 470, 26, 34, 4
     bottom = top + step * len(rows)
 

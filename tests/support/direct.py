@@ -71,7 +71,9 @@ def working_in(directory):
         os.chdir(before)
 
 
-def compile_source(source, name, *options, arch="sm_90", headers=(), names=(), cuda12=False):
+def compile_source(
+    source, name, *options, arch="sm_90", headers=(), names=(), cuda12=False, own_cache=False
+):
     """`headers` holds (name, text) pairs. PTX and log come without their NUL."""
     nvrtc, program = load("libnvrtc", cuda12), ctypes.c_void_p()
     header_names, texts = strings([h[0] for h in headers]), strings([h[1] for h in headers])
@@ -82,7 +84,7 @@ def compile_source(source, name, *options, arch="sm_90", headers=(), names=(), c
     )
     for expression in names:
         assert not nvrtc.nvrtcAddNameExpression(program, expression.encode())
-    options = ["--no-cache", *([f"-arch={arch}"] if arch else []), *options]
+    options = [*["--no-cache"] * (not own_cache), *([f"-arch={arch}"] if arch else []), *options]
     status = nvrtc.nvrtcCompileProgram(program, len(options), strings(options))
 
     output = Output(status, os.fsdecode(fetch(nvrtc, "nvrtcGetProgramLog", program)[:-1]))
