@@ -13,6 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SPEEDUP_NAMES "prefix, hoist, spare, hot, descriptor, batch, plan or poll"
+
 #define GIB (UINT64_C(1) << 30)
 #define UNSET UINT64_MAX
 
@@ -57,8 +59,7 @@ static const struct setting settings[] = {
 	  "memory for precompiled headers (2G, or an eighth)" },
 	{ "prefix-timeout", "SECONDS", SETTING_DURATION, AT(prefix_timeout), 1,
 	  "drop them when unused this long (600)" },
-	{ "without", "NAME,...", SETTING_SPEEDUPS, AT(without), 0,
-	  "turn off prefix, spare, hot, descriptor, batch, plan or poll" },
+	{ "without", "NAME,...", SETTING_SPEEDUPS, AT(without), 0, "turn off " SPEEDUP_NAMES },
 	{ "idle-timeout", "SECONDS", SETTING_DURATION, AT(idle_timeout), 0,
 	  "exit when unused this long (never; 1800 on demand)" },
 	{ "toolkit", "DIR", SETTING_PATHS, AT(toolkits), 0,
@@ -160,8 +161,8 @@ static int set_number(const struct setting *setting, uint64_t *number, const cha
 static int set_speedups(unsigned *bits, const char *text, const char *source, struct why *why)
 {
 	/* In the order of enum speedup. */
-	static const char *const names[] = { "prefix", "spare", "hot", "descriptor",
-					     "batch",  "plan",	"poll" };
+	static const char *const names[] = { "prefix", "spare", "hot",	"descriptor",
+					     "batch",  "plan",	"poll", "hoist" };
 
 	do {
 		struct span name = span_of(text, strcspn(text, ","));
@@ -169,11 +170,8 @@ static int set_speedups(unsigned *bits, const char *text, const char *source, st
 		while (i < COUNT_OF(names) && !span_equal(name, span_of_text(names[i])))
 			i++;
 		if (i == COUNT_OF(names))
-			return why_set(
-				why, -EINVAL,
-				"%s takes prefix, spare, hot, descriptor, batch, plan or poll, "
-				"not \"%.*s\"",
-				source, (int)name.len, text);
+			return why_set(why, -EINVAL, "%s takes " SPEEDUP_NAMES ", not \"%.*s\"",
+				       source, (int)name.len, text);
 		*bits |= 1U << i;
 		text += name.len;
 	} while (*text++);

@@ -24,6 +24,7 @@ enum speedup {
 	SPEEDUP_BATCH = 1 << 4,
 	SPEEDUP_PLAN = 1 << 5,
 	SPEEDUP_POLL = 1 << 6,
+	SPEEDUP_HOIST = 1 << 7,
 };
 
 /* Paths are absolute, and NULL if unset. Durations are in milliseconds. */

@@ -199,8 +199,7 @@ static void order_when_ready(struct job *job)
 		return;
 	size_t frame = field_open(&order, MSG_COMPILE);
 	field_put(&order, TAG_DATA, span_of(leader->slot->key, DIGEST_SIZE));
-	field_put(&order, TAG_REQUEST, leader->encoded);
-	int image = prefix_use_put_order(&job->prefix, &job->relay, &order);
+	int image = prefix_use_put_order(&job->prefix, leader, &job->relay, &order);
 	field_close(&order, frame);
 	if (order.failed)
 		fail(job, FAILURE_BUSY, "the daemon is out of memory");

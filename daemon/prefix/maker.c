@@ -2,6 +2,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/log.h"
+#include "daemon/prefix/typedefs.h"
 #include "daemon/worker/control.h"
 #include "proto/limits.h"
 #include "proto/result.h"
@@ -17,15 +18,15 @@ struct maker {
 	struct daemon *daemon;
 	uint64_t started_ms;
 	uint64_t mark;
-	struct prefix *prefix; /* NULL once all is over; sealed after the first run */
+	struct prefix *prefix; /* NULL once all is over; sealed for the trial */
+	enum cut_form run;
 	bool between_runs;
 
 	struct snapshot snapshot;
 	struct blob *message; /* holds the next three */
-	struct span encoded;
 	struct request request;
 	const char *library;
-	size_t cut;
+	struct cut cut;
 	struct variant *plain;
 };
 
@@ -55,6 +56,40 @@ static void refuse(struct maker *maker, const char *why)
 	end(maker);
 }
 
+static void go_on_to(struct maker *maker, enum cut_form run)
+{
+	maker->run = run;
+	maker->between_runs = true;
+	end_run(maker);
+}
+
+static bool probe_may_be_misled(const struct maker *maker)
+{
+	struct span text;
+
+	for (size_t cursor = 0; snapshot_next(&maker->snapshot, &cursor, &text);)
+		if (typedefs_tested_by(maker->cut.lead, text))
+			return true;
+	for (size_t i = 0; i < maker->request.item_count; i++)
+		if (typedefs_tested_by(maker->cut.lead, maker->request.items[i].data))
+			return true;
+	return false;
+}
+
+static void judge_probe(struct maker *maker, struct span message)
+{
+	struct result result;
+	struct span encoded;
+
+	if (!fields_find(message, TAG_RESULT, &encoded) || result_decode(&result, encoded) < 0 ||
+	    result.status != 0 || probe_may_be_misled(maker)) {
+		refuse(maker, "they may depend on a typedef before them");
+		return;
+	}
+	typedefs_put_names(maker->cut.lead, &maker->prefix->hoistable);
+	go_on_to(maker, CUT_PREFIX);
+}
+
 static void take_image(struct maker *maker, struct span message)
 {
 	struct prefix *prefix = maker->prefix;
@@ -77,8 +112,7 @@ static void take_image(struct maker *maker, struct span message)
 	for (size_t i = 0; i < prefix->trace.count; i++)
 		prefix->sizes[i] =
 			snapshot_stamp(&maker->snapshot, prefix->trace.steps[i].path)->size;
-	maker->between_runs = true;
-	end_run(maker);
+	go_on_to(maker, CUT_WHOLE);
 }
 
 static void judge_trial(struct maker *maker, struct span message)
@@ -120,7 +154,9 @@ static void on_frame(struct channel *channel, const struct field *frame)
 
 	if (frame->tag == MSG_FAILURE)
 		refuse(maker, text && *text ? text : "there is not enough memory");
-	else if (frame->tag == MSG_RESULT && maker->prefix->image_size)
+	else if (frame->tag == MSG_RESULT && maker->run == CUT_PROBE)
+		judge_probe(maker, frame->value);
+	else if (frame->tag == MSG_RESULT && maker->run == CUT_WHOLE)
 		judge_trial(maker, frame->value);
 	else if (frame->tag == MSG_RESULT)
 		take_image(maker, frame->value);
@@ -149,15 +185,11 @@ static void send_order(struct maker *maker)
 
 	size_t frame = field_open(&order, MSG_COMPILE);
 	field_put(&order, TAG_DATA, span_of(maker->plain->key, DIGEST_SIZE));
-	size_t opened = field_open(&order, TAG_REQUEST);
-	if (prefix->image_size)
-		buf_append(&order, maker->encoded.data, maker->encoded.len);
-	else
-		cuts_encode_prefix(&maker->request, maker->cut, &order);
-	field_close(&order, opened);
-	prefix_put_order(prefix, &order);
+	cut_put_order(&maker->cut, &maker->request, maker->run, &order);
+	if (maker->run != CUT_PROBE)
+		prefix_put_order(prefix, &order);
 
-	opened = field_open(&order, JOB_TAG_INHERITED);
+	size_t opened = field_open(&order, JOB_TAG_INHERITED);
 	for (size_t i = 0; i < prefix->trace.count; i++) {
 		const struct trace_step *step = &prefix->trace.steps[i];
 		relay_inherit(&maker->relay, step, snapshot_stamp(&maker->snapshot, step->path),
@@ -165,7 +197,9 @@ static void send_order(struct maker *maker)
 	}
 	field_close(&order, opened);
 	field_close(&order, frame);
-	if (order.failed || !channel_pass(&maker->channel, buf_span(&order), prefix->image))
+	if (!order.failed && maker->run == CUT_PROBE)
+		channel_send(&maker->channel, buf_span(&order), NULL);
+	else if (order.failed || !channel_pass(&maker->channel, buf_span(&order), prefix->image))
 		channel_close(&maker->channel);
 	buf_deinit(&order);
 }
@@ -229,15 +263,15 @@ void maker_start(const struct ask *ask, const struct cut *cut, uint64_t mark,
 				 .prefix = prefix_new(daemon, cut->digest),
 				 .snapshot = *snapshot,
 				 .message = blob_ref(ask->message),
-				 .encoded = ask->encoded,
 				 .library = ask->library,
-				 .cut = cut->len,
+				 .cut = *cut,
+				 .run = cut->hoists ? CUT_PROBE : CUT_PREFIX,
 				 .plain = variant_ref(ask->made) };
 	*snapshot = (struct snapshot){ 0 };
 	mark_set(daemon, mark, MARK_NONE);
 	if (maker->prefix)
 		daemon->prefixes.maker = maker;
-	if (!maker->prefix || request_decode(&maker->request, maker->encoded, &why) < 0 ||
+	if (!maker->prefix || request_decode(&maker->request, ask->encoded, &why) < 0 ||
 	    !start_run(maker))
 		maker_free(maker);
 }

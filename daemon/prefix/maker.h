@@ -4,6 +4,7 @@
  * The first worker sees only the prefix's text, and its files as that compile saw them. So the
  * image follows from nothing but what a later user of it has too. The second is a trial: it does
  * that compile again, from the image, which is kept only if the whole result is the same.
+ * A prefix that hoists has a run before these, for the probe of typedefs.h.
  */
 #ifndef CUBIND_DAEMON_PREFIX_MAKER_H
 #define CUBIND_DAEMON_PREFIX_MAKER_H

@@ -93,6 +93,7 @@ static void prefix_free(struct chore *chore)
 
 	trace_deinit(&prefix->trace);
 	buf_deinit(&prefix->trace_bytes);
+	buf_deinit(&prefix->hoistable);
 	free(prefix->sizes);
 	free(prefix);
 }

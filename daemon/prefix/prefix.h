@@ -4,6 +4,7 @@
  *
  *     cuts.c   where a prefix may end       use.c       one job's choice of a prefix
  *     maker.c  makes one, and tries it      snapshot.c  the files that it is made from
+ *     lexing.c steps over source text       typedefs.c  those that a prefix may pass over
  */
 #ifndef CUBIND_DAEMON_PREFIX_PREFIX_H
 #define CUBIND_DAEMON_PREFIX_PREFIX_H
@@ -24,6 +25,7 @@ struct prefix {
 	uint64_t used_ms;
 
 	uint8_t digest[DIGEST_SIZE]; /* its cut's */
+	struct buf hoistable; /* the typedefs that it was probed for, from typedefs_put_names */
 	uint64_t lineage; /* of the workers that can use it */
 	int image; /* sealed */
 	size_t image_size;

@@ -53,6 +53,16 @@ const struct stamp *snapshot_stamp(const struct snapshot *snapshot, const char *
 	return &find(snapshot, path)->stamp;
 }
 
+bool snapshot_next(const struct snapshot *snapshot, size_t *cursor, struct span *contents)
+{
+	for (const struct noted_file *file; (file = table_next(&snapshot->files, cursor));) {
+		*contents = file->contents;
+		if (contents->data)
+			return true;
+	}
+	return false;
+}
+
 void snapshot_answer(const struct snapshot *snapshot, const struct field *question, struct buf *out)
 {
 	struct reader paths = reader_of(question->value);

@@ -22,6 +22,9 @@ void snapshot_note(struct snapshot *snapshot, const char *path, const struct sta
 /* Its `size` is that of the contents read. An unknown path is PATH_ODD. */
 const struct stamp *snapshot_stamp(const struct snapshot *snapshot, const char *path);
 
+/* Steps through the contents, each with a NUL after it: start with *cursor = 0. */
+bool snapshot_next(const struct snapshot *snapshot, size_t *cursor, struct span *contents);
+
 /* Appends the frame with which a client would answer a MSG_STAT or MSG_READ. */
 void snapshot_answer(const struct snapshot *snapshot, const struct field *question,
 		     struct buf *out);

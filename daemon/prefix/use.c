@@ -2,21 +2,20 @@
 
 #include "daemon/daemon.h"
 #include "daemon/prefix/maker.h"
+#include "daemon/prefix/typedefs.h"
 #include "daemon/worker/control.h"
 
 #include <string.h>
 
 static uint64_t mark_name(const struct prefix_use *use, size_t cut)
 {
-	uint64_t name;
-
-	memcpy(&name, use->cuts.at[cut].digest, sizeof(name));
-	return name ^ use->differences[cut];
+	return use->cuts.at[cut].name ^ use->differences[cut];
 }
 
 static bool is_of_cut(const struct prefix *prefix, const struct cut *cut)
 {
-	return memcmp(prefix->digest, cut->digest, DIGEST_SIZE) == 0;
+	return memcmp(prefix->digest, cut->digest, DIGEST_SIZE) == 0 &&
+	       (!cut->hoists || typedefs_among(cut->lead, buf_span(&prefix->hoistable)));
 }
 
 void prefix_use_begin(struct prefix_use *use, const struct ask *ask, uint64_t lineage)
@@ -26,11 +25,8 @@ void prefix_use_begin(struct prefix_use *use, const struct ask *ask, uint64_t li
 
 	if (!prefixes_enabled(daemon) || ask->plain)
 		return;
-	cuts_find(&use->cuts, &ask->request);
-	/* Only a plain compile shows all the files of a prefix that is wanted. */
-	for (size_t cut = use->cuts.count;
-	     cut-- &&
-	     (daemon->prefixes.maker || mark_get(daemon, mark_name(use, cut)) != MARK_WANTED);)
+	cuts_find(&use->cuts, &ask->request, !(daemon->config.without & SPEEDUP_HOIST));
+	for (size_t cut = use->cuts.count; cut--;)
 		for (struct list *link = ready->prev; link != ready; link = link->prev) {
 			struct prefix *prefix = CONTAINER_OF(link, struct prefix, link);
 			if (use->count == COUNT_OF(use->candidates) || prefix->lineage != lineage ||
@@ -50,10 +46,21 @@ void prefix_use_deinit(struct prefix_use *use)
 	use->chosen = NULL;
 }
 
+/* Only a plain compile shows all the files of a prefix that is wanted. */
+static bool longer_is_wanted(const struct prefix_use *use, const struct daemon *daemon, size_t cut)
+{
+	while (!daemon->prefixes.maker && ++cut < use->cuts.count)
+		if (mark_get(daemon, mark_name(use, cut)) == MARK_WANTED)
+			return true;
+	return false;
+}
+
 bool prefix_use_choose(struct prefix_use *use, struct client *client)
 {
 	for (; use->next < use->count; use->next++) {
 		const struct candidate *candidate = &use->candidates[use->next];
+		if (!use->checking && longer_is_wanted(use, client->daemon, candidate->cut))
+			break;
 		if (!use->checking)
 			check_begin(&use->check, &candidate->prefix->trace,
 				    use->next + 1 == use->count);
@@ -71,15 +78,18 @@ bool prefix_use_choose(struct prefix_use *use, struct client *client)
 	return true;
 }
 
-int prefix_use_put_order(struct prefix_use *use, struct relay *relay, struct buf *order)
+int prefix_use_put_order(struct prefix_use *use, const struct ask *ask, struct relay *relay,
+			 struct buf *order)
 {
 	if (!use->chosen) {
+		field_put(order, TAG_REQUEST, ask->encoded);
 		relay->snapshot = use->cuts.count ? &use->snapshot : NULL;
 		return -1;
 	}
 
 	struct prefix *prefix = use->chosen->prefix;
 	prefix_touch(prefix);
+	cut_put_order(&use->cuts.at[use->chosen->cut], &ask->request, CUT_WHOLE, order);
 	prefix_put_order(prefix, order);
 	size_t opened = field_open(order, JOB_TAG_INHERITED);
 	for (size_t i = 0; i < prefix->trace.count; i++)

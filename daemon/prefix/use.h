@@ -37,10 +37,11 @@ void prefix_use_deinit(struct prefix_use *use);
 bool prefix_use_choose(struct prefix_use *use, struct client *client);
 
 /*
- * Readies the relay, and adds to the worker's order. Returns the descriptor to send with that,
- * or -1 for a plain compile.
+ * Readies the relay, and adds the request to the worker's order. Returns the descriptor to send
+ * with that, or -1 for a plain compile.
  */
-int prefix_use_put_order(struct prefix_use *use, struct relay *relay, struct buf *order);
+int prefix_use_put_order(struct prefix_use *use, const struct ask *ask, struct relay *relay,
+			 struct buf *order);
 
 /* The ask has `made` its result. */
 void prefix_use_learn(struct prefix_use *use, const struct ask *ask, const struct relay *relay);

@@ -39,6 +39,8 @@ enum job_tag {
 		1001, /* in an order: use those of this size; in a result: their size */
 	JOB_TAG_INHERITED =
 		1002, /* their trace: a TAG_PATH and a TAG_FILE with no contents a step */
+	JOB_TAG_HOISTED =
+		1003, /* lines of the source were moved, so a log would not be the true one */
 };
 
 enum control_op {

@@ -42,6 +42,7 @@ static struct {
 	} mode;
 	size_t heap_size;
 	size_t usual_mentions;
+	bool hoisted;
 	struct pass pass;
 } pch;
 
@@ -235,6 +236,7 @@ void pch_begin(const struct compiler *compiler, struct request *request, struct 
 	pch.heap_size = fields_number(order, JOB_TAG_HEAP_SIZE, 0);
 	if (!pch.heap_size)
 		return;
+	pch.hoisted = fields_number(order, JOB_TAG_HOISTED, 0);
 	if (size && image >= 0)
 		bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, image, 0);
 	pch.mode = size ? PCH_USING : PCH_MAKING;
@@ -257,6 +259,8 @@ void pch_end(const struct result *result, struct buf *reply)
 	if (result->status != 0 || !pch.pass.closed || strstr(log, "PCH") ||
 	    strstr(log, "precompiled"))
 		give_up("NVRTC did not succeed with them");
+	if (pch.hoisted && *log)
+		give_up("the log might give a typedef's line");
 	if (pch.pass.mentions > pch.usual_mentions)
 		give_up("they depend on the program's name");
 	field_put_number(reply, JOB_TAG_IMAGE_SIZE, pch.pass.size);

@@ -9,77 +9,13 @@ from support import direct
 from support.direct import cubin_of
 from support.harness import CUDA12, CUDA_LATEST, children, kernel, wait_until
 from support.needs import need
-from support.sources import BULK
-
-INCLUDE = '#include "big.h"\n'
-
-# What a header can leave behind in the compiler, beside declarations.
-SUBTLE = """#pragma once
-#pragma nv_diag_suppress 177
-#pragma pack(push, 2)
-static __device__ int counter = 3;
-namespace { struct A { int x; }; __device__ int hidden = 4; }
-template <class T> __device__ __noinline__ T add(T x) { static __device__ T sum; return sum += x; }
-__device__ __noinline__ float twice(float x) { return add([](float y) { return y * 2; }(x)); }
-template <class T> __device__ T narrow(double x) { T t = {1 / 0}; return t; }
-template <class T> __global__ void fill(T *p) { *p = add(*p); assert(*p); }
-inline __device__ const char *where() { return __FILE__; }
-"""
-SUBTLE_BODY = """#include "./big.h"
-#include "late.h"
-struct Packed { char a; int b; };
-#pragma pack(pop)
-static __device__ int mine;
-extern "C" __global__ void k(int *p) {
-    int unused;
-    p[0] = sizeof(Packed) + counter++ + hidden++ + mine++ + add(p[1]) + twice(p[2]) + LATE;
-    printf("%s %s %s %d", where(), __FILE__, __BASE_FILE__, __LINE__);
-    p[1] = narrow<int>(1);
-}
-"""
-
-
-def start(cache, *flags, header="#define V 1\n"):
-    cache.write("big.h", header + BULK)
-    cache.start("--log-level", "debug", *flags)
-
-
-def miss(cache, value, *options, lead=INCLUDE, name="k.cu", **more):
-    cache.write(name, lead + kernel(value))
-    code, origin = cache.compile(name, *options, **more)
-    assert origin == "compiled"
-    return code
-
-
-def repeat(cache, *options, first=100, **more):
-    """Two misses with the same lead. Returns what the daemon then says of its prefix."""
-    start_of_log = len(cache.log.read_text())
-    for value in (first, first + 1):
-        miss(cache, value, *options, **more)
-    return wait_until(
-        lambda: "".join(
-            line
-            for line in cache.log.read_text()[start_of_log:].splitlines()
-            if "precompiled headers" in line
-        )
-    )
-
-
-def used(cache):
-    return cache.stats()["prefix_compiles"]
+from support.prefixes import INCLUDE, SUBTLE, SUBTLE_BODY, all_of, miss, repeat, start, used
+from support.sources import BULK, SLOW_START
 
 
 def images(cache):
     fds = Path(f"/proc/{cache.pid()}/fd").iterdir()
     return [fd for fd in fds if "cubind-prefix" in os.path.realpath(fd)]
-
-
-def all_of(cache, file, *options, flags=(), status=0):
-    """The output, the log and the lowered names."""
-    done = cache.ctl(
-        "compile", file, "--arch", "90", "-o", "out", *flags, "--", *options, status=status
-    )
-    return (cache.work / "out").read_bytes() if status == 0 else None, done.stderr, done.stdout
 
 
 def test_a_cub_kernel_from_a_prefix_is_the_direct_compiles(cache):
@@ -253,6 +189,31 @@ def test_a_longer_prefix_is_made_when_the_rest_is_costly_too(cache):
     assert "MiB" in repeat(cache, lead=lead, first=200)
     assert miss(cache, "V + W", lead=lead) == cubin_of(6)
     assert cache.counts("prefix_builds", "prefix_compiles") == (2, 2)
+
+
+def test_a_longer_prefix_is_used_though_a_miss_asked_for_it_while_it_was_made(cache):
+    start(cache)
+    repeat(cache)
+    cache.write("more.h", "#define W 5\n" + SLOW_START + BULK)
+    lead = INCLUDE + '#include "more.h"\n'
+    for value in (1, 2):
+        miss(cache, value, lead=lead)
+    (maker,) = wait_until(lambda: cache.workers("prefix"))
+    os.kill(maker, signal.SIGSTOP)
+    miss(cache, 3, lead=lead)
+    os.kill(maker, signal.SIGCONT)
+    wait_until(lambda: cache.stats()["prefix_builds"] == 2)
+    assert miss(cache, "V + W", lead=lead) == cubin_of(6) and used(cache) == 3
+
+
+def test_a_longer_prefix_is_made_again_after_its_header_is_edited(cache):
+    start(cache)
+    repeat(cache)
+    lead = INCLUDE + '#include "more.h"\n'
+    for value in (5, 6):
+        cache.write("more.h", f"#define W {value}\n" + BULK)
+        assert "MiB" in repeat(cache, lead=lead, first=100 * value)
+        assert miss(cache, "V + W", lead=lead) == cubin_of(1 + value)
 
 
 @pytest.mark.parametrize("case", ["cheap", "edited", "--without=prefix", "--prefix-memory=0"])
