@@ -68,7 +68,7 @@ static void watch_forks(void)
 static void describe_route(struct buf *route, unsigned flags)
 {
 	static const char *const names[] = { "CUBIND_SOCKET", "CUBIND_DIR", "HOME",
-					     "XDG_CACHE_HOME" };
+					     "XDG_CACHE_HOME", "XDG_RUNTIME_DIR" };
 	uint32_t who[2] = { geteuid(), flags & DIAL_OWN };
 
 	buf_append(route, who, sizeof(who));

@@ -14,7 +14,7 @@ from support.harness import SAXPY, children, is_running, kernel, wait_until
 from support.isolation import install_for_all
 from support.load import under_load
 from support.needs import need_program
-from support.scripts import host_variables
+from support.scripts import host_variables, run_script
 
 
 @pytest.fixture
@@ -147,9 +147,29 @@ def test_a_socket_that_cannot_be_served_is_named(cache, listener, kind, complain
             assert complaint in refusal(cache, passed, env={"LISTEN_FDS": 1 + (kind == "two")})
 
 
+no_system_daemon = pytest.mark.skipif(
+    Path("/run/cubind/socket").exists(), reason="this machine's system daemon would answer first"
+)
+
+
+@no_system_daemon
+def test_a_kept_connection_follows_the_runtime_directory(make_cache, runtime):
+    caches = {name: make_cache(name) for name in ("one", "two")}
+    script = """
+        for directory in sys.argv[1:]:
+            os.environ["XDG_RUNTIME_DIR"] = directory
+            cubind.compile(SAXPY, arch="sm_90")
+    """
+    with contextlib.ExitStack() as stack:
+        for name, cache in caches.items():
+            hand_over(cache, stack.enter_context(listening(runtime / name / "cubind/socket")))
+        env = {"CUBIND_DIR": None, "XDG_CACHE_HOME": runtime / "no"}
+        run_script(cache, script, *(runtime / name for name in caches), env=env)
+        assert [each.counts("compiles", "hits") for each in caches.values()] == [(1, 0)] * 2
+
+
+@no_system_daemon
 def test_a_users_service_takes_over_from_a_daemon_on_demand(cache, runtime):
-    if Path("/run/cubind/socket").exists():
-        pytest.skip("this machine's system daemon would answer first")
     cache.write("k.cu", kernel(1))
     assert cache.compile("k.cu")[1] == "compiled"
     earlier = cache.pid()

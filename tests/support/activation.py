@@ -17,7 +17,7 @@ os.execve(sys.argv[1], sys.argv[1:], variables)
 
 
 def listening(path):
-    path.parent.mkdir(mode=0o700, exist_ok=True)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(str(path))
     listener.listen(socket.SOMAXCONN)
