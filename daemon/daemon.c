@@ -9,10 +9,13 @@
 #include "proto/stream.h"
 
 #include <sched.h>
+#include <sys/param.h>
 #include <string.h>
 #include <unistd.h>
 
 #define LINGER_US 60
+#define SLOW_YIELD_US 500
+#define SLOW_YIELD_REST_FACTOR 100
 
 static void on_tier_stopped(struct daemon *daemon)
 {
@@ -28,20 +31,27 @@ static void on_tier_stopped(struct daemon *daemon)
 		uv_close((uv_handle_t *)&daemon->signals[i], NULL);
 }
 
-/* It yields, as the client may be waiting for this very CPU. */
+/*
+ * It yields, as the client may be waiting for this very CPU. But where other work is waiting too,
+ * that costs the next hit a whole time slice, so it then gives up lingering for a while.
+ */
 static void linger(uv_idle_t *handle)
 {
 	struct daemon *daemon = handle->data;
+	uint64_t before = monotonic_us();
 
 	sched_yield();
-	if (monotonic_us() - daemon->served_us > LINGER_US)
+	uint64_t now = monotonic_us();
+	if (now - before > SLOW_YIELD_US)
+		daemon->linger_again_us = now + SLOW_YIELD_REST_FACTOR * MIN(now - before, 10000);
+	if (now - daemon->served_us > LINGER_US)
 		uv_idle_stop(handle);
 }
 
 void daemon_expect_more(struct daemon *daemon, const struct client *client, uint64_t arrived_us)
 {
 	if (client == daemon->served && arrived_us - daemon->served_us < LINGER_US &&
-	    !(daemon->config.without & SPEEDUP_POLL))
+	    arrived_us >= daemon->linger_again_us && !(daemon->config.without & SPEEDUP_POLL))
 		uv_idle_start(&daemon->lingering, linger);
 	else
 		uv_idle_stop(&daemon->lingering);

@@ -53,6 +53,7 @@ struct daemon {
 	uv_idle_t lingering; /* while it is active, the loop polls and does not sleep */
 	const struct client *served; /* that had the latest hit; only ever compared */
 	uint64_t served_us;
+	uint64_t linger_again_us;
 	uv_timer_t ticker;
 	uv_signal_t signals[3];
 	uint64_t last_busy_ms;

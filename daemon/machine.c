@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define CPUS_WITH_ONE_TO_SPARE 8
 #define MEMORY_PER_WORKER (UINT64_C(1) << 30)
 
 /* The file's first or second number; 0 if it has none, as with "max" and -1. */
@@ -90,6 +91,7 @@ uint64_t machine_workers(struct machine machine)
 {
 	uint64_t fitting = machine.memory / MEMORY_PER_WORKER;
 
+	machine.cpus -= machine.cpus >= CPUS_WITH_ONE_TO_SPARE;
 	lower(&machine.cpus, fitting ? fitting : 1);
 	return machine.cpus;
 }

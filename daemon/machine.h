@@ -12,7 +12,10 @@ struct machine {
 /* `root` goes before /proc and /sys; it is "" but in tests. */
 struct machine machine_limits(const char *root);
 
-/* One worker for each CPU, as long as each has a gigabyte; at least one. */
+/*
+ * One worker for each CPU, as long as each has a gigabyte; at least one. Of many CPUs one is left
+ * for hits, which would otherwise wait for a compile's time slice to end.
+ */
 uint64_t machine_workers(struct machine machine);
 
 #endif

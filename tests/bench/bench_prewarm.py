@@ -62,8 +62,8 @@ def time_processes(files, processes):
 def main():
     with tempfile.TemporaryDirectory() as work, contextlib.ExitStack() as stack:
         source, one, every = (
-            stack.enter_context(contextlib.closing(Cache(work, name, **variables)))
-            for name, variables in (("source", {}), ("one", {"CUBIND_WORKERS": 1}), ("every", {}))
+            stack.enter_context(contextlib.closing(Cache(work, name, CUBIND_WORKERS=workers)))
+            for name, workers in (("source", CORES), ("one", 1), ("every", CORES))
         )
         count = max(2 * CORES, SAMPLE)
         files = [source.write(f"k{i}.cu", SORT.replace("SALT", str(i))) for i in range(count)]

@@ -44,7 +44,9 @@ static void version_1_is_read_in_a_container(void **state)
 
 static void each_worker_has_a_cpu_and_a_gigabyte(void **state)
 {
-	assert_int_equal(machine_workers((struct machine){ 16, 128 * GIB }), 16);
+	assert_int_equal(machine_workers((struct machine){ 16, 128 * GIB }), 15);
+	assert_int_equal(machine_workers((struct machine){ 8, 128 * GIB }), 7);
+	assert_int_equal(machine_workers((struct machine){ 7, 128 * GIB }), 7);
 	assert_int_equal(machine_workers((struct machine){ 64, 4 * GIB }), 4);
 	assert_int_equal(machine_workers((struct machine){ 8, GIB / 2 }), 1);
 }
