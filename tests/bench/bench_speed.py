@@ -95,16 +95,25 @@ def cub_miss(cache):
 
 
 def cupy_cold(cache):
+    def run(way, turn):
+        env = {"CUPY_NVRTC_USE_PCH": "1" if way == "pch" else "0"}
+        with contextlib.closing(Cache(cache.work, f"{way}{turn}", **env)) as empty:
+            report = Workload(empty, "cupy").run(cubind=way == "cubind")
+        return report["seconds"], report["digest"]
+
     rows = [
         Row("CuPy script, all cold", "no cubind", 1 / 1.5),
         Row("CuPy script, all cold", "no cubind, `CUPY_NVRTC_USE_PCH=1`", None),
     ]
     if has_cupy():
-        script = Workload(cache, "cupy")
-        ours = [script.run(cubind=True)["seconds"] * 1e6]
-        for row, use_pch in zip(rows, "01"):
-            cache.env["CUPY_NVRTC_USE_PCH"] = use_pch
-            row.ours, row.theirs = ours, [script.run()["seconds"] * 1e6]
+        with ThreadPoolExecutor(3 if len(os.sched_getaffinity(0)) >= 8 else 1) as pool:
+            rounds = [
+                list(pool.map(run, ["cubind", "plain", "pch"], [turn] * 3)) for turn in range(3)
+            ]
+        assert len({digest for each in rounds for _, digest in each}) == 1, "the results differ"
+        ours, *theirs = ([seconds * 1e6 for seconds, _ in way] for way in zip(*rounds))
+        for row, times in zip(rows, theirs):
+            row.ours, row.theirs = ours, times
     yield from rows
 
 

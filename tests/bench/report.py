@@ -44,6 +44,10 @@ def duration(microseconds):
     return f"{microseconds / (scale or 1):#.3g}".rstrip(".") + f" {unit}"
 
 
+def times(ratio):
+    return f"{ratio:.2f}x" if ratio >= 0.05 else f"1/{1 / ratio:,.0f}"
+
+
 HEADING = (
     "| Work | Beside | Median, and the peer's | 99th percentile, and the peer's | Aim | Met |\n"
     "|---|---|---|---|---|---|"
@@ -53,7 +57,7 @@ HEADING = (
 def line(row):
     cells, met = ["not measured: no GPU", ""], ""
     if row.theirs:
-        cells = [f"{duration(a)}, {duration(b)}: **{a / b:.2f}x**" for a, b in row.figures()]
+        cells = [f"{duration(a)}, {duration(b)}: **{times(a / b)}**" for a, b in row.figures()]
         cells[not row.aim_at_tail] = cells[not row.aim_at_tail].replace("*", "")
         met = "**no**" if row.misses_aim() else "yes" if row.aim else ""
     aim = f"{row.aim:.3g}x" if row.aim else ""
@@ -84,7 +88,7 @@ def plot(rows):
         y, colour = top + step * i + step // 2, "#d55e00" if lost else "#0072b2"
         parts += [text(left - 12, y + 4, "end", f"{row.work} / {row.peer}".replace("`", ""))]
         parts += [f'<path d="M{x(1)} {y}H{x(row.ratio())}" stroke="{colour}" stroke-width="14"/>']
-        parts += [text(x(4) + 50, y + 4, "end", f"{row.ratio():.2f}x")]
+        parts += [text(x(4) + 50, y + 4, "end", times(row.ratio()))]
         if row.aim:
             parts += [f'<path d="M{x(row.aim)} {y - 10}v20" stroke="#000" stroke-width="2"/>']
     return (
