@@ -185,19 +185,21 @@ int exchange_compile(const struct exchange *exchange, struct served *served, str
 	return r;
 }
 
-/* Each result gets a copy, as they are freed one by one. */
-static void take_found(struct span message, struct lookup *lookups, size_t count)
+/* Each result gets a copy, as they are freed one by one. Returns whether more is to come. */
+static bool take_found(struct span message, struct lookup *lookups, size_t count, size_t *seen)
 {
 	struct reader reader = reader_of(message);
 	enum origin origin = 0;
 	struct field field;
+	bool more = false;
 
-	for (size_t seen = 0; field_next(&reader, &field);) {
+	while (field_next(&reader, &field)) {
+		more |= field.tag == TAG_MORE;
 		if (field.tag == TAG_ORIGIN) {
 			origin = (enum origin)field_number(&reader, &field);
-			seen++;
-		} else if (field.tag == TAG_RESULT && origin && seen <= count) {
-			struct served *served = lookups[seen - 1].served;
+			++*seen;
+		} else if (field.tag == TAG_RESULT && origin && *seen <= count) {
+			struct served *served = lookups[*seen - 1].served;
 			buf_append(&served->storage, field.value.data, field.value.len);
 			if (!served->storage.failed &&
 			    result_decode(&served->result, buf_span(&served->storage)) == 0)
@@ -205,6 +207,7 @@ static void take_found(struct span message, struct lookup *lookups, size_t count
 			origin = 0;
 		}
 	}
+	return more;
 }
 
 void exchange_look_up(struct lookup *lookups, size_t count)
@@ -212,12 +215,14 @@ void exchange_look_up(struct lookup *lookups, size_t count)
 	struct connection *connection;
 	struct span message = { 0 };
 	struct why ignored;
-	size_t sent = 0;
+	size_t sent = 0, seen = 0;
+	int r;
 
 	if (connection_acquire(&connection, 0, &ignored) < 0)
 		return;
 	struct buf *out = &connection->out;
 	size_t frame = field_open(out, MSG_LOOKUP);
+	field_put_number(out, TAG_FLAGS, COMPILE_TAKES_PARTS);
 	for (; sent < count; sent++) {
 		size_t before = out->len;
 		put_request(out, &lookups[sent].canonical);
@@ -228,9 +233,9 @@ void exchange_look_up(struct lookup *lookups, size_t count)
 	}
 	field_close(out, frame);
 
-	int r = converse(connection, NULL, MSG_FOUND, &message, &ignored);
-	if (r == 0)
-		take_found(message, lookups, sent);
+	do
+		r = converse(connection, NULL, MSG_FOUND, &message, &ignored);
+	while (r == 0 && take_found(message, lookups, sent, &seen));
 	/* A daemon that refuses a message closes the connection. */
 	connection_release(connection, r > 0 ? -ECONNRESET : r);
 }

@@ -10,6 +10,8 @@
 #define SEALED_MIN (MIB / 32)
 #define SEALED_MAX (16 * MIB)
 #define FOUND_MAX (4 * MIB)
+/* The client unpacks one part of the answer while the next is put together. */
+#define FOUND_PART 49152
 #define FOUND_RESULT_MAX (MIB / 4)
 #define READS_AHEAD_MAX 1024
 
@@ -135,7 +137,7 @@ bool serve_at_once(const struct order *order, const uint8_t key[DIGEST_SIZE])
 }
 
 /* What is not ready will be asked for next, so the store is read for it at once. */
-static void look_up(struct order *order, struct span request, struct buf *found)
+static void look_up(struct order *order, struct span request, size_t sent, struct buf *found)
 {
 	struct daemon *daemon = order->client->daemon;
 	uint8_t key[DIGEST_SIZE];
@@ -144,7 +146,7 @@ static void look_up(struct order *order, struct span request, struct buf *found)
 	struct slot *slot = index_peek(&daemon->index, key);
 	struct variant *variant = ready_variant(slot);
 	if (!variant || variant->failed || variant->result->len > FOUND_RESULT_MAX ||
-	    found->len > FOUND_MAX) {
+	    sent + found->len > FOUND_MAX) {
 		field_put_number(found, TAG_ORIGIN, 0);
 		if (!slot && lane_pending(daemon->read_lane) < READS_AHEAD_MAX)
 			slot_unref(index_get(daemon, key));
@@ -157,24 +159,41 @@ static void look_up(struct order *order, struct span request, struct buf *found)
 	slot_unref(slot);
 }
 
+/* Returns how much that was, and leaves the buffer empty. */
+static size_t send_found(struct client *client, struct buf *found, size_t frame)
+{
+	size_t len = found->len;
+
+	field_close(found, frame);
+	if (found->failed)
+		client_close(client);
+	client_reply(client, buf_span(found), NULL);
+	found->len = 0;
+	return len;
+}
+
 void serve_many(struct client *client, struct span message)
 {
 	struct order order = { .client = client, .started_us = monotonic_us() };
 	size_t left = client->daemon->config.without & SPEEDUP_BATCH ? 0 : LOOKUP_MAX;
+	bool in_parts = fields_number(message, TAG_FLAGS, 0) & COMPILE_TAKES_PARTS;
 	struct reader reader = reader_of(message);
 	struct buf found = { 0 };
+	size_t sent = 0;
 	struct field field;
 
 	size_t frame = field_open(&found, MSG_FOUND);
 	while (left && field_next(&reader, &field)) {
 		if (field.tag != TAG_REQUEST)
 			continue;
-		look_up(&order, field.value, &found);
+		if (in_parts && found.len > FOUND_PART) {
+			field_put_number(&found, TAG_MORE, 1);
+			sent += send_found(client, &found, frame);
+			frame = field_open(&found, MSG_FOUND);
+		}
+		look_up(&order, field.value, sent, &found);
 		left--;
 	}
-	field_close(&found, frame);
-	if (found.failed)
-		client_close(client);
-	client_reply(client, buf_span(&found), NULL);
+	send_found(client, &found, frame);
 	buf_deinit(&found);
 }

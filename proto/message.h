@@ -28,7 +28,7 @@ enum message_type {
 	MSG_COMMAND = 10, /* TAG_NAME, TAG_ARGUMENT..., TAG_DATA */
 	MSG_REPLY = 11, /* TAG_ROW..., TAG_DATA */
 	MSG_USED = 12, /* TAG_PATH...; from a worker, with no reply */
-	MSG_LOOKUP = 13, /* TAG_REQUEST... */
+	MSG_LOOKUP = 13, /* TAG_REQUEST...; perhaps TAG_FLAGS */
 	MSG_FOUND = 14, /* TAG_ORIGIN for each, 0 if it is not ready; TAG_RESULT after any other */
 };
 
@@ -56,6 +56,7 @@ enum message_tag {
 	TAG_PLAN = 21, /* from 1: keep the paths under this number; with none, take those kept */
 	TAG_UNCHANGED = 22, /* the stamps may be, or are, those of the plan's last answer */
 	TAG_CROWDED = 23, /* in a MSG_RESULT: other clients need the CPU that polling would take */
+	TAG_MORE = 24, /* in a MSG_FOUND: another goes on where this one ends */
 
 	TAG_ROOT = 40, /* in a MSG_COMPILE, what roots 1, 2... stand for: proto/roots.h */
 	TAG_CWD = 41, /* in a MSG_CONTENTS, the same for root 0 */
@@ -70,6 +71,7 @@ enum compile_flag {
 	COMPILE_AFRESH = 1 << 3, /* whatever the cache has; is not stored, and counts as no miss */
 	COMPILE_TAKES_SEALED = 1 << 4, /* the client understands TAG_SEALED */
 	COMPILE_KEEPS_PLANS = 1 << 5, /* and TAG_PLAN */
+	COMPILE_TAKES_PARTS = 1 << 6, /* and TAG_MORE */
 };
 
 /* The same numbers as cubind_origin. */

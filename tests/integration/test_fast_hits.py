@@ -93,19 +93,22 @@ def test_hot_entries_outlast_a_pause_and_come_back_from_the_store(make_cache):
     assert sealed_results(hot) == 1
 
 
-def look_up(peer, *sources):
-    """The cubins that one round trip finds, with None for the rest."""
+def look_up(peer, *sources, flags=0):
+    """The cubins that one round trip finds, with None for the rest and ... between parts."""
     requests = [dict(wire.fields(wire.compile_frame(s)[8:]))[wire.REQUEST] for s in sources]
     body = b"".join(wire.field(wire.REQUEST, request) for request in requests)
-    tag, reply = peer.send(wire.field(wire.LOOKUP, body)).receive()
-    assert tag == wire.FOUND
+    peer.send(wire.field(wire.LOOKUP, wire.field(wire.FLAGS, flags) + body))
     found = []
-    for tag, value in wire.fields(reply):
-        if tag == wire.ORIGIN:
-            found.append(None)
-        else:
-            found[-1] = dict(wire.fields(value))[18][:-1]
-    return found
+    while True:
+        tag, reply = peer.receive()
+        assert tag == wire.FOUND
+        for tag, value in wire.fields(reply):
+            if tag == wire.OUTCOME:
+                found[-1] = dict(wire.fields(value))[18][:-1]
+            else:
+                found.append(... if tag == wire.MORE else None)
+        if wire.MORE not in dict(wire.fields(reply)):
+            return found
 
 
 def test_a_lookup_finds_only_what_needs_no_check(cache):
@@ -118,6 +121,9 @@ def test_a_lookup_finds_only_what_needs_no_check(cache):
         assert found == [None, cubin_of(1), None, None, cubin_of(2)]
         assert cache.counts("hits", "compiles") == (2, 4)
         assert len(look_up(peer, *[kernel(1)] * 300)) == 256
+        found = look_up(peer, *[kernel(1), kernel(3), kernel(2)] * 50, flags=wire.TAKES_PARTS)
+        assert ... in found
+        assert [each for each in found if each is not ...] == [cubin_of(1), None, cubin_of(2)] * 50
         junk = wire.field(wire.REQUEST, b"junk") + b"\x03"
         assert peer.send(wire.field(wire.LOOKUP, junk)).receive()[0] == wire.FOUND
 
