@@ -224,8 +224,10 @@ class Cache:
         pid = process.pid if process and process.poll() is None else self.pid()
         if pid and pid != os.getpid():
             with contextlib.suppress(ProcessLookupError):
+                # Sent later, it could cancel the stop that LeakSanitizer waits for at exit.
+                if how != signal.SIGKILL:
+                    os.kill(pid, signal.SIGCONT)
                 os.kill(pid, how)
-                os.kill(pid, signal.SIGCONT)
             wait_until(lambda: not is_running(pid))
         if process:
             status = process.wait()
