@@ -65,15 +65,9 @@ static const struct option_rule nvjitlink_rules[] = {
 	{ "-time", FORM_FLAG, OPTION_UNCACHEABLE }, { NULL, FORM_FLAG, OPTION_OTHER },
 };
 
-/* strspn costs several times as much on text that has none, and every hit reads its options. */
-static const char *past_blanks(const char *text)
-{
-	return (unsigned char)*text > ' ' ? text : text + strspn(text, BLANKS);
-}
-
 static void set_value(struct option_use *use, const char *text)
 {
-	use->value = past_blanks(text);
+	use->value = text_skip_spaces(text);
 	use->value_len = strlen(use->value);
 	while (use->value_len && strchr(BLANKS, use->value[use->value_len - 1]))
 		use->value_len--;
@@ -83,7 +77,7 @@ static void set_value(struct option_use *use, const char *text)
 static bool match_rest(const struct option_rule *rule, const char *rest,
 		       const struct request *request, struct option_use *use)
 {
-	bool bare = *past_blanks(rest) == 0;
+	bool bare = *text_skip_spaces(rest) == 0;
 
 	if (bare) {
 		if (rule->form >= FORM_VALUE && use->first + 1 < request->option_count)
@@ -104,7 +98,7 @@ bool option_next(const struct request *request, size_t *cursor, struct option_us
 	if (*cursor >= request->option_count)
 		return false;
 
-	const char *text = past_blanks(request->options[*cursor]);
+	const char *text = text_skip_spaces(request->options[*cursor]);
 	const struct option_rule *rule =
 		request->kind == REQUEST_COMPILE ? nvrtc_rules : nvjitlink_rules;
 	*use = (struct option_use){ .first = *cursor, .last = *cursor };

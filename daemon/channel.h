@@ -37,7 +37,7 @@ void channel_close(struct channel *channel);
 
 /* Sends `head` and then `body`, which may be NULL. Copies what of `head` must wait. */
 void channel_send(struct channel *channel, struct span head, struct blob *body);
-/* Sends a frame with a descriptor attached. Returns false if nothing could be sent at once. */
+/* Sends a frame with a descriptor, unless that is -1. False if nothing could be sent at once. */
 bool channel_pass(struct channel *channel, struct span frame, int passed);
 /* Sends the frames and frees them. */
 void channel_send_buf(struct channel *channel, struct buf *frames);

@@ -9,13 +9,14 @@
 #include "proto/stream.h"
 
 #include <sched.h>
-#include <sys/param.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define LINGER_US 60
 #define SLOW_YIELD_US 500
 #define SLOW_YIELD_REST_FACTOR 100
+#define SLOW_YIELD_REST_MAX_US 1000000
 
 static void on_tier_stopped(struct daemon *daemon)
 {
@@ -43,7 +44,8 @@ static void linger(uv_idle_t *handle)
 	sched_yield();
 	uint64_t now = monotonic_us();
 	if (now - before > SLOW_YIELD_US)
-		daemon->linger_again_us = now + SLOW_YIELD_REST_FACTOR * MIN(now - before, 10000);
+		daemon->linger_again_us =
+			now + MIN(SLOW_YIELD_REST_FACTOR * (now - before), SLOW_YIELD_REST_MAX_US);
 	if (now - daemon->served_us > LINGER_US)
 		uv_idle_stop(handle);
 }

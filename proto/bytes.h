@@ -52,4 +52,12 @@ int buf_read_file(struct buf *buf, const char *path, size_t limit);
 void hex_encode(char *out, const uint8_t *data, size_t len);
 bool text_starts_with(const char *text, const char *prefix);
 
+/* Past spaces and tabs. Not strspn, which costs several times as much, as every hit calls this. */
+static inline const char *text_skip_spaces(const char *text)
+{
+	while (*text == ' ' || *text == '\t')
+		text++;
+	return text;
+}
+
 #endif

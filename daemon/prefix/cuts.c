@@ -15,7 +15,7 @@ static bool is_plain_include(const char *word)
 {
 	if (!text_starts_with(word, "include"))
 		return false;
-	word = skip_spaces(word + strlen("include"));
+	word = text_skip_spaces(word + strlen("include"));
 	return *word == '<' || *word == '"';
 }
 
@@ -32,7 +32,7 @@ static void find_places(struct cuts *cuts, const char *source, bool may_hoist)
 			at = typedef_skip(at);
 			continue;
 		}
-		const char *word = skip_spaces(at + 1);
+		const char *word = text_skip_spaces(at + 1);
 		at = skip_directive(at);
 		if (!at || at - source > PREFIX_MAX || (typedefs && !is_plain_include(word)))
 			return;

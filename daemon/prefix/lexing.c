@@ -46,8 +46,3 @@ struct span word_at(const char *at)
 		len++;
 	return span_of(at, len);
 }
-
-const char *skip_spaces(const char *at)
-{
-	return at + strspn(at, " \t");
-}

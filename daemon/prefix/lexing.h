@@ -12,7 +12,5 @@ const char *skip_directive(const char *at);
 bool is_word_character(char c);
 /* The identifier or keyword that starts at `at`, which may be empty. */
 struct span word_at(const char *at);
-/* Past the spaces and tabs at `at`. */
-const char *skip_spaces(const char *at);
 
 #endif

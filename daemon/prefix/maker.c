@@ -197,9 +197,8 @@ static void send_order(struct maker *maker)
 	}
 	field_close(&order, opened);
 	field_close(&order, frame);
-	if (!order.failed && maker->run == CUT_PROBE)
-		channel_send(&maker->channel, buf_span(&order), NULL);
-	else if (order.failed || !channel_pass(&maker->channel, buf_span(&order), prefix->image))
+	if (order.failed || !channel_pass(&maker->channel, buf_span(&order),
+					  maker->run == CUT_PROBE ? -1 : prefix->image))
 		channel_close(&maker->channel);
 	buf_deinit(&order);
 }
@@ -218,7 +217,7 @@ static bool start_run(struct maker *maker)
 	if (worker_hire(maker->daemon, &maker->worker, &maker->request, maker->library, &fd, &why))
 		return false;
 	channel_open(&maker->channel, &maker->daemon->loop, fd, &ops);
-	if (prefix->image_size && prefix->lineage != maker->worker.lineage) {
+	if (maker->run == CUT_WHOLE && prefix->lineage != maker->worker.lineage) {
 		end(maker);
 	} else {
 		prefix->lineage = maker->worker.lineage;

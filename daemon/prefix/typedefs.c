@@ -43,7 +43,7 @@ static const char *parse(const char *at, struct span *name)
 		const char *end = at + len + 1 + name->len;
 		if (!name->len || isdigit(name->data[0]) || *end != ';')
 			continue;
-		end = skip_spaces(end + 1);
+		end = text_skip_spaces(end + 1);
 		end += *end == '\r';
 		return *end == '\n' ? end + 1 : NULL;
 	}
@@ -63,7 +63,7 @@ static bool next(struct line *line)
 	const char *limit = (const char *)line->lead.data + line->lead.len;
 
 	for (const char *at = from; at < limit; at = strchrnul(at, '\n') + 1) {
-		at = skip_spaces(at);
+		at = text_skip_spaces(at);
 		const char *end = parse(at, &line->name);
 		if (!end)
 			continue;

@@ -49,7 +49,9 @@ void prefix_use_deinit(struct prefix_use *use)
 /* Only a plain compile shows all the files of a prefix that is wanted. */
 static bool longer_is_wanted(const struct prefix_use *use, const struct daemon *daemon, size_t cut)
 {
-	while (!daemon->prefixes.maker && ++cut < use->cuts.count)
+	if (daemon->prefixes.maker)
+		return false;
+	while (++cut < use->cuts.count)
 		if (mark_get(daemon, mark_name(use, cut)) == MARK_WANTED)
 			return true;
 	return false;
@@ -59,11 +61,12 @@ bool prefix_use_choose(struct prefix_use *use, struct client *client)
 {
 	for (; use->next < use->count; use->next++) {
 		const struct candidate *candidate = &use->candidates[use->next];
-		if (!use->checking && longer_is_wanted(use, client->daemon, candidate->cut))
-			break;
-		if (!use->checking)
+		if (!use->checking) {
+			if (longer_is_wanted(use, client->daemon, candidate->cut))
+				break;
 			check_begin(&use->check, &candidate->prefix->trace,
 				    use->next + 1 == use->count);
+		}
 		enum check_outcome outcome = check_run(&use->check, client);
 		use->checking = outcome == CHECK_ASKED;
 		if (outcome == CHECK_ASKED)
