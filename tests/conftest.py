@@ -7,8 +7,8 @@ from support.harness import Cache
 
 
 @pytest.fixture
-def make_cache(tmp_path):
-    """Makes caches in the test's directory, and stops their daemons afterwards."""
+def make_cache(tmp_path, runtime):
+    """Makes caches in the test's directory, and stops their daemons before `runtime` is deleted."""
     with contextlib.ExitStack() as stack:
 
         def make(name="cache", work=tmp_path, **variables):
