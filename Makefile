@@ -4,7 +4,7 @@
 #   make demo | check                            fetch what is missing, then show or test it all
 #   make install | uninstall [PREFIX=/usr/local] [DESTDIR=]
 #   make deb | dist                              a package or a relocatable tarball, in dist/
-#   make test | sanitize | fuzz | bench | soak | lint | format | clean | distclean
+#   make test | sanitize | fuzz | bench | soak | compat | lint | format | clean | distclean
 
 SANITIZE ?=
 BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))

@@ -10,6 +10,10 @@ quoted = '$(subst ','\'',$(1))'
 PACKAGE_ENV = BUILD=$(call quoted,$(BUILD)) INSTALL=$(call quoted,$(INSTALL))
 INSTALL_ARGUMENTS = $(call quoted,$(PREFIX)) $(call quoted,$(DESTDIR))
 
+LEFT_OUT = $(strip $(if $(filter 0,$(WITH_CURL)),S3 HTTP) $(if $(filter 0,$(WITH_HIREDIS)),Redis))
+SAY_WHAT_IS_LEFT_OUT = $(if $(LEFT_OUT),echo "This build lacks these remotes: $(LEFT_OUT). To have" \
+	"them install libcurl4-openssl-dev and libhiredis-dev and build again." >&2)
+
 .PHONY: programs install uninstall deb dist
 
 # What is installed: no examples.
@@ -17,6 +21,7 @@ programs: $(BUILD)/bin/cubind $(BUILD)/bin/cubinctl $(WORKER) $(LIBCUBIND) $(DRO
 
 install: all
 	@$(PACKAGE_ENV) scripts/package/install.sh install $(INSTALL_ARGUMENTS)
+	@$(SAY_WHAT_IS_LEFT_OUT)
 
 uninstall:
 	@$(PACKAGE_ENV) scripts/package/install.sh uninstall $(INSTALL_ARGUMENTS)

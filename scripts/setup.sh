@@ -6,7 +6,9 @@
 # tools    build/deps/venv: pytest and the Python linters
 # toolkit  build/toolkit: NVIDIA's wheels
 # cuda13   the same with nvcc, unless a CUDA 13 toolkit is installed
-# wheels   build/deps/cu12, build/deps/latest and build/deps/fatbin
+# wheels   build/deps/fatbin, and build/deps/cuda-RELEASE for 12.8 and the newest release
+# releases build/deps/cuda-RELEASE for every release
+# released build/deps/released: cubind's first release, built from this repository's history
 # conda    build/deps/NAME: programs that Debian lacks, if micromamba is installed
 # promtool build/deps/promtool
 set -euo pipefail
@@ -27,11 +29,10 @@ pins() {
 	sed '/^#/d' "$@"
 }
 
-# Unpacks the wheels of some lists side by side in a directory, unless they are all there.
+# Unpacks the wheels that standard input pins side by side in a directory, unless they are all there.
 unpack_wheels() {
 	local into=$1 wheels wheel name complete=true
-	shift
-	mapfile -t wheels < <(pins "$@")
+	mapfile -t wheels < <(xargs -n1)
 	for wheel in "${wheels[@]}"; do
 		name=${wheel//-/_}
 		[[ -d $into/${name/==/-}.dist-info ]] || complete=false
@@ -53,7 +54,7 @@ step_tools() {
 }
 
 step_toolkit() {
-	unpack_wheels build/toolkit $lists/toolkit.txt
+	pins $lists/toolkit.txt | unpack_wheels build/toolkit
 }
 
 step_cuda13() {
@@ -63,13 +64,40 @@ step_cuda13() {
 			return
 		fi
 	done
-	unpack_wheels build/toolkit $lists/toolkit.txt $lists/nvcc.txt
+	pins $lists/toolkit.txt $lists/nvcc.txt | unpack_wheels build/toolkit
+}
+
+# Takes lines of releases.txt.
+unpack_releases() {
+	local release wheels
+	while read -r release wheels; do
+		unpack_wheels "$deps/cuda-$release" <<<"$wheels"
+	done
 }
 
 step_wheels() {
-	unpack_wheels $deps/cu12 $lists/cu12.txt
-	unpack_wheels $deps/latest $lists/latest.txt
-	unpack_wheels $deps/fatbin $lists/fatbin.txt
+	pins $lists/releases.txt | sed -n '/^12\.8 /p; $p' | unpack_releases
+	pins $lists/fatbin.txt | unpack_wheels $deps/fatbin
+}
+
+step_releases() {
+	pins $lists/releases.txt | unpack_releases
+}
+
+step_released() {
+	local commit=c44c145 into=$deps/released
+
+	[[ -x $into/build/bin/cubind ]] && return
+	if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
+		echo "SKIPPING the tests against the first release: this is no full clone." >&2
+		return
+	fi
+	echo "Building the first release, $commit, in $into"
+	rm -rf $into.part
+	mkdir -p $into.part
+	git archive $commit | tar -x -C $into.part
+	MAKEFLAGS='' make -s -C $into.part -j"$(nproc)" CFLAGS=-O1 programs >/dev/null
+	mv $into.part $into
 }
 
 fetch_conda() {

@@ -7,7 +7,7 @@ CHECK := $(VENV)/bin/python scripts/check.py
 FUZZ_SECONDS ?= 30
 SOAK_FLAGS ?=
 
-.PHONY: demo check test sanitize fuzz bench soak deps libraries
+.PHONY: demo check compat test sanitize fuzz bench soak deps libraries
 
 libraries:
 	@scripts/packages.sh require build
@@ -17,18 +17,25 @@ $(call objects,$(wildcard daemon/*.c daemon/*/*.c client/cli/*.c)): | libraries
 
 demo:
 	@scripts/packages.sh install build
+	@scripts/packages.sh install remote || echo "Going on without Redis, S3 and HTTP support."
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@scripts/demo.sh $(BUILD)
 
 deps:
 	@scripts/packages.sh install build remote python deb lint fuzz test
-	@scripts/setup.sh tools cuda13 wheels conda promtool
+	@scripts/setup.sh tools cuda13 wheels released conda promtool
 
 check: deps
 	@$(CHECK) address build lint thread fuzz
 
 test: deps
 	@$(CHECK) plain
+
+compat:
+	@scripts/packages.sh install build remote
+	@scripts/setup.sh tools cuda13 releases
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	@$(WITH_TESTS) tests/compat/matrix.py docs/releases.md
 
 sanitize: deps
 	@$(CHECK) address thread
