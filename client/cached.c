@@ -1,5 +1,7 @@
 #include "client/cached.h"
 
+#include "client/bundled_headers.h"
+#include "client/naming.h"
 #include "client/process.h"
 #include "client/recorder.h"
 #include "client/tally.h"
@@ -8,6 +10,9 @@
 #include "proto/units.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 static bool refuse(struct refusal *refusal, enum bypass bypass, enum failure failure)
 {
@@ -27,9 +32,10 @@ void cached_settings_read(struct cached_settings *settings)
 	};
 }
 
-static bool may_cache(const struct request *request, const struct cached_settings *settings,
+static bool may_cache(const struct cached_call *call, const struct cached_settings *settings,
 		      struct refusal *refusal)
 {
+	const struct request *request = call->request;
 	const char *variable = settings->variable;
 	struct option_use use;
 
@@ -39,6 +45,10 @@ static bool may_cache(const struct request *request, const struct cached_setting
 	}
 	if (request_check_limits(request, &refusal->why) < 0)
 		return refuse(refusal, BYPASS_LIMIT, FAILURE_LIMIT);
+	if (call->build->unidentified) {
+		why_set(&refusal->why, 0, "%s %s", call->build->library, call->build->unidentified);
+		return refuse(refusal, BYPASS_TOOLKIT, 0);
+	}
 	if (variable) {
 		why_set(&refusal->why, 0, "%s is set, which changes what the compiler does",
 			variable);
@@ -93,53 +103,71 @@ static void tally_served(const struct cached_settings *settings, const struct se
 						   .waited_us = waited_us });
 }
 
-static bool run_with_paths(const struct cached_call *call, bool real, const char *spool,
-			   struct served *served, struct refusal *refusal)
+/* Line information names the directory by $PWD, where that leads to it by a link. */
+static void note_pwd(struct request *request, struct arena *arena)
 {
-	struct request canonical;
-	struct disk_view disk;
-	struct paths paths;
-	struct exchange exchange = { .canonical = &canonical,
-				     .library = call->build->library,
-				     .files = &disk.view,
-				     .paths = &paths,
-				     .flags = (call->background ? COMPILE_BACKGROUND : 0) |
-					      (spool ? COMPILE_WANT_TRACE : 0),
-				     .cancel = call->cancel };
+	char *spelled = get_current_dir_name(), cwd[PATH_MAX];
 
-	disk_view_init(&disk, &paths, call->clean_text);
-	int r = paths_virtualize(&paths, &canonical, call->request, call->build, real,
-				 &served->arena);
-	if (r < 0)
-		why_set(&refusal->why, r, "out of memory");
-	else
-		r = exchange_compile(&exchange, served, &refusal->why);
-	if (r == FAILURE_UNCACHEABLE && disk.view.trouble == -EXDEV && !real)
-		return run_with_paths(call, true, spool, served, refusal);
+	if (spelled && spelled[0] == '/' && getcwd(cwd, sizeof(cwd)) && strcmp(spelled, cwd) != 0)
+		request->pwd = arena_text(arena, spelled);
+	free(spelled);
+}
+
+/* Adds what only the calling process knows, so that a record can repeat the call. */
+static bool settle(struct cached_call *call, struct request *request, struct arena *arena,
+		   struct refusal *refusal)
+{
+	if (bundled_headers_install(request, call->build, arena, &refusal->why) < 0)
+		return refuse(refusal, BYPASS_OPTION, 0);
+	if (request->kind == REQUEST_COMPILE &&
+	    (call->real_paths || option_find(request, OPTION_DEBUG_INFO, NULL)))
+		note_pwd(request, arena);
+	if (arena->failed) {
+		why_set(&refusal->why, 0, "out of memory");
+		return refuse(refusal, BYPASS_LIMIT, 0);
+	}
+	call->temporary_name = name_is_temporary(request);
+	return true;
+}
+
+static bool fetch(const struct cached_call *call, const char *spool, struct served *served,
+		  struct refusal *refusal)
+{
+	struct disk_view disk;
+	struct resolution resolution = { .call = call,
+					 .files = &disk.view,
+					 .flags = (call->background ? COMPILE_BACKGROUND : 0) |
+						  (spool ? COMPILE_WANT_TRACE : 0) };
+
+	disk_view_init(&disk, &resolution.paths, call->clean_text);
+	int r = resolve(&resolution, served, &refusal->why);
 	if (r != 0)
 		return refuse_for(refusal, r, &disk);
-
 	if (spool)
-		recorder_add_served(spool, call, &canonical, served, &disk);
-	restore_logs(&paths, served);
+		recorder_add_served(spool, call, &resolution.canonical, served, &disk);
 	return true;
 }
 
 bool cached_run(const struct cached_call *call, struct served *served, struct refusal *refusal)
 {
+	struct request request = *call->request;
 	struct cached_call settled = *call;
 	struct cached_settings settings;
+	struct arena scratch = { 0 };
 	uint64_t started = monotonic_us();
 
 	*served = (struct served){ 0 };
 	cached_settings_read(&settings);
+	settled.request = &request;
 	settled.real_paths |= settings.real_paths;
-	if (!may_cache(call->request, &settings, refusal) ||
-	    !run_with_paths(&settled, settled.real_paths, settings.spool, served, refusal)) {
-		if (settings.spool && !(call->cancel && atomic_load(call->cancel)))
-			recorder_add_refused(settings.spool, &settled, refusal);
+	bool answered = may_cache(call, &settings, refusal) &&
+			settle(&settled, &request, &scratch, refusal) &&
+			fetch(&settled, settings.spool, served, refusal);
+	if (!answered && settings.spool && !(call->cancel && atomic_load(call->cancel)))
+		recorder_add_refused(settings.spool, &settled, refusal);
+	arena_deinit(&scratch);
+	if (!answered)
 		return false;
-	}
 	if (call->request->kind != REQUEST_LINK_STEP)
 		tally_served(&settings, served, monotonic_us() - started);
 	return true;
@@ -150,9 +178,11 @@ bool cached_prepare(struct lookup *lookup, const struct cached_call *call,
 {
 	struct refusal ignored;
 
-	return !settings->spool && may_cache(call->request, settings, &ignored) &&
+	return !settings->spool && may_cache(call, settings, &ignored) &&
+	       !option_find(call->request, OPTION_DEBUG_INFO, NULL) && !call->real_paths &&
+	       !settings->real_paths &&
 	       paths_virtualize(&lookup->paths, &lookup->canonical, call->request, call->build,
-				call->real_paths || settings->real_paths, scratch) == 0;
+				false, scratch) == 0;
 }
 
 void cached_look_up(struct lookup *lookups, size_t count, const struct cached_settings *settings)

@@ -5,16 +5,7 @@
 #ifndef CUBIND_CLIENT_CACHED_H
 #define CUBIND_CLIENT_CACHED_H
 
-#include "client/exchange.h"
-
-struct cached_call {
-	const struct request *request; /* with real paths; `compiler` and `cwd` are not read */
-	const struct compiler_build *build;
-	bool real_paths; /* CUBIND_REAL_PATHS in the environment does the same */
-	bool clean_text; /* convert the encodings of headers on disk */
-	bool background;
-	const atomic_bool *cancel; /* may be NULL */
-};
+#include "client/resolve.h"
 
 /* What the environment says. */
 struct cached_settings {

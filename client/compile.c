@@ -30,7 +30,8 @@ cubind_status compile_check(const cubind_request *request, struct target *target
 
 	if (!request->source && !request->name)
 		return error_set(CUBIND_E_INVALID, "the request has neither a source nor a name");
-	if (request->emit > CUBIND_FORMAT_FATBIN && request->emit != CUBIND_FORMAT_OPTIXIR)
+	if (request->emit > CUBIND_FORMAT_FATBIN && request->emit != CUBIND_FORMAT_OPTIXIR &&
+	    request->emit != CUBIND_FORMAT_TILEIR)
 		return error_set(CUBIND_E_INVALID, "a compile cannot emit format %u",
 				 request->emit);
 	if (request->header_count && !request->headers)

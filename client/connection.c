@@ -4,7 +4,6 @@
 #include "proto/limits.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -60,11 +59,6 @@ static void forget_all_in_child(void)
 	}
 }
 
-static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, forget_all_in_child);
-}
-
 static void describe_route(struct buf *route, unsigned flags)
 {
 	static const char *const names[] = { "CUBIND_SOCKET", "CUBIND_DIR", "HOME",
@@ -115,14 +109,14 @@ static int take_idle(struct connection **out, const struct buf *route, struct wh
 /* Takes over `route` on success. */
 static int open_new(struct connection **out, struct buf *route, unsigned flags, struct why *why)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	static struct fork_reset reset = { .run = forget_all_in_child };
 	struct connection *connection = calloc(1, sizeof(*connection));
 	uint64_t started = monotonic_us();
 	struct stat st = { 0 };
 
 	if (!connection)
 		return why_set(why, -ENOMEM, "out of memory");
-	int r = dial(&connection->stream, flags, &connection->system, why);
+	int r = dial(&connection->stream, flags, &connection->traits, why);
 	if (r < 0) {
 		uint64_t cost = monotonic_us() - started;
 		bool passing = r == -ECONNRESET || r == -ENOMEM || r == -EMFILE || r == -ENFILE;
@@ -138,8 +132,8 @@ static int open_new(struct connection **out, struct buf *route, unsigned flags, 
 	*route = (struct buf){ 0 };
 	list_init(&connection->link);
 
-	pthread_once(&once, watch_forks);
 	process_lock();
+	process_on_fork(&reset);
 	list_append(&connections, &connection->link);
 	process_unlock();
 	*out = connection;
@@ -163,11 +157,27 @@ int connection_acquire(struct connection **out, unsigned flags, struct why *why)
 	return r;
 }
 
-void connection_release(struct connection *connection, int status)
+static void close_idle_beyond(size_t kept)
 {
 	struct list closing = LIST_INIT(closing);
 	size_t idle = 0;
 
+	process_lock();
+	list_for_each (link, &connections)
+		if (!CONTAINER_OF(link, struct connection, link)->busy && ++idle > kept)
+			list_append(&closing, link);
+	process_unlock();
+	for (struct list *link; (link = list_pop(&closing));)
+		connection_free(CONTAINER_OF(link, struct connection, link));
+}
+
+void connection_close_idle(void)
+{
+	close_idle_beyond(0);
+}
+
+void connection_release(struct connection *connection, int status)
+{
 	if (status == -ETIMEDOUT)
 		start_rest(&connection->route, (uint64_t)connection->stream.timeout_ms * 1000,
 			   status, "the daemon has stopped answering");
@@ -175,16 +185,15 @@ void connection_release(struct connection *connection, int status)
 		buf_deinit(&connection->out);
 	connection->out.len = 0;
 
-	/* What broke one connection has most likely broken the idle ones too. */
 	process_lock();
 	connection->busy = false;
-	list_for_each (link, &connections)
-		if (!CONTAINER_OF(link, struct connection, link)->busy &&
-		    (status < 0 || ++idle > IDLE_MAX))
-			list_append(&closing, link);
+	if (status < 0)
+		list_remove(&connection->link);
 	process_unlock();
-	for (struct list *link; (link = list_pop(&closing));)
-		connection_free(CONTAINER_OF(link, struct connection, link));
+	if (status < 0)
+		connection_free(connection);
+	/* What broke one connection has most likely broken the idle ones too. */
+	close_idle_beyond(status < 0 ? 0 : IDLE_MAX);
 }
 
 void connection_await_hit(struct connection *connection)

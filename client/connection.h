@@ -15,12 +15,13 @@ struct connection {
 	struct stream stream;
 	struct buf out; /* scratch for frames to send */
 	struct plans plans;
-	bool system;
+	unsigned traits; /* enum daemon_trait */
 
 	struct list link;
 	struct buf route; /* the settings that chose this daemon */
 	ino_t inode; /* of the socket: the program may close descriptors that are not its own */
 	bool busy;
+	bool closed_by_daemon;
 	unsigned spins_to_skip;
 	unsigned last_skip; /* grows while polling is in vain */
 };
@@ -33,6 +34,9 @@ int connection_acquire(struct connection **out, unsigned flags, struct why *why)
  * it. After -ETIMEDOUT the daemon is left alone for a while.
  */
 void connection_release(struct connection *connection, int status);
+
+/* Gives their descriptors back to the program. */
+void connection_close_idle(void);
 
 /* After sending a request: a hit is back sooner than a sleeping thread can be woken. */
 void connection_await_hit(struct connection *connection);

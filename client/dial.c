@@ -47,7 +47,7 @@ static bool trusted(uid_t uid)
 	return found && found->pw_uid == uid;
 }
 
-static int greet(struct stream *stream, const char *path, bool *system, struct why *why)
+static int greet(struct stream *stream, const char *path, unsigned *traits, struct why *why)
 {
 	struct buf hello = { 0 };
 	struct field reply;
@@ -71,7 +71,8 @@ static int greet(struct stream *stream, const char *path, bool *system, struct w
 		return why_set(why, -EPROTONOSUPPORT,
 			       "the daemon at %s does not speak protocol version %d", path,
 			       PROTOCOL_VERSION);
-	*system = fields_number(reply.value, TAG_SYSTEM, 0) != 0;
+	*traits = (fields_number(reply.value, TAG_SYSTEM, 0) ? DAEMON_IS_SYSTEM : 0) |
+		  (fields_number(reply.value, TAG_ONLY_OWN, 0) ? DAEMON_HAS_ONLY_OWN : 0);
 	return 0;
 }
 
@@ -80,7 +81,7 @@ static int make_socket(void)
 	return process_keep_fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
 }
 
-static int dial_path(struct stream *stream, const char *path, bool *system, struct why *why)
+static int dial_path(struct stream *stream, const char *path, unsigned *traits, struct why *why)
 {
 	struct ucred peer = { 0 };
 	socklen_t len = sizeof(peer);
@@ -104,13 +105,13 @@ static int dial_path(struct stream *stream, const char *path, bool *system, stru
 			"cubind or in CUBIND_TRUST_UID",
 			path, peer.uid);
 	else
-		r = greet(stream, path, system, why);
+		r = greet(stream, path, traits, why);
 	if (r < 0)
 		stream_deinit(stream);
 	return r;
 }
 
-static int dial_dir(struct stream *stream, const char *given, unsigned flags, bool *system,
+static int dial_dir(struct stream *stream, const char *given, unsigned flags, unsigned *traits,
 		    struct why *why)
 {
 	char path[PATH_MAX];
@@ -123,7 +124,7 @@ static int dial_dir(struct stream *stream, const char *given, unsigned flags, bo
 	if (r < 0)
 		return given ? why_set(why, r, "cannot use %s: %s", given, strerror(-r)) : r;
 
-	r = dial_path(stream, path, system, why);
+	r = dial_path(stream, path, traits, why);
 	if (r != -ENOENT || flags & DIAL_NO_START)
 		return r;
 	r = given ? place_prepare(&place, given, why) : 0;
@@ -132,41 +133,41 @@ static int dial_dir(struct stream *stream, const char *given, unsigned flags, bo
 	if (r < 0)
 		return r;
 	/* It was listening a moment ago, so another try may well work. */
-	r = dial_path(stream, path, system, why);
+	r = dial_path(stream, path, traits, why);
 	return r == -ENOENT ? -ECONNRESET : r;
 }
 
 /* A daemon that is being restarted drops those whom it has let in; its socket awaits the next. */
-static bool dial_service(struct stream *stream, const char *path, bool *system, struct why *why)
+static bool dial_service(struct stream *stream, const char *path, unsigned *traits, struct why *why)
 {
 	int r = -ECONNRESET;
 
 	for (int tries = 0; tries < SERVICE_TRIES && r == -ECONNRESET; tries++)
-		r = dial_path(stream, path, system, why);
+		r = dial_path(stream, path, traits, why);
 	return r == 0;
 }
 
-static bool dial_user_service(struct stream *stream, bool *system, struct why *why)
+static bool dial_user_service(struct stream *stream, unsigned *traits, struct why *why)
 {
 	const char *runtime = process_variable("XDG_RUNTIME_DIR");
 	char path[PATH_MAX];
 
 	return runtime && runtime[0] == '/' &&
 	       path_join(path, runtime, "cubind/" SOCKET_NAME) == 0 &&
-	       dial_service(stream, path, system, why);
+	       dial_service(stream, path, traits, why);
 }
 
-int dial(struct stream *stream, unsigned flags, bool *system, struct why *why)
+int dial(struct stream *stream, unsigned flags, unsigned *traits, struct why *why)
 {
 	const char *socket_path = process_variable("CUBIND_SOCKET");
 	const char *dir = process_variable("CUBIND_DIR");
 
 	*stream = (struct stream){ .fd = -1 };
 	if (socket_path && !(flags & DIAL_OWN))
-		return dial_path(stream, socket_path, system, why);
-	if (!dir && !(flags & DIAL_OWN) && dial_service(stream, SYSTEM_SOCKET, system, why))
+		return dial_path(stream, socket_path, traits, why);
+	if (!dir && !(flags & DIAL_OWN) && dial_service(stream, SYSTEM_SOCKET, traits, why))
 		return 0;
-	if (!dir && dial_user_service(stream, system, why))
+	if (!dir && dial_user_service(stream, traits, why))
 		return 0;
-	return dial_dir(stream, dir, flags, system, why);
+	return dial_dir(stream, dir, flags, traits, why);
 }

@@ -10,11 +10,16 @@ enum dial_flag {
 	DIAL_NO_START = 1 << 1,
 };
 
+enum daemon_trait {
+	DAEMON_IS_SYSTEM = 1 << 0,
+	DAEMON_HAS_ONLY_OWN = 1 << 1, /* see TAG_ONLY_OWN */
+};
+
 /*
- * Leaves a greeted, trusted daemon on `stream`, and in *system whether it serves several users.
+ * Leaves a greeted, trusted daemon on `stream`, and what it says of itself in *traits.
  * Returns 0; -ENOENT if there is none; -EPERM if it is not to be trusted; -EPROTONOSUPPORT;
  * -ETIMEDOUT; -ECONNRESET if it went away, so that another try may work; or another -errno.
  */
-int dial(struct stream *stream, unsigned flags, bool *system, struct why *why);
+int dial(struct stream *stream, unsigned flags, unsigned *traits, struct why *why);
 
 #endif

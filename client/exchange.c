@@ -1,14 +1,17 @@
 #include "client/exchange.h"
 
 #include "client/connection.h"
+#include "client/process.h"
 #include "proto/limits.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #define TRIES 4
+#define UNLISTED_US 60000000
 /* Below this, one copy costs less than changing page tables. */
 #define MAPPED_MIN (MIB / 2)
 
@@ -31,12 +34,31 @@ static int read_failure(struct span message, struct why *why)
 	return why_set(why, (int)failure, "%s", text);
 }
 
+static bool went_away(int r)
+{
+	return r == -ECONNRESET || r == -EPIPE;
+}
+
+/* A daemon that refuses a frame by its header says why and closes, while we are still writing. */
+static int send_or_hear_refusal(struct connection *connection, struct why *why)
+{
+	int r = connection_send(connection);
+	struct field frame;
+
+	while (went_away(r) && stream_receive(&connection->stream, &frame) == 0) {
+		connection->closed_by_daemon = frame.tag == MSG_FAILURE;
+		if (connection->closed_by_daemon)
+			return read_failure(frame.value, why);
+	}
+	return r;
+}
+
 /* Sends what is in connection->out, and answers questions until the `last` frame or a failure. */
 static int converse(struct connection *connection, const struct exchange *exchange,
 		    enum message_type last, struct span *message, struct why *why)
 {
 	struct field frame;
-	int r = connection_send(connection);
+	int r = send_or_hear_refusal(connection, why);
 
 	if (r == 0 && exchange)
 		connection_await_hit(connection);
@@ -58,7 +80,7 @@ static int converse(struct connection *connection, const struct exchange *exchan
 					  &connection->out)
 			    : answer_read(exchange->files, frame.value, &connection->out);
 		if (r == 0)
-			r = connection_send(connection);
+			r = send_or_hear_refusal(connection, why);
 	}
 	return r;
 }
@@ -117,15 +139,10 @@ static int take_result(struct connection *connection, struct span message, struc
 
 static int finish(struct connection *connection, int r, struct why *why)
 {
-	connection_release(connection, r < 0 ? r : 0);
+	connection_release(connection, r < 0 ? r : connection->closed_by_daemon ? -EPIPE : 0);
 	if (r == -ETIMEDOUT)
 		return why_set(why, r, "the daemon has stopped answering");
 	return r < 0 ? why_set(why, r, "lost the daemon: %s", strerror(-r)) : r;
-}
-
-static bool went_away(int r)
-{
-	return r == -ECONNRESET || r == -EPIPE;
 }
 
 static void put_request(struct buf *out, const struct request *canonical)
@@ -154,7 +171,7 @@ static int ask(struct connection *connection, const struct exchange *exchange, u
 	return r == 0 ? take_result(connection, message, served) : r;
 }
 
-static int compile_once(const struct exchange *exchange, unsigned dial_flags, bool *system,
+static int compile_once(const struct exchange *exchange, unsigned dial_flags, unsigned *traits,
 			struct served *served, struct why *why)
 {
 	struct connection *connection;
@@ -162,25 +179,55 @@ static int compile_once(const struct exchange *exchange, unsigned dial_flags, bo
 
 	if (r < 0)
 		return r;
-	*system = connection->system;
+	*traits = connection->traits;
 	r = ask(connection, exchange, COMPILE_KEEPS_PLANS | COMPILE_TAKES_SEALED, served, why);
 	if (r == -EMFILE)
 		r = ask(connection, exchange, COMPILE_KEEPS_PLANS, served, why);
 	return finish(connection, r, why);
 }
 
+/* The builds for which the system daemon has lately had no use, the latest first. */
+static struct unlisted {
+	char compiler[COMPILER_ID_SIZE];
+	uint64_t until_us;
+} unlisted[4];
+
+static bool is_unlisted(const char *compiler)
+{
+	bool found = false;
+
+	process_lock();
+	for (size_t i = 0; i < COUNT_OF(unlisted) && unlisted[i].until_us; i++)
+		found |= !strcmp(unlisted[i].compiler, compiler) &&
+			 monotonic_us() < unlisted[i].until_us;
+	process_unlock();
+	return found;
+}
+
+static void note_unlisted(const char *compiler)
+{
+	process_lock();
+	memmove(unlisted + 1, unlisted, sizeof(unlisted) - sizeof(*unlisted));
+	snprintf(unlisted->compiler, sizeof(unlisted->compiler), "%s", compiler);
+	unlisted->until_us = monotonic_us() + UNLISTED_US;
+	process_unlock();
+}
+
 int exchange_compile(const struct exchange *exchange, struct served *served, struct why *why)
 {
-	unsigned dial_flags = 0;
-	bool system = false;
+	const char *compiler = exchange->canonical->compiler;
+	unsigned dial_flags = is_unlisted(compiler) ? DIAL_OWN : 0, traits = 0;
 	int r = 0;
 
 	for (int tries = 0; tries < TRIES; tries++) {
-		r = compile_once(exchange, dial_flags, &system, served, why);
-		if (r == FAILURE_TOOLKIT && system && !dial_flags)
+		r = compile_once(exchange, dial_flags, &traits, served, why);
+		if (r == FAILURE_TOOLKIT && (traits & DAEMON_IS_SYSTEM) && !dial_flags) {
 			dial_flags = DIAL_OWN;
-		else if (!went_away(r))
+			if (traits & DAEMON_HAS_ONLY_OWN)
+				note_unlisted(compiler);
+		} else if (!went_away(r)) {
 			break;
+		}
 	}
 	return r;
 }
@@ -279,7 +326,7 @@ void exchange_report_bypass(enum bypass reason)
 	int r = -EPIPE;
 
 	for (int tries = 0; tries < 2 && went_away(r); tries++) {
-		if (connection_acquire(&connection, 0, &ignored) < 0)
+		if (connection_acquire(&connection, DIAL_NO_START, &ignored) < 0)
 			return;
 		size_t frame = field_open(&connection->out, MSG_BYPASSED);
 		field_put_number(&connection->out, TAG_REASON, reason);

@@ -80,8 +80,8 @@ static void give_up(struct disk_view *disk, struct stamp *stamp, int trouble, co
 	disk->view.trouble = why_set(&disk->view.why, trouble, "%s: %s", path, cause);
 }
 
-static bool resolve(struct disk_view *disk, const char *path, char real[PATH_MAX],
-		    struct stamp *stamp)
+static bool find_real(struct disk_view *disk, const char *path, char real[PATH_MAX],
+		      struct stamp *stamp)
 {
 	int r = paths_to_real(disk->paths, path, real);
 
@@ -108,7 +108,7 @@ static void settle_stamp(struct disk_view *disk, const char *real, int r, struct
 static void stat_real(struct disk_view *disk, const char *path, char real[PATH_MAX],
 		      struct stamp *stamp)
 {
-	if (resolve(disk, path, real, stamp))
+	if (find_real(disk, path, real, stamp))
 		settle_stamp(disk, real, take_stamp(AT_FDCWD, real, 0, stamp), stamp);
 }
 
@@ -165,7 +165,7 @@ static bool disk_stat_many(struct file_view *view, const char *const *paths, siz
 	char real[PATH_MAX];
 
 	for (size_t i = 0; ok && i < count; i++) {
-		if (!resolve(disk, paths[i], real, &stamps[i]))
+		if (!find_real(disk, paths[i], real, &stamps[i]))
 			continue;
 		struct sibling *each = &siblings[i];
 		*each = (struct sibling){ NULL, arena_text(&scratch, real),

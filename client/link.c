@@ -6,6 +6,7 @@
 #include "client/text.h"
 #include "client/toolkits.h"
 #include "compiler/options.h"
+#include "compiler/release.h"
 #include "proto/limits.h"
 
 #include <stdio.h>
@@ -110,6 +111,65 @@ static cubind_status read_input(struct request_item *item, const cubind_input *i
 	return given_status(r, &why);
 }
 
+/* nvJitLink says only that it "may need a newer version". */
+static void explain_newer_input(cubind_result *result, const struct request *request, int linker)
+{
+	for (size_t i = 0; i < request->item_count; i++) {
+		int maker = release_of_code(request->items[i].data);
+		if (maker > linker)
+			result_add_to_log(result,
+					  "%s was made by CUDA %d.%d, and nvJitLink %d.%d links "
+					  "nothing from a later release than its own\n",
+					  request->items[i].name, maker / 100, maker % 100,
+					  linker / 100, linker % 100);
+	}
+}
+
+static void explain_failure(cubind_result *result, const struct request *request,
+			    const struct toolkit *toolkit)
+{
+	const struct result *answer = &result->served.result;
+	/* Before 12.3, nvJitLink does not tell its minor version. */
+	int linker = answer->release >= RELEASE(12, 3)
+			     ? answer->release
+			     : RELEASE(toolkit->nvrtc.major, toolkit->nvrtc.minor);
+
+	if (answer->steps == 0) {
+		result_add_to_log(result, "nvJitLink %d.%d refused the arch %s or another option\n",
+				  linker / 100, linker % 100, result->arch);
+		return;
+	}
+	if (answer->steps <= request->item_count)
+		result_add_to_log(result, "nvJitLink refused %s\n",
+				  request->items[answer->steps - 1].name);
+	explain_newer_input(result, request, linker);
+}
+
+/* nvJitLink cannot list its archs; but its NVRTC, given the same GPU, finds the best one. */
+static bool find_older_arch(struct target *older, const cubind_link_request *given,
+			    const struct target *target, const struct attempt *attempt)
+{
+	cubind_request probe = { .source = "", .toolkit = given->toolkit };
+	cubind_result *result = NULL;
+
+	older->count = 1;
+	older->native = false;
+	bool found = compile_run(&probe, target, attempt, &result) == CUBIND_OK &&
+		     arch_parse(older->archs, span_of_text(result->arch)) &&
+		     !older->archs->ptx_only && older->archs->number != target->archs->number;
+	cubind_result_free(result);
+	return found;
+}
+
+static cubind_status link_for(const struct target *target, struct request request,
+			      const struct toolkit *toolkit, const struct attempt *attempt,
+			      struct arena *arena, cubind_result **result)
+{
+	if (!target_apply(&request, target->count ? target->archs : NULL, NULL, 0, arena))
+		return error_no_memory();
+	return result_obtain(result, &request, &toolkit->nvjitlink, attempt);
+}
+
 static cubind_status link_in(struct arena *arena, const cubind_link_request *given,
 			     const struct target *target, const struct attempt *attempt,
 			     cubind_result **result)
@@ -147,19 +207,23 @@ static cubind_status link_in(struct arena *arena, const cubind_link_request *giv
 		more[count++] = "-lto";
 	if (given->emit == CUBIND_FORMAT_PTX)
 		more[count++] = "-ptx";
-	if (!target_apply(&request, target->count ? target->archs : NULL, more, count, arena))
+	if (!target_apply(&request, NULL, more, count, arena))
 		return error_no_memory();
-	status = result_obtain(result, &request, &toolkit->nvjitlink, attempt);
+
+	struct target older;
+	status = link_for(target, request, toolkit, attempt, arena, result);
+	if (status == CUBIND_OK && target->native && (*result)->served.result.steps == 0 &&
+	    find_older_arch(&older, given, target, attempt)) {
+		cubind_result_free(*result);
+		*result = NULL;
+		status = link_for(&older, request, toolkit, attempt, arena, result);
+	}
 	if (status != CUBIND_OK)
 		return status;
 
 	const struct result *answer = &(*result)->served.result;
-	if (answer->status && answer->steps == 0)
-		result_add_to_log(*result,
-				  "nvJitLink %d.%d refused the arch %s or another option\n",
-				  toolkit->nvrtc.major, toolkit->nvrtc.minor, (*result)->arch);
-	else if (answer->status && answer->steps <= request.item_count)
-		result_add_to_log(*result, "nvJitLink refused %s\n", items[answer->steps - 1].name);
+	if (answer->status)
+		explain_failure(*result, &request, toolkit);
 
 	cubind_format emit = (cubind_format)given->emit;
 	if (emit == CUBIND_FORMAT_AUTO && answer->parts[PART_CUBIN].len)

@@ -1,5 +1,6 @@
 #include "client/paths.h"
 
+#include "client/naming.h"
 #include "compiler/options.h"
 #include "proto/place.h"
 #include "proto/roots.h"
@@ -12,7 +13,6 @@
 
 #define ROOT_SIZE (sizeof(ROOT_PREFIX ROOT_PADDING) + 20)
 #define DIGEST_STAND_IN "cubind_program"
-#define DIGEST_MIN 32 /* hex digits: an MD5 */
 
 static char *put_root(char *out, size_t index)
 {
@@ -68,9 +68,9 @@ static const char *replace_digest(struct paths *paths, const char *name)
 {
 	const char *slash = strrchr(name, '/');
 	const char *base = slash ? slash + 1 : name;
-	size_t len = strspn(base, "0123456789abcdef");
+	size_t len = name_digest_length(name);
 
-	if (len < DIGEST_MIN || (base[len] && base[len] != '.'))
+	if (!len)
 		return name;
 	/* The stand-in is known again only right after its root. */
 	if (slash && slash > name && slash[-1] == '/')
@@ -197,6 +197,7 @@ int paths_virtualize(struct paths *paths, struct request *canonical, const struc
 		return -ENOMEM;
 	paths->root_count = 1;
 	canonical->cwd = ROOT_PREFIX "0" ROOT_PADDING;
+	canonical->pwd = NULL;
 	if (request->kind == REQUEST_COMPILE) {
 		virtualize_name(paths, canonical);
 		virtualize_options(paths, canonical, options);

@@ -25,11 +25,6 @@ static void reset_in_child(void)
 	generation++;
 }
 
-static void watch_forks(void)
-{
-	pthread_atfork(NULL, NULL, reset_in_child);
-}
-
 static void destroy(struct task *task)
 {
 	if (task->event_fd >= 0)
@@ -85,16 +80,16 @@ static bool start_thread(void)
 
 void pool_submit(struct task *task)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	static struct fork_reset reset = { .run = reset_in_child };
 	long limit = 2 * sysconf(_SC_NPROCESSORS_ONLN) + 4;
 
-	pthread_once(&once, watch_forks);
 	sem_init(&task->finished, 0, 0);
 	list_init(&task->link);
 	task->event_fd = -1;
 	task->state = TASK_QUEUED;
 
 	process_lock();
+	process_on_fork(&reset);
 	task->generation = generation;
 	list_append(&queue, &task->link);
 	bool wanted = thread_count < limit && thread_count < THREADS_MAX;

@@ -13,6 +13,9 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t fork_once = PTHREAD_ONCE_INIT;
 static pthread_once_t home_once = PTHREAD_ONCE_INIT;
 static char home[PATH_MAX];
+/* Under the lock. */
+static pid_t owner; /* the process whose state this is */
+static const struct fork_reset *resets;
 
 static void take_lock(void)
 {
@@ -24,15 +27,42 @@ void process_unlock(void)
 	pthread_mutex_unlock(&lock);
 }
 
-static void watch_forks(void)
+static void notice_fork(void)
 {
-	pthread_atfork(take_lock, process_unlock, process_unlock);
+	pid_t pid = getpid();
+
+	for (const struct fork_reset *each = resets; owner != pid && each; each = each->next)
+		each->run();
+	owner = pid;
 }
 
+static void resume_in_child(void)
+{
+	owner = 0; /* in a new pid namespace, the child may have its parent's pid */
+	notice_fork();
+	process_unlock();
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(take_lock, process_unlock, resume_in_child);
+}
+
+/* _Fork and clone run no handlers. */
 void process_lock(void)
 {
 	pthread_once(&fork_once, watch_forks);
 	take_lock();
+	notice_fork();
+}
+
+void process_on_fork(struct fork_reset *reset)
+{
+	if (reset->registered)
+		return;
+	reset->registered = true;
+	reset->next = resets;
+	resets = reset;
 }
 
 static void find_home(void)

@@ -2,12 +2,24 @@
 #ifndef CUBIND_CLIENT_PROCESS_H
 #define CUBIND_CLIENT_PROCESS_H
 
+#include <stdbool.h>
+
 /*
  * One lock for all of the library's shared state, taken across fork so that the child finds it
  * free and the state whole. Hold it briefly, and never around I/O or dlopen.
  */
 void process_lock(void);
 void process_unlock(void);
+
+/* What a child must not share with its parent. `run` is called there, under the lock. */
+struct fork_reset {
+	void (*run)(void);
+	const struct fork_reset *next;
+	bool registered;
+};
+
+/* With the lock held. May be called again for the same one. */
+void process_on_fork(struct fork_reset *reset);
 
 /* The directory of the library or executable that holds this code; NULL if it is unknown. */
 const char *process_home(void);

@@ -82,7 +82,8 @@ static void put_call(struct buf *out, const struct cached_call *call, const stru
 				 (uint64_t)(call->build->minor > 0 ? call->build->minor : 0));
 	field_put_number(out, CALL_TAG_FLAGS,
 			 flags | (call->real_paths ? CALL_REAL_PATHS : 0) |
-				 (call->clean_text ? CALL_CLEAN_TEXT : 0));
+				 (call->clean_text ? CALL_CLEAN_TEXT : 0) |
+				 (call->temporary_name ? CALL_TEMPORARY_NAME : 0));
 }
 
 static void put_time(struct buf *out)

@@ -37,6 +37,7 @@ enum call_flag {
 	CALL_REAL_PATHS = 1 << 0,
 	CALL_CLEAN_TEXT = 1 << 1,
 	CALL_REFUSED = 1 << 2, /* the compiler gave an error */
+	CALL_TEMPORARY_NAME = 1 << 3,
 };
 
 /*

@@ -1,5 +1,6 @@
 #include "client/result.h"
 
+#include "client/connection.h"
 #include "client/error.h"
 #include "compiler/options.h"
 #include "compiler/run.h"
@@ -14,8 +15,12 @@ static cubind_status run_here(struct served *served, const struct request *reque
 	struct compiler compiler;
 	struct why why;
 
-	if (compiler_load(&compiler, build, &why) < 0)
-		return error_set(CUBIND_E_TOOLKIT, "%s", why.text);
+	/* The loader needs a descriptor, and ours may be the last ones. */
+	if (compiler_load(&compiler, build, &why) < 0) {
+		connection_close_idle();
+		if (compiler_load(&compiler, build, &why) < 0)
+			return error_set(CUBIND_E_TOOLKIT, "%s", why.text);
+	}
 	buf_deinit(&served->storage);
 	int r = compiler_run(&compiler, request, &served->storage);
 	if (r == -EFBIG)
@@ -121,11 +126,13 @@ void result_add_to_log(cubind_result *result, const char *format, ...)
 cubind_status result_conclude(cubind_result **result, cubind_format emit, const char *what)
 {
 	static const cubind_format preferred[] = { CUBIND_FORMAT_LTOIR, CUBIND_FORMAT_OPTIXIR,
-						   CUBIND_FORMAT_CUBIN, CUBIND_FORMAT_PTX };
+						   CUBIND_FORMAT_CUBIN, CUBIND_FORMAT_PTX,
+						   CUBIND_FORMAT_TILEIR };
 	static const char *const names[] = { [CUBIND_FORMAT_CUBIN] = "cubin",
 					     [CUBIND_FORMAT_PTX] = "PTX",
 					     [CUBIND_FORMAT_LTOIR] = "LTO-IR",
-					     [CUBIND_FORMAT_OPTIXIR] = "OptiX IR" };
+					     [CUBIND_FORMAT_OPTIXIR] = "OptiX IR",
+					     [CUBIND_FORMAT_TILEIR] = "Tile IR" };
 	cubind_result *done = *result;
 
 	if (done->served.result.status != 0)
@@ -171,6 +178,8 @@ static struct span output_of(const cubind_result *result, cubind_format format)
 		return parts[PART_LTOIR];
 	case CUBIND_FORMAT_OPTIXIR:
 		return parts[PART_OPTIXIR];
+	case CUBIND_FORMAT_TILEIR:
+		return parts[PART_TILEIR];
 	case CUBIND_FORMAT_FATBIN:
 		return result->fatbin;
 	default:

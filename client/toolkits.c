@@ -18,6 +18,17 @@ struct known_toolkit {
 /* Only grows, at the front, so readers need no lock. Failures are not remembered. */
 static struct known_toolkit *_Atomic known;
 
+/* For a process that can reach no file, as after chroot. The search is tried again next time. */
+static const struct toolkit *loaded_toolkit(void)
+{
+	static struct toolkit *_Atomic loaded;
+	struct toolkit *found = loaded ? NULL : toolkit_of_loaded();
+
+	if (found && !atomic_compare_exchange_strong(&loaded, &(struct toolkit *){ NULL }, found))
+		toolkit_free(found);
+	return loaded;
+}
+
 cubind_status toolkits_get(const char *where, const struct toolkit **out)
 {
 	struct why why;
@@ -40,6 +51,8 @@ cubind_status toolkits_get(const char *where, const struct toolkit **out)
 	int r = toolkit_find(&entry->toolkit, where, process_home(), &why);
 	if (r < 0) {
 		free(entry);
+		if (!where && (*out = loaded_toolkit()))
+			return CUBIND_OK;
 		return error_set(r == -ENOMEM ? CUBIND_E_NO_MEMORY : CUBIND_E_TOOLKIT, "%s",
 				 why.text);
 	}

@@ -88,8 +88,19 @@ struct arch_text arch_format(struct arch arch)
 	return out;
 }
 
-/* The highest known arch that is not above `number`, or 0. */
-static int highest_up_to(int number, const char *known)
+/* Cubins for these run on that very chip alone, and it runs no other's. */
+static bool is_tegra(long number)
+{
+	static const int tegras[] = { 53, 62, 72, 87, 88, 101, 110 };
+
+	for (size_t i = 0; i < COUNT_OF(tegras); i++)
+		if (number == tegras[i])
+			return true;
+	return false;
+}
+
+/* `gpu` itself if it is known; else the highest known arch below it that is no Tegra's; or 0. */
+static int highest_up_to(int gpu, const char *known)
 {
 	int best = 0;
 
@@ -97,7 +108,7 @@ static int highest_up_to(int number, const char *known)
 		long each = strtol(known, &rest, 10);
 		if (rest == known)
 			return best;
-		if (each <= number && each > best)
+		if (each > best && (each == gpu || (each < gpu && !is_tegra(each))))
 			best = (int)each;
 	}
 }
@@ -110,7 +121,8 @@ bool arch_is_known(int number, const char *known)
 bool arch_compatible(struct arch *best, int gpu, const char *known)
 {
 	int number = highest_up_to(gpu, known);
+	bool runs_cubin = number == gpu || (number / 10 == gpu / 10 && !is_tegra(gpu));
 
-	*best = (struct arch){ .number = number, .ptx_only = number / 10 != gpu / 10 };
+	*best = (struct arch){ .number = number, .ptx_only = !runs_cubin };
 	return number != 0;
 }

@@ -10,9 +10,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
-
-#define HEX_SIZE (2 * BUILD_ID_MAX + 1)
 
 struct span build_id_in_notes(struct span notes, size_t align)
 {
@@ -38,11 +37,25 @@ static ssize_t read_at(int fd, void *out, size_t len, uint64_t offset)
 	return offset > INT64_MAX / 2 ? -1 : pread(fd, out, len, (off_t)offset);
 }
 
-int build_id_read(int fd, char hex[HEX_SIZE])
+/* Looks among the notes in that part of the file. */
+static bool id_in_part(int fd, uint64_t offset, uint64_t size, size_t align, struct build_id *out)
+{
+	uint8_t notes[4096];
+	ssize_t len = read_at(fd, notes, size < sizeof(notes) ? size : sizeof(notes), offset);
+	struct span id = build_id_in_notes(span_of(notes, len < 0 ? 0 : (size_t)len), align);
+
+	if (!id.len)
+		return false;
+	*out = (struct build_id){ .offset = offset + (size_t)(id.data - notes), .len = id.len };
+	memcpy(out->bytes, id.data, id.len);
+	return true;
+}
+
+int build_id_read(int fd, struct build_id *id)
 {
 	Elf64_Ehdr file;
 	Elf64_Phdr segments[64];
-	uint8_t notes[4096];
+	Elf64_Shdr sections[128];
 
 	if (read_at(fd, &file, sizeof(file), 0) != sizeof(file) ||
 	    memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 || file.e_ident[EI_CLASS] != ELFCLASS64 ||
@@ -51,34 +64,32 @@ int build_id_read(int fd, char hex[HEX_SIZE])
 	size_t len = file.e_phnum * sizeof(segments[0]);
 	if (read_at(fd, segments, len, file.e_phoff) != (ssize_t)len)
 		return -ENOEXEC;
-
-	for (const Elf64_Phdr *segment = segments; segment < segments + file.e_phnum; segment++) {
-		if (segment->p_type != PT_NOTE)
-			continue;
-		len = segment->p_filesz < sizeof(notes) ? segment->p_filesz : sizeof(notes);
-		if (read_at(fd, notes, len, segment->p_offset) != (ssize_t)len)
-			return -ENOEXEC;
-		struct span id = build_id_in_notes(span_of(notes, len), segment->p_align);
-		if (id.len) {
-			hex_encode(hex, id.data, id.len);
+	for (const Elf64_Phdr *each = segments; each < segments + file.e_phnum; each++)
+		if (each->p_type == PT_NOTE &&
+		    id_in_part(fd, each->p_offset, each->p_filesz, each->p_align, id))
 			return 0;
-		}
-	}
+
+	/* In NVIDIA's wheels up to 12.8 the note was moved, and PT_NOTE was left behind. */
+	len = MIN(file.e_shnum, COUNT_OF(sections)) * sizeof(sections[0]);
+	if (read_at(fd, sections, len, file.e_shoff) != (ssize_t)len)
+		return -ENODATA;
+	for (const Elf64_Shdr *each = sections; each < sections + len / sizeof(*each); each++)
+		if (each->sh_type == SHT_NOTE &&
+		    id_in_part(fd, each->sh_offset, each->sh_size, each->sh_addralign, id))
+			return 0;
 	return -ENODATA;
 }
 
-static int read_id(const char *path, char hex[HEX_SIZE], struct why *why)
+/* Leaves the id empty if the library has none. */
+static int read_id(const char *path, struct build_id *id, struct why *why)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
 		return why_set(why, -errno, "cannot read %s: %s", path, strerror(errno));
 
-	int r = build_id_read(fd, hex);
+	int r = build_id_read(fd, id);
 	close(fd);
-	if (r < 0)
-		return why_set(why, r, "%s %s", path,
-			       r == -ENODATA ? "has no GNU build-id" : "is not a shared library");
-	return 0;
+	return r == -ENOEXEC ? why_set(why, r, "%s is not a shared library", path) : 0;
 }
 
 /* Reads "13.0" from "libnvrtc.so.13.0.88". What the name does not say is left at -1. */
@@ -107,6 +118,8 @@ static int find_builtins(struct compiler_build *build, const char *name, struct 
 	snprintf(wanted, sizeof(wanted), "%s.so.", stem);
 
 	DIR *listing = build->minor < 0 ? opendir(dir) : NULL;
+	if (!listing && build->minor < 0 && errno != EACCES)
+		return why_set(why, -errno, "cannot list %s: %s", dir, strerror(errno));
 	for (struct dirent *entry; listing && (entry = readdir(listing));) {
 		int its_major, its_minor;
 		version_in_name(entry->d_name, &its_major, &its_minor);
@@ -119,74 +132,90 @@ static int find_builtins(struct compiler_build *build, const char *name, struct 
 	if (listing)
 		closedir(listing);
 	if (minor < 0)
-		return why_set(why, -ENOENT, "%s has no %s.so beside it", build->library, stem);
+		return 0;
 
 	build->major = major;
 	build->minor = minor;
 	snprintf(wanted, sizeof(wanted), "%s.so.%d.%d", stem, major, minor);
 	if (path_join(build->builtins, dir, wanted) < 0)
 		return why_set(why, -ENAMETOOLONG, "the path of %s is too long", wanted);
+	if (access(build->builtins, F_OK) == 0)
+		return read_id(build->builtins, &build->builtins_id, why);
+	build->builtins[0] = 0;
 	return 0;
+}
+
+static char *put_id(char *end, const struct build_id *id)
+{
+	*end++ = ':';
+	hex_encode(end, id->bytes, id->len);
+	return end + 2 * id->len;
 }
 
 int compiler_identify(struct compiler_build *build, enum compiler_kind kind, const char *library,
 		      struct why *why)
 {
-	char id[HEX_SIZE], builtins_id[HEX_SIZE];
+	bool nvrtc = kind == COMPILER_NVRTC;
 
-	build->kind = kind;
-	build->builtins[0] = 0;
+	*build = (struct compiler_build){ .kind = kind };
 	if (!realpath(library, build->library))
 		return why_set(why, -errno, "cannot find %s: %s", library, strerror(errno));
-	int r = read_id(build->library, id, why);
-	if (r != 0)
-		return r;
-
 	const char *name = strrchr(build->library, '/') + 1;
 	version_in_name(name, &build->major, &build->minor);
-	if (kind == COMPILER_NVJITLINK) {
-		build->major = build->major < 0 ? 0 : build->major;
-		build->minor = 0;
-		snprintf(build->id, sizeof(build->id), "nvjitlink:%s", id);
-		return 0;
-	}
+	int r = read_id(build->library, &build->library_id, why);
+	if (r == 0 && nvrtc)
+		r = find_builtins(build, name, why);
+	if (r != 0)
+		return r;
+	build->major = MAX(build->major, 0);
+	build->minor = nvrtc ? MAX(build->minor, 0) : 0;
 
-	r = find_builtins(build, name, why);
-	if (r == 0)
-		r = read_id(build->builtins, builtins_id, why);
-	if (r == 0)
-		snprintf(build->id, sizeof(build->id), "nvrtc:%s:%s", id, builtins_id);
-	return r;
+	if (!build->library_id.len)
+		build->unidentified = "has no GNU build-id";
+	else if (nvrtc && !build->builtins[0])
+		build->unidentified = "has no libnvrtc-builtins beside it";
+	else if (nvrtc && !build->builtins_id.len)
+		build->unidentified = "has builtins with no GNU build-id";
+	else if (nvrtc)
+		put_id(put_id(stpcpy(build->id, "nvrtc"), &build->library_id), &build->builtins_id);
+	else
+		put_id(stpcpy(build->id, "nvjitlink"), &build->library_id);
+	return 0;
 }
 
-static int maps_id(struct dl_phdr_info *object, size_t size, void *wanted_hex)
+/* In another object, that place may be one that a sanitizer guards. */
+__attribute__((no_sanitize("address", "thread"))) static bool holds_id(const volatile uint8_t *at,
+								       const struct build_id *id)
 {
-	char hex[HEX_SIZE];
+	size_t same = 0;
+
+	while (same < id->len && at[same] == id->bytes[same])
+		same++;
+	return same == id->len;
+}
+
+/* Whether the object has the id at the place where the file had it. */
+static int maps_id(struct dl_phdr_info *object, size_t size, void *wanted)
+{
+	const struct build_id *id = wanted;
 
 	(void)size;
-	for (int i = 0; i < object->dlpi_phnum; i++) {
-		const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-		if (segment->p_type != PT_NOTE)
+	for (const ElfW(Phdr) *each = object->dlpi_phdr;
+	     each < object->dlpi_phdr + object->dlpi_phnum; each++) {
+		if (each->p_type != PT_LOAD || !(each->p_flags & PF_R) ||
+		    id->offset < each->p_offset ||
+		    id->offset + id->len > each->p_offset + each->p_filesz)
 			continue;
 		/* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses so. */
-		const void *notes = (const void *)(object->dlpi_addr + segment->p_vaddr);
-		struct span id =
-			build_id_in_notes(span_of(notes, segment->p_memsz), segment->p_align);
-		hex_encode(hex, id.data, id.len);
-		if (id.len && strcmp(hex, wanted_hex) == 0)
-			return 1;
+		const uint8_t *start = (const uint8_t *)(object->dlpi_addr + each->p_vaddr);
+		return holds_id(start + (id->offset - each->p_offset), id);
 	}
 	return 0;
 }
 
 bool compiler_is_mapped(const struct compiler_build *build, bool with_builtins)
 {
-	char ids[COMPILER_ID_SIZE];
-	char *rest = ids;
-
-	memcpy(ids, build->id, sizeof(ids));
-	strsep(&rest, ":");
-	char *library = strsep(&rest, ":");
-	return library && dl_iterate_phdr(maps_id, library) &&
-	       (!with_builtins || !rest || dl_iterate_phdr(maps_id, rest));
+	return !build->unidentified && dl_iterate_phdr(maps_id, (void *)&build->library_id) &&
+	       (!with_builtins || !build->builtins_id.len ||
+		dl_iterate_phdr(maps_id, (void *)&build->builtins_id));
 }

@@ -68,7 +68,7 @@ static void bind_nvrtc(struct binder *binder, struct compiler *compiler)
 	static const char *const parts[PART_COUNT] = {
 		[PART_LOG] = "nvrtcGetProgramLog",  [PART_CUBIN] = "nvrtcGetCUBIN",
 		[PART_PTX] = "nvrtcGetPTX",	    [PART_LTOIR] = "nvrtcGetLTOIR",
-		[PART_OPTIXIR] = "nvrtcGetOptiXIR",
+		[PART_OPTIXIR] = "nvrtcGetOptiXIR", [PART_TILEIR] = "nvrtcGetTileIR",
 	};
 
 	bind_parts(binder, compiler, parts);
@@ -79,6 +79,7 @@ static void bind_nvrtc(struct binder *binder, struct compiler *compiler)
 	bind_required(binder, &compiler->nvrtc.arch_count, "nvrtcGetNumSupportedArchs");
 	bind_required(binder, &compiler->nvrtc.archs, "nvrtcGetSupportedArchs");
 	bind_optional(binder, &compiler->nvrtc.set_pch_heap_size, "nvrtcSetPCHHeapSize");
+	bind_optional(binder, &compiler->nvrtc.install_headers, "nvrtcInstallBundledHeaders");
 	bind_required(binder, &compiler->destroy, "nvrtcDestroyProgram");
 }
 
@@ -97,6 +98,11 @@ static void bind_nvjitlink(struct binder *binder, struct compiler *compiler)
 	bind_required(binder, &compiler->destroy, "nvJitLinkDestroy");
 }
 
+bool compiler_load_builtins(const struct compiler_build *build)
+{
+	return !build->builtins[0] || dlopen(build->builtins, RTLD_NOW | RTLD_LOCAL);
+}
+
 int compiler_load(struct compiler *compiler, const struct compiler_build *build, struct why *why)
 {
 	bool nvrtc = build->kind == COMPILER_NVRTC;
@@ -104,15 +110,18 @@ int compiler_load(struct compiler *compiler, const struct compiler_build *build,
 	int (*version)(int *major, int *minor);
 
 	*compiler = (struct compiler){ .kind = build->kind, .major = build->major };
-	/* NVRTC asks for its builtins by soname, which finds whichever is loaded already. */
-	if (!nvrtc || dlopen(build->builtins, RTLD_NOW | RTLD_LOCAL))
-		binder.library = dlopen(build->library, RTLD_NOW | RTLD_LOCAL);
-	if (!binder.library)
-		return why_set(why, -ELIBBAD, "cannot load %s: %s", compiler_name(build->kind),
-			       dlerror());
-
 	snprintf(binder.version, sizeof(binder.version), "%s.so.%d",
 		 nvrtc ? "libnvrtc" : "libnvJitLink", build->major);
+	if (compiler_load_builtins(build))
+		binder.library = dlopen(build->library, RTLD_NOW | RTLD_LOCAL);
+	if (!binder.library)
+		why_set(why, 0, "cannot load %s: %s", compiler_name(build->kind), dlerror());
+	/* After chroot, or with no free descriptor, the program's own copy needs no file. */
+	if (!binder.library && compiler_is_mapped(build, false))
+		binder.library = dlopen(binder.version, RTLD_NOW | RTLD_NOLOAD);
+	if (!binder.library)
+		return -ELIBBAD;
+
 	if (nvrtc)
 		bind_nvrtc(&binder, compiler);
 	else
@@ -123,7 +132,8 @@ int compiler_load(struct compiler *compiler, const struct compiler_build *build,
 
 	if (binder.missing)
 		return why_set(why, -ELIBBAD, "%s has no %s", build->library, binder.missing);
-	if (nvrtc && (compiler->major != build->major || compiler->minor != build->minor))
+	if (build->builtins[0] &&
+	    (compiler->major != build->major || compiler->minor != build->minor))
 		return why_set(why, -ELIBBAD,
 			       "%s is NVRTC %d.%d, but the builtins beside it are %s",
 			       build->library, compiler->major, compiler->minor, build->builtins);

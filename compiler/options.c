@@ -3,13 +3,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#define BLANKS " \t"
+/* NVRTC trims these from both ends of every string, and keeps them inside one. */
+#define BLANKS " \t\n\v\f\r"
 
 enum option_form {
 	FORM_FLAG, /* -x */
 	FORM_EQUALS, /* -x, or -x=v */
-	FORM_VALUE, /* -x=v, "-x v", or -x and v as two strings */
-	FORM_JOINED, /* those, and -xv */
+	FORM_VALUE, /* -x=v, or -x and v as two strings */
+	FORM_JOINED, /* those, -xv and "-x v" */
 };
 
 struct option_rule {
@@ -44,6 +45,9 @@ static const struct option_rule nvrtc_rules[] = {
 	{ "--extensible-whole-program", FORM_FLAG, OPTION_RELOCATABLE },
 	{ "-dlto", FORM_FLAG, OPTION_LTO },
 	{ "--dlink-time-opt", FORM_FLAG, OPTION_LTO },
+	{ "-optix-ir", FORM_FLAG, OPTION_OPTIX },
+	{ "--optix-ir", FORM_FLAG, OPTION_OPTIX },
+	{ "--use-bundled-headers", FORM_EQUALS, OPTION_BUNDLED_HEADERS },
 	{ "-pch", FORM_FLAG, OPTION_PCH_HINT },
 	{ "--pch", FORM_FLAG, OPTION_PCH_HINT },
 	{ "-pch-dir", FORM_VALUE, OPTION_PCH_HINT },
@@ -65,11 +69,19 @@ static const struct option_rule nvjitlink_rules[] = {
 	{ "-time", FORM_FLAG, OPTION_UNCACHEABLE }, { NULL, FORM_FLAG, OPTION_OTHER },
 };
 
+/* Not strspn, which costs several times as much, as every hit calls this. */
+static const char *skip_blanks(const char *text)
+{
+	while (*text && *text <= ' ' && strchr(BLANKS, *text))
+		text++;
+	return text;
+}
+
 static void set_value(struct option_use *use, const char *text)
 {
-	use->value = text_skip_spaces(text);
-	use->value_len = strlen(use->value);
-	while (use->value_len && strchr(BLANKS, use->value[use->value_len - 1]))
+	use->value = text;
+	use->value_len = strlen(text);
+	while (use->value_len && strchr(BLANKS, text[use->value_len - 1]))
 		use->value_len--;
 }
 
@@ -77,16 +89,13 @@ static void set_value(struct option_use *use, const char *text)
 static bool match_rest(const struct option_rule *rule, const char *rest,
 		       const struct request *request, struct option_use *use)
 {
-	bool bare = *text_skip_spaces(rest) == 0;
-
-	if (bare) {
+	if (*skip_blanks(rest) == 0) {
 		if (rule->form >= FORM_VALUE && use->first + 1 < request->option_count)
-			set_value(use, request->options[++use->last]);
+			set_value(use, skip_blanks(request->options[++use->last]));
 	} else if (rule->form >= FORM_EQUALS && *rest == '=') {
 		set_value(use, rest + 1);
-	} else if (rule->form == FORM_JOINED ||
-		   (rule->form == FORM_VALUE && strchr(BLANKS, *rest))) {
-		set_value(use, rest);
+	} else if (rule->form == FORM_JOINED) {
+		set_value(use, rest + strspn(rest, " "));
 	} else {
 		return false;
 	}
@@ -98,7 +107,7 @@ bool option_next(const struct request *request, size_t *cursor, struct option_us
 	if (*cursor >= request->option_count)
 		return false;
 
-	const char *text = text_skip_spaces(request->options[*cursor]);
+	const char *text = skip_blanks(request->options[*cursor]);
 	const struct option_rule *rule =
 		request->kind == REQUEST_COMPILE ? nvrtc_rules : nvjitlink_rules;
 	*use = (struct option_use){ .first = *cursor, .last = *cursor };

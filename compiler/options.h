@@ -15,6 +15,8 @@ enum option_role {
 	OPTION_DEBUG_INFO, /* paths reach the output, and tools need the real ones */
 	OPTION_RELOCATABLE,
 	OPTION_LTO,
+	OPTION_OPTIX,
+	OPTION_BUNDLED_HEADERS, /* installs headers in a directory, and searches them */
 	OPTION_PCH_HINT, /* automatic precompiled headers: faster, with the same output */
 	OPTION_UNCACHEABLE, /* writes a file, reports timings, or reads a precompiled header */
 };
@@ -23,7 +25,7 @@ struct option_use {
 	enum option_role role;
 	size_t first; /* index of the string that names the option */
 	size_t last; /* of the string that holds its value: `first`, or the one after */
-	const char *value; /* inside options[last], without outer blanks; NULL if it has none */
+	const char *value; /* inside options[last], as the compiler reads it; NULL if it has none */
 	size_t value_len;
 };
 

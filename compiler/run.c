@@ -1,5 +1,6 @@
 #include "compiler/run.h"
 
+#include "compiler/release.h"
 #include "proto/limits.h"
 #include "proto/stream.h"
 
@@ -176,11 +177,11 @@ int compiler_run(const struct compiler *compiler, const struct request *request,
 	};
 	char **copies = calloc(request->item_count + 1, sizeof(*copies));
 	uint64_t started = monotonic_us();
-	int r = -ENOMEM;
+	int release = RELEASE(compiler->major, compiler->minor), r = -ENOMEM;
 
 	run.options = calloc(request->option_count + 2, sizeof(*run.options));
 	if (run.options && copies) {
-		if (compiler->major * 100 + compiler->minor >= 1209)
+		if (release >= 1209)
 			run.options[run.option_count++] = "-no-cache";
 		for (size_t i = 0; i < request->option_count; i++)
 			run.options[run.option_count++] = request->options[i];
@@ -189,6 +190,7 @@ int compiler_run(const struct compiler *compiler, const struct request *request,
 	}
 	field_put_number(out, RESULT_TAG_STATUS, (uint64_t)run.status);
 	field_put_number(out, RESULT_TAG_MICROS, monotonic_us() - started);
+	field_put_number(out, RESULT_TAG_RELEASE, (uint64_t)release);
 
 	if (run.handle)
 		compiler->destroy(&run.handle);

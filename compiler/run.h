@@ -44,6 +44,8 @@ struct compiler {
 		int (*arch_count)(int *count);
 		int (*archs)(int *archs);
 		int (*set_pch_heap_size)(size_t size); /* NULL before 12.8 */
+		/* NULL before 13.3 */
+		int (*install_headers)(const char *dir, unsigned flags, const char **error);
 	} nvrtc;
 	struct {
 		int (*create)(void **link, uint32_t count, const char *const *options);
@@ -51,6 +53,9 @@ struct compiler {
 		int (*complete)(void *link);
 	} nvjitlink;
 };
+
+/* NVRTC asks for them by soname at its first compile, which finds those that are loaded. */
+bool compiler_load_builtins(const struct compiler_build *build);
 
 /* Returns 0 or -ELIBBAD. The library stays loaded: neither survives being unloaded. */
 int compiler_load(struct compiler *compiler, const struct compiler_build *build, struct why *why);

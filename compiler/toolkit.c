@@ -2,6 +2,7 @@
 
 #include "proto/place.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <glob.h>
 #include <stdio.h>
@@ -15,6 +16,9 @@
 #define MULTIARCH "x86_64-linux-gnu"
 #endif
 
+#define MAJOR_MIN 12
+#define MAJOR_MAX 19
+
 /* Where libraries lie below a root. A CUDA 13 wheel shares one directory; 12 has one each. */
 static const char *const library_dirs[] = {
 	"lib64",
@@ -26,8 +30,16 @@ static const char *const library_dirs[] = {
 	"{.,nvidia,{.,local}/lib/python3*/*-packages/nvidia}/{cuda_nvrtc,nvfatbin}/lib",
 };
 
-/* A search that ran out of memory may have passed over what it should have found. */
-static _Thread_local bool starved;
+/* ENOMEM or EMFILE if this search may have passed over what it should have found. */
+static _Thread_local int starved;
+
+static int note_glob_error(const char *path, int error)
+{
+	(void)path;
+	if (error == EMFILE || error == ENFILE)
+		starved = error;
+	return 0;
+}
 
 /* Finds the match of a pattern below a literal directory that has the highest version. */
 static bool match_below(const char *dir, const char *pattern, char path[PATH_MAX])
@@ -42,9 +54,10 @@ static bool match_below(const char *dir, const char *pattern, char path[PATH_MAX
 		buf_append(&whole, dir, 1);
 	}
 	buf_printf(&whole, "/%s", pattern);
-	int r = buf_text(&whole) ? glob(buf_text(&whole), GLOB_BRACE, NULL, &matches)
+	int r = buf_text(&whole) ? glob(buf_text(&whole), GLOB_BRACE, note_glob_error, &matches)
 				 : GLOB_NOSPACE;
-	starved |= r == GLOB_NOSPACE;
+	if (r == GLOB_NOSPACE)
+		starved = ENOMEM;
 	if (r == 0)
 		for (size_t i = 0; i < matches.gl_pathc; i++)
 			if (!best || strverscmp(matches.gl_pathv[i], best) > 0)
@@ -55,21 +68,27 @@ static bool match_below(const char *dir, const char *pattern, char path[PATH_MAX
 	return found;
 }
 
-static bool search_root(const char *root, const char *name, char path[PATH_MAX])
+struct library_search {
+	const char *name; /* a pattern */
+	bool (*accept)(const char *path); /* NULL takes any */
+	char *path; /* PATH_MAX bytes, for what is found */
+};
+
+static bool search_root(const char *root, const struct library_search *search)
 {
 	char pattern[256];
 
 	for (size_t i = 0; root && *root && i < COUNT_OF(library_dirs); i++) {
-		snprintf(pattern, sizeof(pattern), "%s/%s", library_dirs[i], name);
-		if (match_below(root, pattern, path))
+		snprintf(pattern, sizeof(pattern), "%s/%s", library_dirs[i], search->name);
+		if (match_below(root, pattern, search->path) &&
+		    (!search->accept || search->accept(search->path)))
 			return true;
 	}
 	return false;
 }
 
 /* With `program`, the list is of bin directories, and the root is the one above that program. */
-static bool search_list(const char *list, const char *program, const char *name,
-			char path[PATH_MAX])
+static bool search_list(const char *list, const char *program, const struct library_search *search)
 {
 	char root[PATH_MAX], file[PATH_MAX];
 
@@ -84,43 +103,52 @@ static bool search_list(const char *list, const char *program, const char *name,
 				continue;
 			path_strip_last(root);
 		}
-		if (search_root(root, name, path))
+		if (search_root(root, search))
 			return true;
 	}
 	return false;
 }
 
 /* `make` fetches wheels into build/toolkit; and the Python package lies among wheels. */
-static bool search_near(const char *home, const char *name, char path[PATH_MAX])
+static bool search_near(const char *home, const struct library_search *search)
 {
 	static const char *const near[] = { "../toolkit", "../nvidia", "../../nvidia" };
 	char root[PATH_MAX];
 
 	for (size_t i = 0; home && i < COUNT_OF(near); i++)
-		if (path_join(root, home, near[i]) == 0 && search_root(root, name, path))
+		if (path_join(root, home, near[i]) == 0 && search_root(root, search))
 			return true;
 	return false;
 }
 
-bool toolkit_search_library(const char *name, const char *home, char path[PATH_MAX])
+static bool search_everywhere(const char *home, const struct library_search *search)
 {
-	static const char *const variables[] = { "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX",
-						 "VIRTUAL_ENV" };
+	struct library_search any = { .name = search->name, .path = search->path };
 	const char *user = secure_getenv("HOME");
 	char root[PATH_MAX];
 
-	for (size_t i = 0; i < COUNT_OF(variables); i++)
-		if (search_root(secure_getenv(variables[i]), name, path))
-			return true;
-	return search_list(secure_getenv("LD_LIBRARY_PATH"), NULL, name, path) ||
-	       search_near(home, name, path) ||
-	       search_list("/usr/local/cuda:/opt/cuda", NULL, name, path) ||
-	       search_list(secure_getenv("PATH"), "nvcc", name, path) ||
-	       (match_below("/usr/local", "cuda-1[2-9]*", root) && search_root(root, name, path)) ||
-	       search_list(secure_getenv("PYTHONPATH"), NULL, name, path) ||
-	       search_list(secure_getenv("PATH"), "python3", name, path) ||
-	       (user && path_join(root, user, ".local") == 0 && search_root(root, name, path)) ||
-	       search_root("/usr", name, path);
+	/* What the user has named is never passed over. */
+	return search_root(secure_getenv("CUDA_HOME"), &any) ||
+	       search_root(secure_getenv("CUDA_PATH"), &any) ||
+	       search_root(secure_getenv("CONDA_PREFIX"), search) ||
+	       search_root(secure_getenv("VIRTUAL_ENV"), search) ||
+	       search_list(secure_getenv("LD_LIBRARY_PATH"), NULL, search) ||
+	       search_near(home, search) ||
+	       search_list("/usr/local/cuda:/opt/cuda", NULL, search) ||
+	       search_list(secure_getenv("PATH"), "nvcc", search) ||
+	       (match_below("/usr/local", "cuda-1[2-9]*", root) && search_root(root, search)) ||
+	       search_list(secure_getenv("PYTHONPATH"), NULL, search) ||
+	       search_list(secure_getenv("PATH"), "python3", search) ||
+	       (user && path_join(root, user, ".local") == 0 && search_root(root, search)) ||
+	       search_root("/usr", search);
+}
+
+bool toolkit_search_library(const char *name, const char *home, char path[PATH_MAX])
+{
+	struct library_search search = { .name = name };
+
+	search.path = path;
+	return search_everywhere(home, &search);
 }
 
 static bool match_beside(const struct toolkit *toolkit, const char *pattern, char path[PATH_MAX])
@@ -171,18 +199,29 @@ static int find_includes(struct toolkit *toolkit)
 	return 0;
 }
 
+static bool is_cacheable_nvrtc(const char *path)
+{
+	struct compiler_build build;
+	struct why ignored;
+
+	return compiler_identify(&build, COMPILER_NVRTC, path, &ignored) == 0 &&
+	       !build.unidentified;
+}
+
 static int locate_nvrtc(const char *where, const char *home, char path[PATH_MAX], struct why *why)
 {
 	static const char name[] = "libnvrtc.so.1[2-9]";
 
 	if (!where) {
-		if (toolkit_search_library(name, home, path))
+		if (search_everywhere(home,
+				      &(struct library_search){ name, is_cacheable_nvrtc, path }) ||
+		    toolkit_search_library(name, home, path))
 			return 0;
 		return why_set(why, -ENOENT,
 			       "no NVRTC of CUDA 12 or later was found; set CUDA_HOME, or run "
 			       "`pip install 'cuda-toolkit[nvrtc,nvjitlink,cudart,cccl]'`");
 	}
-	if (search_root(where, name, path))
+	if (search_root(where, &(struct library_search){ name, NULL, path }))
 		return 0;
 	const char *base = strrchr(where, '/');
 	if (!text_starts_with(base ? base + 1 : where, "libnvrtc"))
@@ -200,7 +239,7 @@ int toolkit_find(struct toolkit **out, const char *where, const char *home, stru
 	*out = NULL;
 	if (!toolkit)
 		return why_set(why, -ENOMEM, "out of memory");
-	starved = false;
+	starved = 0;
 	int r = locate_nvrtc(where, home, path, why);
 	if (r == 0)
 		r = compiler_identify(&toolkit->nvrtc, COMPILER_NVRTC, path, why);
@@ -213,13 +252,39 @@ int toolkit_find(struct toolkit **out, const char *where, const char *home, stru
 		r == 0 && toolkit_find_library(toolkit, name, path) &&
 		compiler_identify(&toolkit->nvjitlink, COMPILER_NVJITLINK, path, why) == 0;
 	if (starved)
-		r = why_set(why, -ENOMEM, "out of memory");
+		r = why_set(why, -starved, "cannot search for a toolkit: %s", strerror(starved));
 	if (r != 0) {
 		toolkit_free(toolkit);
 		return r;
 	}
 	*out = toolkit;
 	return 0;
+}
+
+static bool find_loaded(struct compiler_build *build, enum compiler_kind kind, const char *stem,
+			int major)
+{
+	*build = (struct compiler_build){ .kind = kind,
+					  .major = major,
+					  .unidentified =
+						  "is loaded, but its file cannot be found" };
+	snprintf(build->library, sizeof(build->library), "%s.so.%d", stem, major);
+	return dlopen(build->library, RTLD_NOW | RTLD_NOLOAD) != NULL;
+}
+
+struct toolkit *toolkit_of_loaded(void)
+{
+	struct toolkit *toolkit = calloc(1, sizeof(*toolkit));
+
+	for (int major = MAJOR_MAX; toolkit && major >= MAJOR_MIN; major--) {
+		if (!find_loaded(&toolkit->nvrtc, COMPILER_NVRTC, "libnvrtc", major))
+			continue;
+		toolkit->has_nvjitlink =
+			find_loaded(&toolkit->nvjitlink, COMPILER_NVJITLINK, "libnvJitLink", major);
+		return toolkit;
+	}
+	free(toolkit);
+	return NULL;
 }
 
 const char *toolkit_library_with_id(const struct toolkit *toolkit, const char *id)

@@ -23,6 +23,8 @@ struct toolkit {
  * or NULL. Returns 0 or -errno.
  */
 int toolkit_find(struct toolkit **out, const char *where, const char *home, struct why *why);
+/* The compilers that this process has loaded already, which cannot be cached; or NULL. */
+struct toolkit *toolkit_of_loaded(void);
 void toolkit_free(struct toolkit *toolkit);
 
 /* The path of its NVRTC or nvJitLink, if one of them is the build with that id; or NULL. */

@@ -2,6 +2,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/job.h"
+#include "daemon/label.h"
 #include "daemon/miss.h"
 #include "daemon/serve.h"
 #include "daemon/tier.h"
@@ -15,10 +16,12 @@
 #define STORE_READ_MS 3000
 /* Whoever compiled waits this long for the entry to be committed, so an answer usually means so. */
 #define STORE_WRITE_MS 100
+/* A larger request is hashed off the loop, where it would hold up other clients. */
+#define HASHED_ON_LOOP_MAX (128 << 10)
 
 static uint64_t now_of(const struct ask *ask)
 {
-	return uv_now(&ask->slot->daemon->loop);
+	return uv_now(&ask->client->daemon->loop);
 }
 
 static void charge(struct ask *ask, size_t bytes)
@@ -36,6 +39,15 @@ static void forget_candidates(struct ask *ask)
 	charge(ask, ask->message->len);
 }
 
+static void ask_free(struct ask *ask)
+{
+	request_deinit(&ask->request);
+	buf_deinit(&ask->label_digests);
+	blob_unref(ask->message);
+	blob_unref(ask->cwd);
+	free(ask);
+}
+
 void ask_cancel(struct ask *ask)
 {
 	if (!ask)
@@ -51,11 +63,51 @@ void ask_cancel(struct ask *ask)
 	forget_candidates(ask);
 	charge(ask, 0);
 	variant_unref(ask->made);
-	slot_unref(ask->slot);
-	request_deinit(&ask->request);
-	blob_unref(ask->message);
-	blob_unref(ask->cwd);
-	free(ask);
+	if (ask->slot)
+		slot_unref(ask->slot);
+	ask->client = NULL;
+	if (!ask->hashing)
+		ask_free(ask);
+}
+
+static void on_hashed(struct chore *chore)
+{
+	struct ask *ask = CONTAINER_OF(chore, struct ask, chore);
+
+	ask->hashing = false;
+	if (ask->client)
+		ask_wake(ask);
+	else
+		ask_free(ask);
+}
+
+/* Returns false if the ask is to wait for it. `work` may read only the request. */
+static bool hash(struct ask *ask, void (*work)(struct chore *chore))
+{
+	ask->chore = (struct chore){ .work = work, .done = on_hashed };
+	ask->hashing = ask->encoded.len > HASHED_ON_LOOP_MAX;
+	if (ask->hashing)
+		lane_submit(ask->client->daemon->hash_lane, &ask->chore);
+	else
+		work(&ask->chore);
+	return !ask->hashing;
+}
+
+static void hash_key(struct chore *chore)
+{
+	struct ask *ask = CONTAINER_OF(chore, struct ask, chore);
+
+	key_of_request(ask->key, ask->encoded);
+}
+
+static void hash_for_job(struct chore *chore)
+{
+	struct ask *ask = CONTAINER_OF(chore, struct ask, chore);
+
+	label_put_digests(&ask->label_digests, &ask->request);
+	if (!(ask->without & SPEEDUP_PREFIX))
+		cuts_find(&ask->cuts, &ask->request, !(ask->without & SPEEDUP_HOIST));
+	ask->hashed_for_job = true;
 }
 
 void ask_fail(struct ask *ask, enum failure failure, const char *text)
@@ -124,7 +176,7 @@ static bool try_variants(struct ask *ask)
 		enum check_outcome outcome = check_run(&ask->check, ask->client);
 		if (outcome == CHECK_ASKED)
 			return true;
-		if (outcome == CHECK_HOLDS && variant->result) {
+		if (outcome == CHECK_HOLDS && variant->result && !variant->lost) {
 			finish(ask, variant,
 			       ask->waiting_since_ms ? ORIGIN_COALESCED : ORIGIN_CACHE);
 			return true;
@@ -148,7 +200,7 @@ static void on_fetched(struct slot *slot, bool found_new)
 }
 
 /* Returns true if the ask is to wait for another's job, or for the remote. */
-static bool wait_for_others(struct ask *ask)
+static bool wait_for_others(struct ask *ask, bool can_compile)
 {
 	struct slot *slot = ask->slot;
 
@@ -159,9 +211,46 @@ static bool wait_for_others(struct ask *ask)
 	}
 	if (slot->remote == REMOTE_UNASKED && tier_has_remote(slot->daemon->tier)) {
 		slot->remote = REMOTE_ASKING;
-		tier_fetch(slot->daemon->tier, slot_ref(slot), on_fetched);
+		tier_fetch(slot->daemon->tier, slot_ref(slot), can_compile, on_fetched);
 	}
 	return slot->remote == REMOTE_ASKING;
+}
+
+static bool store_is_late(const struct ask *ask)
+{
+	return now_of(ask) - ask->started_ms >= STORE_READ_MS;
+}
+
+/* No variant holds. */
+static void handle_miss(struct ask *ask, bool turn)
+{
+	struct why why;
+
+	if (ask->slot->reading == SLOT_READING_BUNDLES && !store_is_late(ask))
+		return;
+	if (ask->flags & (COMPILE_LOOKUP_ONLY | COMPILE_HIT_ONLY)) {
+		ask_fail(ask, FAILURE_ABSENT, "it is not in the cache");
+		return;
+	}
+	bool can_compile =
+		templates_library_for(ask->client->daemon, &ask->request, ask->library, &why);
+	if (!(ask->flags & COMPILE_AFRESH) && wait_for_others(ask, can_compile))
+		return;
+	if (!can_compile)
+		ask_fail(ask, FAILURE_TOOLKIT, why.text);
+	else if (!ask->hashed_for_job && !hash(ask, hash_for_job))
+		return;
+	else if (turn)
+		job_start(ask);
+	else if (!queue_add(ask))
+		ask_fail(ask, FAILURE_BUSY, "this user has too many queued compiles (--user-jobs)");
+}
+
+static void join_slot(struct ask *ask)
+{
+	ask->slot = index_get(ask->client->daemon, ask->key);
+	ask->started_ms = now_of(ask);
+	list_append(&ask->slot->asks, &ask->in_slot);
 }
 
 /* With `turn`, a worker is free for it. */
@@ -173,14 +262,16 @@ static void advance(struct ask *ask, bool turn)
 		ask_cancel(ask);
 		return;
 	}
-	if (ask->job || ask->client->awaited)
+	if (ask->job || ask->hashing || ask->client->awaited)
 		return;
+	if (!ask->slot)
+		join_slot(ask);
 	if (ask->made) {
 		if (!ask->made->saving || !patient(ask, STORE_WRITE_MS))
 			finish(ask, ask->made, ORIGIN_COMPILED);
 		return;
 	}
-	if (ask->slot->loading && now_of(ask) - ask->started_ms < STORE_READ_MS)
+	if (ask->slot->reading == SLOT_READING_STORE && !store_is_late(ask))
 		return;
 	/* Whatever wakes a queued ask, it keeps its place unless there is something new to do. */
 	if (queued && ask->seen_serial == ask->slot->serial && (ask->solo || !job_may_suit(ask)))
@@ -188,22 +279,14 @@ static void advance(struct ask *ask, bool turn)
 
 	queue_remove(ask);
 	ask->had_turn |= turn;
-	if (try_variants(ask))
-		return;
-	if (ask->flags & COMPILE_LOOKUP_ONLY)
-		ask_fail(ask, FAILURE_ABSENT, "it is not in the cache");
-	else if (!(ask->flags & COMPILE_AFRESH) && wait_for_others(ask))
-		return;
-	else if (turn)
-		job_start(ask);
-	else if (!queue_add(ask))
-		ask_fail(ask, FAILURE_BUSY, "this user has too many queued compiles (--user-jobs)");
+	if (!try_variants(ask))
+		handle_miss(ask, turn);
 }
 
 void ask_wake(struct ask *ask)
 {
 	if (list_empty(&ask->in_ready))
-		list_append(&ask->slot->daemon->ready, &ask->in_ready);
+		list_append(&ask->client->daemon->ready, &ask->in_ready);
 }
 
 void ask_advance_all(struct daemon *daemon)
@@ -238,8 +321,11 @@ void ask_start(struct client *client, struct span message)
 	struct why why;
 
 	fields_find(message, TAG_REQUEST, &encoded);
-	key_of_request(key, encoded);
-	if (serve_at_once(&(struct order){ client, request_kind_of(encoded), flags, started_us },
+	bool small = encoded.len <= HASHED_ON_LOOP_MAX;
+	if (small)
+		key_of_request(key, encoded);
+	if (small &&
+	    serve_at_once(&(struct order){ client, request_kind_of(encoded), flags, started_us },
 			  key))
 		return;
 
@@ -263,13 +349,15 @@ void ask_start(struct client *client, struct span message)
 	ask->started_us = started_us;
 	ask->solo = ask->counted = ask->plain = flags & COMPILE_AFRESH;
 	ask->client = client;
-	ask->slot = index_get(client->daemon, key);
+	ask->without = client->daemon->config.without;
 	list_init(&ask->in_slot);
 	list_init(&ask->in_ready);
 	list_init(&ask->in_queue);
-	list_append(&ask->slot->asks, &ask->in_slot);
 	client->ask = ask;
-	ask->started_ms = now_of(ask);
 	charge(ask, message.len);
+	if (small)
+		memcpy(ask->key, key, sizeof(key));
+	else
+		hash(ask, hash_key);
 	advance(ask, false);
 }

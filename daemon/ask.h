@@ -11,11 +11,13 @@
 
 #include "daemon/check.h"
 #include "daemon/index.h"
+#include "daemon/lane.h"
+#include "daemon/prefix/cuts.h"
 #include "proto/request.h"
 
 struct ask {
 	struct client *client;
-	struct slot *slot;
+	struct slot *slot; /* NULL until its key is known */
 	struct list in_slot;
 	struct list in_ready;
 	struct list in_queue;
@@ -28,6 +30,14 @@ struct ask {
 	uint64_t started_ms;
 	uint64_t started_us; /* for its latency */
 	size_t charged; /* to its user's memory */
+
+	struct chore chore;
+	bool hashing; /* off the loop: the chore then owns what follows, and the ask's memory */
+	uint64_t without; /* the daemon's */
+	uint8_t key[DIGEST_SIZE];
+	bool hashed_for_job;
+	struct buf label_digests;
+	struct cuts cuts;
 
 	struct variants candidates;
 	size_t next_candidate;

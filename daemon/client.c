@@ -64,6 +64,7 @@ static bool on_admit(struct channel *channel, uint32_t type, size_t len)
 /* A client names the highest version that it speaks; the daemon answers with the one to use. */
 static void greet(struct client *client, struct span hello)
 {
+	const struct config *config = &client->daemon->config;
 	struct buf reply = { 0 };
 
 	if (fields_number(hello, TAG_VERSION, 0) < PROTOCOL_VERSION) {
@@ -74,7 +75,10 @@ static void greet(struct client *client, struct span hello)
 	}
 	size_t frame = field_open(&reply, MSG_HELLO);
 	field_put_number(&reply, TAG_VERSION, PROTOCOL_VERSION);
-	field_put_number(&reply, TAG_SYSTEM, client->daemon->config.system);
+	field_put_number(&reply, TAG_SYSTEM, config->system);
+	field_put_number(&reply, TAG_ONLY_OWN,
+			 client->daemon->templates.toolkit_count && !config->bundles.count &&
+				 !config->remote);
 	field_close(&reply, frame);
 	channel_send_buf(&client->channel, &reply);
 	client->greeted = true;
@@ -134,7 +138,7 @@ static void on_closed(struct channel *channel)
 	charge(client, &client->incoming, 0);
 	charge(client, &client->outgoing, 0);
 	list_remove(&client->link);
-	stamp_book_deinit(&client->stamps);
+	user_forget(client->user, &client->stamps.pages);
 	free(client);
 }
 
@@ -222,7 +226,8 @@ void client_learn(struct client *client, const struct stamp *stamp, struct span 
 		user_note_supplied(client->user, digest);
 	if (stamp->flags & STAMP_UNSETTLED)
 		return;
-	stamp_book_note(stamp->flags & STAMP_MOUNT_REUSABLE ? &client->stamps
+	stamp_book_note(client->user,
+			stamp->flags & STAMP_MOUNT_REUSABLE ? &client->stamps
 							    : &client->user->stamps,
 			stamp, digest);
 }

@@ -9,6 +9,7 @@
 #include "proto/stream.h"
 
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -25,6 +26,8 @@ static void on_tier_stopped(struct daemon *daemon)
 		keeper_flush(daemon);
 	lane_close(daemon->read_lane);
 	lane_close(daemon->write_lane);
+	lane_close(daemon->bundle_lane);
+	lane_close(daemon->hash_lane);
 	uv_close((uv_handle_t *)&daemon->before_waiting, NULL);
 	uv_close((uv_handle_t *)&daemon->lingering, NULL);
 	uv_close((uv_handle_t *)&daemon->ticker, NULL);
@@ -73,17 +76,60 @@ static void before_waiting(uv_prepare_t *handle)
 
 	ask_advance_all(daemon);
 	if (daemon->state == DAEMON_DRAINING && list_empty(&daemon->server.clients) &&
-	    !lane_pending(daemon->read_lane) && !lane_pending(daemon->write_lane)) {
+	    !lane_pending(daemon->read_lane) && !lane_pending(daemon->write_lane) &&
+	    !lane_pending(daemon->bundle_lane)) {
 		daemon->state = DAEMON_FLUSHING;
 		tier_stop(daemon->tier, on_tier_stopped);
 	}
 }
 
-/* Only where the next request would start the new programs, and at no compile's expense. */
-static bool should_make_way(struct daemon *daemon, uint64_t now)
+/* Why another daemon would do better; or NULL. Only where the next request would start one. */
+static const char *reason_to_make_way(struct daemon *daemon, const struct survey *survey)
 {
-	return (daemon->config.on_demand || daemon->service.listen_path[0]) &&
-	       list_empty(&daemon->jobs) && upgrade_is_installed(&daemon->upgrade, now);
+	bool on_demand = daemon->config.on_demand;
+
+	if (survey->thorough && upgrade_is_installed(&daemon->upgrade, survey->programs_mark) &&
+	    (on_demand || daemon->service.listen_path[0]))
+		return "its programs were replaced; stopping, so that the new ones start";
+	if (on_demand && survey->is_awaited)
+		return "the process that adopted it is waiting for its end; stopping";
+	if (on_demand && daemon->hampered)
+		return "it has inherited too low a limit; stopping";
+	return NULL;
+}
+
+static void act_on(struct daemon *daemon, const struct survey *survey)
+{
+	const char *reason = reason_to_make_way(daemon, survey);
+
+	if (survey->dir_is_gone) {
+		log_warn("%s was deleted or replaced; stopping", daemon->place.dir);
+		daemon_stop(daemon);
+	} else if (reason && list_empty(&daemon->jobs)) {
+		log_info("%s", reason);
+		daemon_stop(daemon);
+	} else {
+		server_check_socket(daemon, survey->socket_inode);
+	}
+}
+
+static void tend_survey(struct daemon *daemon)
+{
+	struct survey *survey = daemon->survey;
+
+	if (survey && !detached_wait(&survey->call, 0))
+		return;
+	if (survey) {
+		act_on(daemon, survey);
+		detached_release(&survey->call);
+	}
+	survey = daemon->survey = must(calloc(1, sizeof(*survey)));
+	memcpy(survey->dir, daemon->place.dir, sizeof(survey->dir));
+	memcpy(survey->socket, daemon->server.path, sizeof(survey->socket));
+	survey->dir_held = daemon->dir_stat;
+	survey->upgrade = daemon->upgrade;
+	survey->thorough = ++daemon->surveys % (1000 / TICK_MS) == 0;
+	survey_start(survey);
 }
 
 static void on_tick(uv_timer_t *ticker)
@@ -93,11 +139,6 @@ static void on_tick(uv_timer_t *ticker)
 
 	if (daemon->state != DAEMON_SERVING)
 		return;
-	if (!tenancy_holds(daemon)) {
-		log_warn("%s was deleted or replaced; stopping", daemon->place.dir);
-		daemon_stop(daemon);
-		return;
-	}
 	service_tick(&daemon->service, now);
 	server_tick(daemon);
 	job_tick_all(daemon);
@@ -109,9 +150,8 @@ static void on_tick(uv_timer_t *ticker)
 	    now - daemon->last_busy_ms > daemon->config.idle_timeout) {
 		log_info("idle; stopping");
 		daemon_stop(daemon);
-	} else if (should_make_way(daemon, now)) {
-		log_info("its programs were replaced; stopping, so that the new ones start");
-		daemon_stop(daemon);
+	} else {
+		tend_survey(daemon);
 	}
 }
 
@@ -139,6 +179,8 @@ static void start_handles(struct daemon *daemon)
 
 	daemon->read_lane = lane_new(&daemon->loop, 1);
 	daemon->write_lane = lane_new(&daemon->loop, 1);
+	daemon->bundle_lane = lane_new(&daemon->loop, 1);
+	daemon->hash_lane = lane_new(&daemon->loop, 1);
 	daemon->before_waiting.data = daemon->lingering.data = daemon->ticker.data = daemon;
 	must_succeed(uv_idle_init(&daemon->loop, &daemon->lingering));
 	must_succeed(uv_prepare_init(&daemon->loop, &daemon->before_waiting));
@@ -206,7 +248,8 @@ int daemon_start(struct daemon *daemon, struct why *why)
 int daemon_run(struct daemon *daemon)
 {
 	uv_run(&daemon->loop, UV_RUN_DEFAULT);
-	tier_free(daemon->tier);
+	if (daemon->survey)
+		detached_release(&daemon->survey->call);
 	index_deinit(&daemon->index);
 	keeper_deinit(&daemon->keeper);
 	templates_deinit(&daemon->templates);
@@ -215,5 +258,6 @@ int daemon_run(struct daemon *daemon)
 	store_close(daemon->store);
 	if (daemon->dir_fd >= 0)
 		close(daemon->dir_fd);
+	tier_free(daemon->tier); /* last, as closing a bundle can block */
 	return uv_loop_close(&daemon->loop);
 }

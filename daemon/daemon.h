@@ -14,6 +14,7 @@
 #include "daemon/counters.h"
 #include "daemon/index.h"
 #include "daemon/keeper.h"
+#include "daemon/monitor.h"
 #include "daemon/prefix/prefix.h"
 #include "daemon/queue.h"
 #include "daemon/server.h"
@@ -30,12 +31,19 @@ struct daemon {
 	struct config config;
 	struct place place;
 	int dir_fd; /* locked: a directory has one daemon */
+	struct stat dir_stat;
+	struct survey *survey; /* the one under way */
+	unsigned surveys;
+	struct why inherited_limit; /* one that is too low for a compile; or empty */
+	bool hampered; /* a compile has failed under it */
 	struct service service;
 	struct upgrade upgrade;
 	struct counters counters;
 	struct store *store;
 	struct lane *read_lane;
 	struct lane *write_lane;
+	struct lane *bundle_lane;
+	struct lane *hash_lane;
 	struct tier *tier;
 
 	struct server server;

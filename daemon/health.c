@@ -2,6 +2,7 @@
 
 #include "daemon/daemon.h"
 #include "daemon/store/catalog.h"
+#include "daemon/tenancy.h"
 #include "daemon/tier.h"
 #include "proto/row.h"
 
@@ -25,6 +26,7 @@ static void look_at_disks(struct call *call)
 	size_t row = open_row(call, "store");
 	struct statfs fs;
 
+	row_put_number(out, "shared", tenancy_is_shared(daemon));
 	row_put_number(out, "pinned_bytes", catalog_pinned_bytes(daemon->store));
 	if (fstatfs(daemon->dir_fd, &fs) == 0) {
 		row_put_number(out, "file_system", (uint32_t)fs.f_type);
@@ -41,6 +43,7 @@ static void look_at_disks(struct call *call)
 		row_put_number(out, "entries", bundle.entries);
 		row_put_number(out, "rewritten", bundle.rewritten);
 		row_put_number(out, "replaced", bundle.replaced);
+		row_put_number(out, "stalled", bundle.stalled);
 		row_put_number(out, "bad_entries", bundle.bad_entries);
 		field_close(out, row);
 	}

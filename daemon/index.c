@@ -17,6 +17,7 @@
 struct load {
 	struct chore chore;
 	struct slot *slot;
+	enum slot_reading source;
 	struct variants found;
 	struct variant *variant; /* whose result to read; NULL to find the key's variants */
 	struct blob *result;
@@ -120,7 +121,7 @@ void slot_promote(struct slot *slot, const struct variant *variant)
 
 bool slot_add(struct slot *slot, struct variant *variant)
 {
-	if (position_of(slot, variant->id) < slot->variants.count)
+	if (variant->withdrawn || position_of(slot, variant->id) < slot->variants.count)
 		return false;
 	variant->serial = ++slot->serial;
 	variants_add(&slot->variants, variant_ref(variant));
@@ -143,23 +144,25 @@ static void load_work(struct chore *chore)
 	struct load *load = CONTAINER_OF(chore, struct load, chore);
 	struct daemon *daemon = load->slot->daemon;
 
-	if (load->variant) {
+	if (load->variant)
 		load->result = store_read_result(daemon->store, load->variant->id);
-	} else {
+	else if (load->source == SLOT_READING_STORE)
 		store_find(daemon->store, load->slot->key, &load->found);
+	else
 		tier_find(daemon->tier, load->slot->key, &load->found);
-	}
 }
 
 static void take_result(struct slot *slot, struct variant *variant, struct blob *result)
 {
 	variant->loading = false;
-	variant->lost = !result || variant_set_result(variant, result) < 0;
+	variant->lost = !result || variant_set_result(variant, result) < 0 || variant->withdrawn;
 	size_t at = position_of(slot, variant->id);
 	if (variant->lost && at < slot->variants.count && slot->variants.at[at] == variant)
 		remove_at(slot, at);
 	slot_recount(slot);
 }
+
+static void start_load(struct slot *slot, struct variant *variant, enum slot_reading source);
 
 static void load_done(struct chore *chore)
 {
@@ -168,8 +171,10 @@ static void load_done(struct chore *chore)
 
 	if (load->variant)
 		take_result(slot, load->variant, load->result);
+	else if (load->source == SLOT_READING_STORE && tier_may_find(slot->daemon->tier, slot->key))
+		start_load(slot, NULL, SLOT_READING_BUNDLES);
 	else
-		slot->loading = false;
+		slot->reading = SLOT_READ;
 	for (size_t i = load->found.count; i--;)
 		slot_add(slot, load->found.at[i]);
 	if (store_needs_care(slot->daemon->store))
@@ -183,20 +188,26 @@ static void load_done(struct chore *chore)
 	free(load);
 }
 
-static void start_load(struct slot *slot, struct variant *variant)
+/* Bundles have a lane of their own, as they often lie on a network. */
+static void start_load(struct slot *slot, struct variant *variant, enum slot_reading source)
 {
+	struct daemon *daemon = slot->daemon;
 	struct load *load = must(calloc(1, sizeof(*load)));
 
 	load->chore = (struct chore){ .work = load_work, .done = load_done };
 	load->slot = slot_ref(slot);
 	load->variant = variant;
-	lane_submit(slot->daemon->read_lane, &load->chore);
+	load->source = source;
+	if (!variant)
+		slot->reading = source;
+	lane_submit(source == SLOT_READING_STORE ? daemon->read_lane : daemon->bundle_lane,
+		    &load->chore);
 }
 
 void slot_load_result(struct slot *slot, struct variant *variant)
 {
 	if (!variant->loading)
-		start_load(slot, variant_ref(variant));
+		start_load(slot, variant_ref(variant), SLOT_READING_STORE);
 	variant->loading = true;
 }
 
@@ -214,12 +225,11 @@ struct slot *index_get(struct daemon *daemon, const uint8_t key[DIGEST_SIZE])
 	slot = must(calloc(1, sizeof(*slot)));
 	memcpy(slot->key, key, DIGEST_SIZE);
 	slot->daemon = daemon;
-	slot->loading = true;
 	list_init(&slot->asks);
 	list_init(&slot->jobs);
 	list_init(&slot->unused);
 	must_succeed(table_add(&daemon->index.slots, span_of(slot->key, DIGEST_SIZE), slot));
-	start_load(slot, NULL);
+	start_load(slot, NULL, SLOT_READING_STORE);
 	return slot_ref(slot);
 }
 

@@ -12,6 +12,12 @@
 
 struct daemon;
 
+enum slot_reading {
+	SLOT_READING_STORE,
+	SLOT_READING_BUNDLES,
+	SLOT_READ,
+};
+
 struct slot {
 	uint8_t key[DIGEST_SIZE];
 	struct daemon *daemon;
@@ -19,7 +25,7 @@ struct slot {
 	uint64_t serial; /* of the latest added */
 	struct list asks;
 	struct list jobs;
-	bool loading; /* from the store and the bundles */
+	enum slot_reading reading;
 
 	enum {
 		REMOTE_UNASKED,
@@ -45,7 +51,7 @@ void index_deinit(struct index *index);
 /* Lets go of slots that have not been used for a while. */
 void index_tick(struct daemon *daemon);
 
-/* Returns a reference. A new slot is `loading`. */
+/* Returns a reference. A new slot is still reading. */
 struct slot *index_get(struct daemon *daemon, const uint8_t key[DIGEST_SIZE]);
 /* The slot if there is one, with no reference; or NULL. */
 struct slot *index_peek(const struct index *index, const uint8_t key[DIGEST_SIZE]);

@@ -144,7 +144,8 @@ static void put_details(struct buf *out, const struct entry *entry, const struct
 	static const char *const outputs[PART_COUNT] = { [PART_CUBIN] = "cubin_bytes",
 							 [PART_PTX] = "ptx_bytes",
 							 [PART_LTOIR] = "ltoir_bytes",
-							 [PART_OPTIXIR] = "optixir_bytes" };
+							 [PART_OPTIXIR] = "optixir_bytes",
+							 [PART_TILEIR] = "tileir_bytes" };
 	const struct variant *variant = whole->variant;
 	struct result result;
 

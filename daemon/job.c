@@ -71,14 +71,19 @@ void job_cancel(struct job *job)
 	end(job);
 }
 
+static const char *compiler_of(const struct job *job)
+{
+	return compiler_name(compiler_for(&job->leader->request));
+}
+
 /*
  * Nothing is stored. If the outcome did not depend on any file, those who waited get it too.
  * Otherwise they compile side by side, rather than each in turn meeting the same time-out.
  */
 static void fail(struct job *job, enum failure failure, const char *text)
 {
-	bool final = failure >= FAILURE_CRASHED;
-	bool shared = final && !job->relay.tracer.read_a_file;
+	const struct why *inherited = &job->daemon->inherited_limit;
+	struct why why;
 
 	/* Whatever went wrong may have been the prefix's doing. */
 	if (job->prefix.chosen && failure != FAILURE_TIMED_OUT) {
@@ -86,6 +91,20 @@ static void fail(struct job *job, enum failure failure, const char *text)
 		end(job)->plain = true;
 		return;
 	}
+	/* So may a limit that is not the request's, nor its client's: that can compile for itself.
+	 */
+	if (inherited->text[0] && (failure == FAILURE_MEMORY || failure == FAILURE_CRASHED ||
+				   failure == FAILURE_TOOLKIT)) {
+		failure = why_set(&why, FAILURE_BUSY,
+				  "%s failed in a daemon that was started under %s",
+				  compiler_of(job), inherited->text);
+		text = why.text;
+		log_warn("%s", text);
+		job->daemon->hampered = true;
+	}
+
+	bool final = failure >= FAILURE_CRASHED;
+	bool shared = final && !job->relay.tracer.read_a_file;
 	if (final) {
 		job->daemon->counters.values[COUNT_WORKER_FAILURES]++;
 		log_warn("%s", text);
@@ -102,11 +121,6 @@ static void fail(struct job *job, enum failure failure, const char *text)
 			ask->solo = true;
 	}
 	ask_fail(leader, failure, text);
-}
-
-static const char *compiler_of(const struct job *job)
-{
-	return compiler_name(compiler_for(&job->leader->request));
 }
 
 static void fail_with_memory_limit(struct job *job, enum failure failure, const char *what)
@@ -240,6 +254,7 @@ static void take_result(struct job *job, struct span message)
 		return;
 	}
 	label_write(&label, &leader->request, &result);
+	buf_append(&label, leader->label_digests.data, leader->label_digests.len);
 	variant_new(&variant, slot->key, buf_span(&label),
 		    tracer_trace(&job->relay.tracer, fields_number(message, TAG_OPENED, 1)),
 		    encoded);

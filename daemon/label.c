@@ -33,7 +33,7 @@ static void mix(uint64_t *digest, struct span bytes)
 	*digest = short_digest_of(span_of(digest, sizeof(*digest)), bytes);
 }
 
-static void put_digests(struct buf *out, const struct request *request)
+void label_put_digests(struct buf *out, const struct request *request)
 {
 	uint64_t digests[PARTS] = { 0 };
 
@@ -109,7 +109,6 @@ void label_write(struct buf *out, const struct request *request, const struct re
 	put_cut(out, "arch", span_of(arch.value, arch.value_len), NAME_MAX_LEN);
 	put_cut(out, "compiler", span_of_text(request->compiler), OPTIONS_MAX_LEN);
 	put_cut(out, "options", buf_span(&options), OPTIONS_MAX_LEN);
-	put_digests(out, request);
 	buf_deinit(&options);
 }
 
@@ -127,6 +126,11 @@ uint64_t label_origin(struct span label)
 {
 	return row_number(label,
 			  cells[strcmp(row_text(label, "kind"), "compile") ? ITEMS : SOURCE]);
+}
+
+bool label_has_items(struct span label)
+{
+	return row_number(label, cells[ITEMS]) != 0;
 }
 
 bool label_is_named(struct span label)

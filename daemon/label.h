@@ -20,13 +20,15 @@ enum label_part {
 	LABEL_PLACE = 1 << 5, /* the program's name and the working directory */
 };
 
-/* `result` is NULL for a compile that gave none. */
+/* A label is what these two write, in this order. `result` is NULL if the compile gave none. */
 void label_write(struct buf *out, const struct request *request, const struct result *result);
+void label_put_digests(struct buf *out, const struct request *request);
 
 /* The bits of enum label_part in which the requests differ. */
 unsigned label_differences(struct span label, struct span other);
 /* A digest of a compile's source, or of a link's inputs. */
 uint64_t label_origin(struct span label);
+bool label_has_items(struct span label);
 /* False if its name is one that unrelated programs get by default. */
 bool label_is_named(struct span label);
 

@@ -15,6 +15,7 @@ struct lane {
 	struct list finished;
 	bool quit;
 
+	unsigned threads_wanted; /* from the first chore on */
 	unsigned thread_count;
 	uv_thread_t threads[];
 };
@@ -85,13 +86,14 @@ struct lane *lane_new(uv_loop_t *loop, unsigned threads)
 	must_succeed(uv_cond_init(&lane->wake));
 	must_succeed(uv_async_init(loop, &lane->finished_signal, lane_on_finished));
 	lane->finished_signal.data = lane;
-	for (; lane->thread_count < threads; lane->thread_count++)
-		must_succeed(uv_thread_create(&lane->threads[lane->thread_count], lane_work, lane));
+	lane->threads_wanted = threads;
 	return lane;
 }
 
 void lane_submit(struct lane *lane, struct chore *chore)
 {
+	for (; lane->thread_count < lane->threads_wanted; lane->thread_count++)
+		must_succeed(uv_thread_create(&lane->threads[lane->thread_count], lane_work, lane));
 	lane->pending++;
 	list_init(&chore->link);
 	uv_mutex_lock(&lane->mutex);

@@ -8,7 +8,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+#define USUAL_STACK ((rlim_t)8 << 20)
 
 #define CPUS_WITH_ONE_TO_SPARE 8
 #define MEMORY_PER_WORKER (UINT64_C(1) << 30)
@@ -94,4 +98,35 @@ uint64_t machine_workers(struct machine machine)
 	machine.cpus -= machine.cpus >= CPUS_WITH_ONE_TO_SPARE;
 	lower(&machine.cpus, fitting ? fitting : 1);
 	return machine.cpus;
+}
+
+void machine_raise_limits(uint64_t compile_memory, uint64_t compile_ms, struct why *tight)
+{
+	const struct {
+		int resource;
+		rlim_t needed;
+		rlim_t wanted;
+		rlim_t unit;
+		char flag;
+	} limits[] = {
+		{ RLIMIT_AS, compile_memory, RLIM_INFINITY, 1024, 'v' },
+		{ RLIMIT_DATA, compile_memory, RLIM_INFINITY, 1024, 'd' },
+		{ RLIMIT_STACK, USUAL_STACK, USUAL_STACK, 1024, 's' },
+		{ RLIMIT_CPU, compile_ms / 1000, RLIM_INFINITY, 1, 't' },
+		{ RLIMIT_NOFILE, 0, RLIM_INFINITY, 1, 'n' },
+		{ RLIMIT_NPROC, 0, RLIM_INFINITY, 1, 'u' },
+		{ RLIMIT_FSIZE, 0, RLIM_INFINITY, 512, 'f' },
+	};
+	struct rlimit limit;
+
+	tight->text[0] = 0;
+	for (size_t i = 0; i < COUNT_OF(limits); i++) {
+		if (getrlimit(limits[i].resource, &limit) < 0)
+			continue;
+		limit.rlim_cur = MAX(limit.rlim_cur, MIN(limits[i].wanted, limit.rlim_max));
+		setrlimit(limits[i].resource, &limit);
+		if (limit.rlim_max < limits[i].needed)
+			why_set(tight, 0, "ulimit -%c %llu", limits[i].flag,
+				(unsigned long long)(limit.rlim_max / limits[i].unit));
+	}
 }

@@ -2,6 +2,8 @@
 #ifndef CUBIND_DAEMON_MACHINE_H
 #define CUBIND_DAEMON_MACHINE_H
 
+#include "proto/why.h"
+
 #include <stdint.h>
 
 struct machine {
@@ -17,5 +19,11 @@ struct machine machine_limits(const char *root);
  * for hits, which would otherwise wait for a compile's time slice to end.
  */
 uint64_t machine_workers(struct machine machine);
+
+/*
+ * A daemon serves others than the process whose limits it has inherited. This raises those as far
+ * as it may, and names in `tight` a hard one that still leaves a compile less than it is to have.
+ */
+void machine_raise_limits(uint64_t compile_memory, uint64_t compile_ms, struct why *tight);
 
 #endif

@@ -1,5 +1,7 @@
 #include "cubind.h"
 #include "daemon/daemon.h"
+#include "daemon/machine.h"
+#include "daemon/tenancy.h"
 #include "proto/units.h"
 
 #include <dirent.h>
@@ -91,19 +93,16 @@ static void announce_ready(const struct daemon *daemon, int ready_fd)
 	close(ready_fd);
 }
 
-static void prepare_process(void)
+static void prepare_process(struct daemon *daemon)
 {
-	struct rlimit files;
 	uint64_t seed[2];
 
 	umask(077);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	machine_raise_limits(daemon->config.compile_memory, daemon->config.compile_timeout,
+			     &daemon->inherited_limit);
 	if (getrandom(seed, sizeof(seed), GRND_NONBLOCK) == sizeof(seed))
 		table_seed(seed);
 }
@@ -115,7 +114,7 @@ static int serve(struct daemon *daemon)
 	struct why why;
 
 	log_threshold = config->log_level;
-	prepare_process();
+	prepare_process(daemon);
 	if (chdir("/") < 0)
 		log_warn("cannot leave the working directory: %s", strerror(errno));
 	/* On demand, a manager's variables are those of the client's own service. */
@@ -128,6 +127,9 @@ static int serve(struct daemon *daemon)
 		announce_ready(daemon, ready_fd);
 	if (daemon->place.note[0])
 		log_info("using %s: %s", daemon->place.dir, daemon->place.note);
+	if (tenancy_is_shared(daemon))
+		log_warn("the store in %s is writable by its group, whose members can plant code",
+			 daemon->place.dir);
 	if (!daemon->templates.sandbox)
 		log_warn("seccomp is not available, so compiles run without a sandbox");
 	log_info(CUBIND_VERSION " is listening on %s, with up to %s in %s and %" PRIu64 " workers",

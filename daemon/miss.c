@@ -98,8 +98,10 @@ static void miss_work(struct store_chore *chore)
 		chore->daemon->counters.values[COUNT_MISSED_FOR + MISSED_UNKNOWN]++;
 		return;
 	}
-	if (!miss->made)
+	if (!miss->made) {
 		label_write(&label, &request, NULL);
+		label_put_digests(&label, &request);
+	}
 	record(miss, &request, miss->made ? miss->made->label : buf_span(&label));
 	request_deinit(&request);
 	buf_deinit(&label);
@@ -119,13 +121,13 @@ static void miss_done(struct store_chore *chore)
 
 void miss_note(const struct ask *ask)
 {
-	struct daemon *daemon = ask->slot->daemon;
-	const struct variants *known = &ask->slot->variants;
+	struct daemon *daemon = ask->client->daemon;
 	uid_t uid = ask->client->user->uid;
 
 	if (!ask->counted || ask->request.kind == REQUEST_LINK_STEP ||
 	    (ask->flags & COMPILE_AFRESH))
 		return;
+	const struct variants *known = &ask->slot->variants;
 	uint64_t took_us = monotonic_us() - ask->started_us;
 	if (ask->made)
 		counters_time(&daemon->counters, COUNT_MISS_LATENCY, took_us);

@@ -71,7 +71,7 @@ static void admit(struct daemon *daemon, int fd)
 		return;
 	}
 	log_debug("pid %d of uid %u has connected", peer.pid, peer.uid);
-	struct user *user = user_get(&daemon->users, peer.uid);
+	struct user *user = user_get(&daemon->users, peer.uid, daemon->config.user_memory);
 	if (user->connections >= daemon->config.user_connections && !make_room(daemon, user, true))
 		turn_away(daemon, fd, FAILURE_BUSY,
 			  "this user has too many connections (--user-connections)");
@@ -234,17 +234,21 @@ int server_listen(struct daemon *daemon, struct why *why)
 void server_tick(struct daemon *daemon)
 {
 	struct server *server = &daemon->server;
-	struct why why;
 
 	list_for_each (link, &server->clients)
 		client_tick(CONTAINER_OF(link, struct client, link));
+	if (!uv_is_active((uv_handle_t *)&server->listener->poll))
+		uv_poll_start(&server->listener->poll, UV_READABLE, on_connection);
+}
+
+void server_check_socket(struct daemon *daemon, ino_t seen)
+{
+	struct server *server = &daemon->server;
+	struct why why;
 
 	/* A passed socket's file need not be in our view at all. */
-	if (!server->inode || socket_file_is_ours(server)) {
-		if (!uv_is_active((uv_handle_t *)&server->listener->poll))
-			uv_poll_start(&server->listener->poll, UV_READABLE, on_connection);
+	if (!server->inode || seen == server->inode)
 		return;
-	}
 	stop_listening(server);
 	if (server->inherited)
 		why_set(&why, 0, "the socket %s was deleted or replaced", server->path);

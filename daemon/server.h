@@ -23,8 +23,10 @@ struct server {
 };
 
 int server_listen(struct daemon *daemon, struct why *why);
-/* Sends heartbeats, drops stalled clients, and listens anew if the socket's file is gone. */
+/* Sends heartbeats, and drops stalled clients. */
 void server_tick(struct daemon *daemon);
+/* Given the inode at the socket's path, or 0: listens anew if that is not its own. */
+void server_check_socket(struct daemon *daemon, ino_t seen);
 /* Stops listening, and closes every client. */
 void server_close(struct daemon *daemon);
 

@@ -251,14 +251,11 @@ static struct template_process *find_template(struct templates *templates,
 int worker_hire(struct daemon *daemon, struct worker *worker, const struct request *request,
 		const char *library, int *fd, struct why *why)
 {
-	const char *kind = compiler_for(request) == COMPILER_NVRTC ? "nvrtc:" : "nvjitlink:";
 	struct fork fork = { 0 };
 
-	library = templates_library(daemon, request->compiler, library);
-	if (!library || !text_starts_with(request->compiler, kind))
-		return why_set(why, FAILURE_TOOLKIT,
-			       "that build of %s is not among the daemon's toolkits (--toolkit)",
-			       compiler_name(compiler_for(request)));
+	library = templates_library_for(daemon, request, library, why);
+	if (!library)
+		return FAILURE_TOOLKIT;
 
 	struct template_process *parent = find_template(&daemon->templates, request, library);
 	int r = parent ? 0 : template_new(&parent, daemon, request, library);

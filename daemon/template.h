@@ -33,6 +33,9 @@ struct worker {
 int templates_init(struct daemon *daemon, struct why *why);
 /* The library to load, or NULL. A system daemon never takes the one that a client has `offered`. */
 const char *templates_library(const struct daemon *daemon, const char *id, const char *offered);
+/* The same for a request, with the reason for NULL. */
+const char *templates_library_for(const struct daemon *daemon, const struct request *request,
+				  const char *offered, struct why *why);
 /* Ends templates that have long been unused. */
 void templates_tick(struct daemon *daemon);
 void templates_close(struct daemon *daemon);

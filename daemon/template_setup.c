@@ -1,4 +1,5 @@
 /* What templates are made of: the worker's program, its sandbox, and the compilers it may load. */
+#include "compiler/run.h"
 #include "daemon/daemon.h"
 
 #include <errno.h>
@@ -18,6 +19,19 @@ const char *templates_library(const struct daemon *daemon, const char *id, const
 	for (size_t i = 0; !library && i < templates->toolkit_count; i++)
 		library = toolkit_library_with_id(templates->toolkits[i], id);
 	return library;
+}
+
+const char *templates_library_for(const struct daemon *daemon, const struct request *request,
+				  const char *offered, struct why *why)
+{
+	const char *kind = compiler_for(request) == COMPILER_NVRTC ? "nvrtc:" : "nvjitlink:";
+	const char *library = templates_library(daemon, request->compiler, offered);
+
+	if (library && text_starts_with(request->compiler, kind))
+		return library;
+	why_set(why, 0, "that build of %s is not among the daemon's toolkits (--toolkit)",
+		compiler_name(compiler_for(request)));
+	return NULL;
 }
 
 static int try_sandbox(struct daemon *daemon, struct why *why)
@@ -50,6 +64,10 @@ static int read_toolkits(struct daemon *daemon, const char *home, struct why *wh
 	for (size_t i = 0; i < count; i++) {
 		const char *where = listed->count ? listed->paths[i] : NULL;
 		int r = toolkit_find(&templates->toolkits[i], where, home, why);
+		if (r == 0 && templates->toolkits[i]->nvrtc.unidentified)
+			log_warn("%s %s, so it is never used",
+				 templates->toolkits[i]->nvrtc.library,
+				 templates->toolkits[i]->nvrtc.unidentified);
 		if (r < 0 && where)
 			return r;
 		if (r < 0)

@@ -62,7 +62,6 @@ int tenancy_take(struct daemon *daemon, struct why *why)
 {
 	const char *dir = daemon->place.dir;
 	uint64_t deadline = monotonic_us() + UINT64_C(1000) * LOCK_WAIT_MS;
-	struct stat st;
 
 	daemon->dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (daemon->dir_fd < 0)
@@ -75,17 +74,16 @@ int tenancy_take(struct daemon *daemon, struct why *why)
 		usleep(10000);
 	}
 	/* Other users must be able to reach a socket in it. Its files stay private. */
-	if (daemon->config.system && fstat(daemon->dir_fd, &st) == 0)
-		fchmod(daemon->dir_fd, (st.st_mode & 07777) | S_IXGRP | S_IXOTH);
+	if (fstat(daemon->dir_fd, &daemon->dir_stat) == 0 && daemon->config.system)
+		fchmod(daemon->dir_fd, (daemon->dir_stat.st_mode & 07777) | S_IXGRP | S_IXOTH);
 	return 0;
 }
 
-bool tenancy_holds(const struct daemon *daemon)
+bool tenancy_is_shared(const struct daemon *daemon)
 {
-	struct stat held, named;
+	struct stat st;
 
-	if (stat(daemon->place.dir, &named) < 0)
-		return errno != ENOENT && errno != ENOTDIR;
-	return fstat(daemon->dir_fd, &held) == 0 && held.st_dev == named.st_dev &&
-	       held.st_ino == named.st_ino;
+	return (fstat(daemon->dir_fd, &st) == 0 && (st.st_mode & S_IWGRP)) ||
+	       (fstatat(daemon->dir_fd, "store.db", &st, 0) == 0 &&
+		(st.st_mode & (S_IWGRP | S_IWOTH)));
 }

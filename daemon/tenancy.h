@@ -10,7 +10,7 @@ struct daemon;
 
 /* Opens and locks the directory as daemon->dir_fd. Returns 0, -EBUSY or another -errno. */
 int tenancy_take(struct daemon *daemon, struct why *why);
-/* False once the directory has been deleted or replaced. */
-bool tenancy_holds(const struct daemon *daemon);
+/* Whether other users can write to the directory or the store in it, and so plant code. */
+bool tenancy_is_shared(const struct daemon *daemon);
 
 #endif

@@ -90,6 +90,11 @@ void tier_free(struct tier *tier)
 	free(tier);
 }
 
+bool tier_may_find(const struct tier *tier, const uint8_t key[DIGEST_SIZE])
+{
+	return mounts_may_have(&tier->mounts, key);
+}
+
 void tier_find(struct tier *tier, const uint8_t key[DIGEST_SIZE], struct variants *out)
 {
 	mounts_find(&tier->mounts, key, &tier->keyring, &tier->daemon->counters, out);
@@ -119,7 +124,7 @@ static void on_answer(void *context, const struct variants *found)
 	conclude(fetch, found->count > 0);
 }
 
-void tier_fetch(struct tier *tier, struct slot *slot,
+void tier_fetch(struct tier *tier, struct slot *slot, bool can_compile,
 		void (*fetched)(struct slot *slot, bool found_new))
 {
 	struct fetch *fetch = table_get(&tier->fetches, span_of(slot->key, DIGEST_SIZE));
@@ -128,6 +133,8 @@ void tier_fetch(struct tier *tier, struct slot *slot,
 		fetch = must(calloc(1, sizeof(*fetch)));
 		memcpy(fetch->key, slot->key, DIGEST_SIZE);
 		fetch->errand = errand_new(tier->courier, slot->key, on_answer, fetch);
+		if (!can_compile)
+			errand_forgo_lease(fetch->errand);
 		for (size_t i = 0; i < slot->variants.count; i++)
 			errand_skip(fetch->errand, slot->variants.at[i]->id);
 		list_init(&fetch->link);
@@ -211,7 +218,7 @@ void tier_put_remote_health(struct tier *tier, bool probe, struct buf *row)
 	row_put_text(row, "trouble", trouble);
 }
 
-bool tier_look_at_bundle(const struct tier *tier, size_t index, struct mount_health *out)
+bool tier_look_at_bundle(struct tier *tier, size_t index, struct mount_health *out)
 {
 	return mounts_look_at(&tier->mounts, index, out);
 }

@@ -10,7 +10,6 @@
 #include <unistd.h>
 #include <uv.h>
 
-#define LOOK_MS 1000
 /* Above those that a worker is given, which are put in place before it is executed. */
 #define LOWEST_HELD_FD 10
 
@@ -46,7 +45,7 @@ int upgrade_hold(struct upgrade *upgrade, const char *worker_path, struct why *w
 	if (r < 0)
 		return r;
 	snprintf(upgrade->worker, sizeof(upgrade->worker), "/proc/self/fd/%d", upgrade->worker_fd);
-	upgrade->worker_path = worker_path;
+	snprintf(upgrade->worker_path, sizeof(upgrade->worker_path), "%s", worker_path);
 	upgrade->running_mark = upgrade->seen_mark = mark_of("/proc/self/exe", upgrade->worker);
 	return 0;
 }
@@ -58,13 +57,15 @@ void upgrade_deinit(struct upgrade *upgrade)
 	upgrade->worker_fd = -1;
 }
 
-bool upgrade_is_installed(struct upgrade *upgrade, uint64_t now_ms)
+uint64_t upgrade_mark(const struct upgrade *upgrade)
 {
-	if (now_ms - upgrade->looked_ms < LOOK_MS)
-		return false;
+	return mark_of(upgrade->daemon_path, upgrade->worker_path);
+}
+
+bool upgrade_is_installed(struct upgrade *upgrade, uint64_t mark)
+{
 	uint64_t before = upgrade->seen_mark;
 
-	upgrade->looked_ms = now_ms;
-	upgrade->seen_mark = mark_of(upgrade->daemon_path, upgrade->worker_path);
-	return before && upgrade->seen_mark == before && before != upgrade->running_mark;
+	upgrade->seen_mark = mark;
+	return before && mark == before && before != upgrade->running_mark;
 }

@@ -15,18 +15,19 @@ struct upgrade {
 	int worker_fd;
 	char worker[32]; /* the path to execute, which leads to worker_fd */
 	char daemon_path[PATH_MAX];
-	const char *worker_path;
+	char worker_path[PATH_MAX];
 	uint64_t running_mark; /* of the two files as the daemon found them */
 	uint64_t seen_mark;
-	uint64_t looked_ms;
 };
 
 void upgrade_init(struct upgrade *upgrade);
-/* Borrows the path. Returns 0 or -errno. */
+/* Returns 0 or -errno. */
 int upgrade_hold(struct upgrade *upgrade, const char *worker_path, struct why *why);
 void upgrade_deinit(struct upgrade *upgrade);
 
-/* Whether other programs are in place, and have stopped changing. It looks once a second. */
-bool upgrade_is_installed(struct upgrade *upgrade, uint64_t now_ms);
+/* Blocks. Of the programs that are in place now. */
+uint64_t upgrade_mark(const struct upgrade *upgrade);
+/* Given a mark each second: whether other programs are in place, and have stopped changing. */
+bool upgrade_is_installed(struct upgrade *upgrade, uint64_t mark);
 
 #endif

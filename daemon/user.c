@@ -7,17 +7,32 @@
 
 /* A full table starts over, which costs one more reading of each file. Some 5 MB for stamps. */
 #define REMEMBERED_MAX 32768
+#define BYTES_PER_VALUE 160
 
 struct stamp_page {
 	struct stamp stamp;
 	uint8_t digest[DIGEST_SIZE];
 };
 
-static void remember(struct table *table, void *value, size_t key_len)
+void user_forget(struct user *user, struct table *table)
 {
-	if (table->count >= REMEMBERED_MAX)
-		table_deinit(table, free);
-	must_succeed(table_add(table, span_of(value, key_len), value));
+	user->remembered -= table->count * BYTES_PER_VALUE;
+	user->memory -= table->count * BYTES_PER_VALUE;
+	table_deinit(table, free);
+}
+
+/* Keeps a copy of the value, which begins with its key, if there is room. */
+static void remember(struct user *user, struct table *table, struct span value, size_t key_len)
+{
+	if (table->count >= REMEMBERED_MAX ||
+	    user->remembered + BYTES_PER_VALUE > user->remembered_max)
+		user_forget(user, table);
+	if (user->remembered + BYTES_PER_VALUE > user->remembered_max)
+		return;
+	void *copy = memcpy(must(malloc(value.len)), value.data, value.len);
+	must_succeed(table_add(table, span_of(copy, key_len), copy));
+	user->remembered += BYTES_PER_VALUE;
+	user->memory += BYTES_PER_VALUE;
 }
 
 const uint8_t *stamp_book_find(const struct stamp_book *book, const struct stamp *stamp)
@@ -27,25 +42,18 @@ const uint8_t *stamp_book_find(const struct stamp_book *book, const struct stamp
 	return page ? page->digest : NULL;
 }
 
-void stamp_book_note(struct stamp_book *book, const struct stamp *stamp,
+void stamp_book_note(struct user *user, struct stamp_book *book, const struct stamp *stamp,
 		     const uint8_t digest[DIGEST_SIZE])
 {
 	struct stamp_page *page = table_get(&book->pages, span_of(stamp, sizeof(*stamp)));
+	struct stamp_page added = { .stamp = *stamp };
 
-	if (!page) {
-		page = must(malloc(sizeof(*page)));
-		page->stamp = *stamp;
-		remember(&book->pages, page, sizeof(page->stamp));
-	}
-	memcpy(page->digest, digest, DIGEST_SIZE);
+	memcpy(page ? page->digest : added.digest, digest, DIGEST_SIZE);
+	if (!page)
+		remember(user, &book->pages, span_of(&added, sizeof(added)), sizeof(added.stamp));
 }
 
-void stamp_book_deinit(struct stamp_book *book)
-{
-	table_deinit(&book->pages, free);
-}
-
-struct user *user_get(struct table *users, uid_t uid)
+struct user *user_get(struct table *users, uid_t uid, size_t memory_limit)
 {
 	struct user *user = table_get(users, span_of(&uid, sizeof(uid)));
 
@@ -53,6 +61,7 @@ struct user *user_get(struct table *users, uid_t uid)
 		return user;
 	user = must(calloc(1, sizeof(*user)));
 	user->uid = uid;
+	user->remembered_max = memory_limit / 4;
 	list_init(&user->in_queue);
 	list_init(&user->queued[0]);
 	list_init(&user->queued[1]);
@@ -64,7 +73,7 @@ void user_free(void *pointer)
 {
 	struct user *user = pointer;
 
-	stamp_book_deinit(&user->stamps);
+	table_deinit(&user->stamps.pages, free);
 	table_deinit(&user->supplied, free);
 	free(user);
 }
@@ -77,6 +86,5 @@ bool user_has_supplied(const struct user *user, const uint8_t digest[DIGEST_SIZE
 void user_note_supplied(struct user *user, const uint8_t digest[DIGEST_SIZE])
 {
 	if (!user_has_supplied(user, digest))
-		remember(&user->supplied, memcpy(must(malloc(DIGEST_SIZE)), digest, DIGEST_SIZE),
-			 DIGEST_SIZE);
+		remember(user, &user->supplied, span_of(digest, DIGEST_SIZE), DIGEST_SIZE);
 }

@@ -17,14 +17,13 @@ struct stamp_book {
 };
 
 const uint8_t *stamp_book_find(const struct stamp_book *book, const struct stamp *stamp);
-void stamp_book_note(struct stamp_book *book, const struct stamp *stamp,
-		     const uint8_t digest[DIGEST_SIZE]);
-void stamp_book_deinit(struct stamp_book *book);
 
 struct user {
 	uid_t uid;
 	size_t connections;
-	size_t memory; /* requests, answers and results held for it */
+	size_t memory; /* requests, answers and results held for it, and what is remembered */
+	size_t remembered; /* in its own tables and its connections' */
+	size_t remembered_max; /* leaves most of its memory for requests */
 
 	struct list in_queue; /* among the users with queued asks */
 	struct list queued[2]; /* asks, by whether they are background work */
@@ -36,8 +35,13 @@ struct user {
 };
 
 /* Users are made at first sight, and kept. */
-struct user *user_get(struct table *users, uid_t uid);
+struct user *user_get(struct table *users, uid_t uid, size_t memory_limit);
 void user_free(void *user);
+
+/* The book is the user's own or one of its connections', and is charged to it. */
+void stamp_book_note(struct user *user, struct stamp_book *book, const struct stamp *stamp,
+		     const uint8_t digest[DIGEST_SIZE]);
+void user_forget(struct user *user, struct table *table);
 
 bool user_has_supplied(const struct user *user, const uint8_t digest[DIGEST_SIZE]);
 void user_note_supplied(struct user *user, const uint8_t digest[DIGEST_SIZE]);

@@ -1,5 +1,6 @@
 #include "daemon/variant.h"
 
+#include "daemon/withdrawn.h"
 #include "proto/io.h"
 #include "proto/limits.h"
 #include "proto/result.h"
@@ -63,6 +64,7 @@ int variant_set_result(struct variant *variant, struct blob *result)
 	variant->result = blob_ref(result);
 	variant->compile_us = decoded.micros;
 	variant->failed = decoded.status != 0;
+	variant->withdrawn = entry_is_withdrawn(variant->label, &variant->trace, &decoded);
 	return 0;
 }
 

@@ -32,6 +32,7 @@ struct variant {
 	struct blob *result;
 	uint64_t compile_us;
 	bool failed; /* the result is a compile error */
+	bool withdrawn; /* daemon/withdrawn.h */
 
 	/* The loop's. */
 	enum origin origin; /* what the next hit reports: ORIGIN_CACHE, _BUNDLE or _REMOTE */

@@ -67,7 +67,8 @@ typedef enum cubind_format {
 	CUBIND_FORMAT_FATBIN = 4,
 	CUBIND_FORMAT_OBJECT = 5, /* link inputs only: a host object with device code */
 	CUBIND_FORMAT_ARCHIVE = 6, /* link inputs only: such as libcudadevrt.a */
-	CUBIND_FORMAT_OPTIXIR = 7 /* results only, with the option -optix-ir */
+	CUBIND_FORMAT_OPTIXIR = 7, /* results only, with the option -optix-ir */
+	CUBIND_FORMAT_TILEIR = 8 /* results only, with --enable-tile or --tile-only (CUDA 13.3) */
 } cubind_format;
 
 enum cubind_flag {

@@ -57,6 +57,7 @@ enum message_tag {
 	TAG_UNCHANGED = 22, /* the stamps may be, or are, those of the plan's last answer */
 	TAG_CROWDED = 23, /* in a MSG_RESULT: other clients need the CPU that polling would take */
 	TAG_MORE = 24, /* in a MSG_FOUND: another goes on where this one ends */
+	TAG_ONLY_OWN = 25, /* in a MSG_HELLO: the daemon has toolkits, and no bundle or remote */
 
 	TAG_ROOT = 40, /* in a MSG_COMPILE, what roots 1, 2... stand for: proto/roots.h */
 	TAG_CWD = 41, /* in a MSG_CONTENTS, the same for root 0 */
@@ -72,6 +73,7 @@ enum compile_flag {
 	COMPILE_TAKES_SEALED = 1 << 4, /* the client understands TAG_SEALED */
 	COMPILE_KEEPS_PLANS = 1 << 5, /* and TAG_PLAN */
 	COMPILE_TAKES_PARTS = 1 << 6, /* and TAG_MORE */
+	COMPILE_HIT_ONLY = 1 << 7, /* as COMPILE_LOOKUP_ONLY, but what is found counts as a hit */
 };
 
 /* The same numbers as cubind_origin. */
@@ -94,7 +96,7 @@ enum failure {
 	FAILURE_TIMED_OUT = 7,
 	FAILURE_MEMORY = 8,
 	FAILURE_LIMIT = 9,
-	FAILURE_ABSENT = 10, /* with COMPILE_LOOKUP_ONLY */
+	FAILURE_ABSENT = 10, /* with COMPILE_LOOKUP_ONLY or COMPILE_HIT_ONLY */
 };
 
 /* Why a compile ran in the caller's process. */

@@ -15,6 +15,7 @@ enum request_tag {
 	REQUEST_TAG_OPTION = 6,
 	REQUEST_TAG_EXPRESSION = 7,
 	REQUEST_TAG_ITEM = 8,
+	REQUEST_TAG_PWD = 9,
 };
 
 enum item_tag {
@@ -94,6 +95,7 @@ void request_encode(const struct request *request, struct buf *out)
 	field_put_number(out, REQUEST_TAG_KIND, request->kind);
 	field_put_text(out, REQUEST_TAG_COMPILER, request->compiler);
 	field_put_text(out, REQUEST_TAG_CWD, request->cwd);
+	field_put_text(out, REQUEST_TAG_PWD, request->pwd);
 	field_put_text(out, REQUEST_TAG_NAME, request->name);
 	field_put_text(out, REQUEST_TAG_SOURCE, request->source);
 	for (size_t i = 0; i < request->option_count; i++)
@@ -151,6 +153,9 @@ static bool decode_fields(struct request *request, struct span bytes)
 			break;
 		case REQUEST_TAG_CWD:
 			request->cwd = field_text(&reader, &field);
+			break;
+		case REQUEST_TAG_PWD:
+			request->pwd = field_text(&reader, &field);
 			break;
 		case REQUEST_TAG_NAME:
 			request->name = field_text(&reader, &field);

@@ -40,6 +40,7 @@ struct request {
 	enum request_kind kind;
 	const char *compiler; /* struct compiler_build's id */
 	const char *cwd; /* what the worker gives for getcwd */
+	const char *pwd; /* $PWD where it spells that otherwise, and paths are real; else NULL */
 	const char *name; /* may be NULL */
 	const char *source; /* NULL in a link */
 	const char *const *options;

@@ -35,6 +35,9 @@ int result_decode(struct result *result, struct span bytes)
 		case RESULT_TAG_MICROS:
 			result->micros = field_number(&reader, &field);
 			break;
+		case RESULT_TAG_RELEASE:
+			result->release = (int)field_number(&reader, &field);
+			break;
 		case RESULT_TAG_STEPS:
 			result->steps = (uint32_t)field_number(&reader, &field);
 			break;

@@ -11,6 +11,7 @@ enum result_part {
 	PART_PTX,
 	PART_LTOIR,
 	PART_OPTIXIR,
+	PART_TILEIR,
 	PART_COUNT
 };
 
@@ -26,6 +27,7 @@ enum result_tag {
 	RESULT_TAG_ARCHS = 4,
 	RESULT_TAG_LOWERED = 5, /* one for each name expression; empty if it has no lowered name */
 	RESULT_TAG_PADDING = 6, /* puts a part at a multiple of RESULT_ALIGN from the start */
+	RESULT_TAG_RELEASE = 7,
 	RESULT_TAG_PART = 16, /* plus the enum result_part: its bytes, then one more NUL */
 	RESULT_TAG_PART_STATUS = 48, /* plus the enum result_part: its getter failed with this */
 };
@@ -35,6 +37,7 @@ struct result {
 	struct span encoded;
 	int status; /* the first nvrtcResult or nvJitLinkResult that was not success, or 0 */
 	uint64_t micros; /* how long the compiler took */
+	int release; /* the compiler's, as 100 * major + minor; 0 in the first release's results */
 	uint32_t steps; /* nvJitLink calls that succeeded: create, one an input, complete */
 	const char *archs; /* after a refused option, those that NVRTC knows: "75 80 86"; or NULL */
 	/*

@@ -8,11 +8,11 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-static const char *const format_names[] = { [CUBIND_FORMAT_CUBIN] = "cubin",
-					    [CUBIND_FORMAT_PTX] = "ptx",
-					    [CUBIND_FORMAT_LTOIR] = "ltoir",
-					    [CUBIND_FORMAT_FATBIN] = "fatbin",
-					    [CUBIND_FORMAT_OPTIXIR] = "optixir" };
+static const char *const format_names[] = {
+	[CUBIND_FORMAT_CUBIN] = "cubin",     [CUBIND_FORMAT_PTX] = "ptx",
+	[CUBIND_FORMAT_LTOIR] = "ltoir",     [CUBIND_FORMAT_FATBIN] = "fatbin",
+	[CUBIND_FORMAT_OPTIXIR] = "optixir", [CUBIND_FORMAT_TILEIR] = "tileir"
+};
 
 struct arguments {
 	const char **files;

@@ -52,45 +52,76 @@ void doctor_advise(const char *format, ...)
 	va_end(args);
 }
 
-static void check_compile(void)
+/* Returns whether it worked, cached or not. */
+static bool judge(const char *subject, const char *arch, cubind_status status,
+		  const cubind_result *result, const struct compiler_build *build)
 {
 	struct cached_settings settings;
+
+	if (status != CUBIND_OK) {
+		doctor_report(PROBLEM, subject, "for %s: %s", arch, cubind_last_error());
+		doctor_advise("if `cubinctl %s --no-cache` works, raise the daemon's limits on a "
+			      "compile; if not, install the toolkit again",
+			      subject);
+		return false;
+	}
+	if (!cubind_result_bypass_reason(result)) {
+		doctor_report(FINE, subject, "works (%s) for %s",
+			      cubind_origin_name(cubind_result_origin(result)), arch);
+		return true;
+	}
+	doctor_report(PROBLEM, subject, "works, but is not cached for %s: %s", arch,
+		      cubind_result_bypass_reason(result));
+	cached_settings_read(&settings);
+	if (settings.disabled || settings.variable)
+		doctor_advise("unset %s", settings.disabled ? "CUBIND_DISABLE" : settings.variable);
+	else if (build->unidentified)
+		doctor_advise("install it again as NVIDIA ships it, or name another toolkit in "
+			      "CUBIND_TOOLKIT");
+	else if (text_starts_with(cubind_result_bypass_reason(result), "the compiler "))
+		doctor_advise("this release does something that cubind does not know; upgrade "
+			      "cubind, or name another toolkit in CUBIND_TOOLKIT");
+	else
+		doctor_advise("see to what is said of the daemon above, or read its log");
+	return true;
+}
+
+/* The compilers take other paths, and make other calls, for other archs. */
+static void check_arch(const struct toolkit *toolkit, struct arch arch, bool with_link)
+{
+	struct arch_text name = arch_format(arch);
 	cubind_request request = {
 		.struct_size = sizeof(request),
 		.name = "doctor.cu",
 		.source = "extern \"C\" __global__ void doctor(int *p) { *p = 1; }",
-		.arch = "sm_90"
+		.arch = name.text
 	};
-	cubind_result *result;
+	cubind_result *compiled = NULL, *linked = NULL;
+	cubind_status status = cubind_compile(&request, &compiled);
 
-	if (cubind_compile(&request, &result) != CUBIND_OK) {
-		doctor_report(PROBLEM, "compile", "%s", cubind_last_error());
-		doctor_advise(
-			"if `cubinctl compile --no-cache` works, raise the daemon's limits on "
-			"a compile; if not, install the toolkit again");
-	} else if (cubind_result_bypass_reason(result)) {
-		doctor_report(PROBLEM, "compile", "works, but is not cached: %s",
-			      cubind_result_bypass_reason(result));
-		cached_settings_read(&settings);
-		if (settings.disabled || settings.variable)
-			doctor_advise("unset %s",
-				      settings.disabled ? "CUBIND_DISABLE" : settings.variable);
-		else
-			doctor_advise("see to what is said of the daemon above, or read its log");
-	} else {
-		doctor_report(FINE, "compile", "works (%s)",
-			      cubind_origin_name(cubind_result_origin(result)));
+	if (judge("compile", name.text, status, compiled, &toolkit->nvrtc) && with_link &&
+	    !arch.ptx_only && !cubind_result_bypass_reason(compiled)) {
+		cubind_input input = { .result = compiled, .format = CUBIND_FORMAT_PTX };
+		cubind_link_request link = { .struct_size = sizeof(link),
+					     .inputs = &input,
+					     .input_count = 1,
+					     .arch = name.text };
+		status = cubind_link(&link, &linked);
+		judge("link", name.text, status, linked, &toolkit->nvjitlink);
 	}
-	cubind_result_free(result);
+	cubind_result_free(linked);
+	cubind_result_free(compiled);
 }
 
 static int run_doctor(int argc, char **argv)
 {
+	struct cuda_findings cuda = { 0 };
+
 	cli_operands(argc, argv, 0, 0);
-	const struct toolkit *toolkit = doctor_check_cuda();
-	doctor_check_daemon(toolkit);
-	if (toolkit)
-		check_compile();
+	doctor_check_cuda(&cuda);
+	doctor_check_daemon(cuda.toolkit);
+	for (size_t i = 0; cuda.toolkit && i < cuda.arch_count; i++)
+		check_arch(cuda.toolkit, cuda.archs[i], cuda.can_link);
 	return problems ? CLI_FAILED : CLI_DONE;
 }
 
@@ -98,8 +129,8 @@ const struct cli_command cli_doctor = {
 	.name = "doctor",
 	.usage = "",
 	.summary = "Check the toolkit, the GPUs, the daemon, its store and its remote",
-	.help = "Compiles one small kernel through the cache. Fails if it finds a problem, and "
-		"gives\n"
-		"each one's remedy. Having no GPU is only a note.\n",
+	.help = "Compiles and links a small kernel through the cache for each GPU; with none, for\n"
+		"sm_90 and the toolkit's newest arch. Fails if it finds a problem, and gives each\n"
+		"one's remedy. Having no GPU is only a note.\n",
 	.run = run_doctor,
 };

@@ -4,6 +4,7 @@
 #include "client/gpu/driver.h"
 #include "client/toolkits.h"
 #include "compiler/arch.h"
+#include "compiler/release.h"
 #include "compiler/run.h"
 #include "proto/limits.h"
 #include "proto/place.h"
@@ -38,7 +39,14 @@ static bool check_nvrtc(const struct toolkit *toolkit, struct nvrtc *nvrtc)
 	return true;
 }
 
-static void check_linker(const struct toolkit *toolkit, const struct nvrtc *nvrtc)
+/* Before 12.3, nvJitLink does not tell its minor version. */
+static bool is_older(const struct compiler *linker, const struct nvrtc *nvrtc)
+{
+	return linker->minor < nvrtc->minor &&
+	       RELEASE(nvrtc->major, nvrtc->minor) >= RELEASE(12, 3);
+}
+
+static bool check_linker(const struct toolkit *toolkit, const struct nvrtc *nvrtc)
 {
 	const char *library = toolkit->nvjitlink.library;
 	struct compiler linker;
@@ -48,15 +56,16 @@ static void check_linker(const struct toolkit *toolkit, const struct nvrtc *nvrt
 		doctor_report(NOTE, "nvJitLink", "none beside NVRTC, so links will fail");
 	} else if (compiler_load(&linker, &toolkit->nvjitlink, &why) < 0) {
 		doctor_report(PROBLEM, "nvJitLink", "%s", why.text);
-	} else if (linker.major && (linker.major != nvrtc->major || linker.minor < nvrtc->minor)) {
+	} else if (linker.major && (linker.major != nvrtc->major || is_older(&linker, nvrtc))) {
 		doctor_report(PROBLEM, "nvJitLink",
 			      "%d.%d cannot link all that NVRTC %d.%d makes, %s", linker.major,
 			      linker.minor, nvrtc->major, nvrtc->minor, library);
 	} else {
 		doctor_report(FINE, "nvJitLink", "%s", library);
-		return;
+		return true;
 	}
 	doctor_advise("install nvJitLink %d.%d beside NVRTC", nvrtc->major, nvrtc->minor);
+	return false;
 }
 
 /* 13000 for the headers of CUDA 13.0; 0 if the directory does not say. */
@@ -97,7 +106,7 @@ static void check_headers(const struct toolkit *toolkit, const struct nvrtc *nvr
 	}
 }
 
-static const struct toolkit *check_toolkit(struct nvrtc *nvrtc)
+static const struct toolkit *check_toolkit(struct nvrtc *nvrtc, bool *can_link)
 {
 	const struct toolkit *toolkit;
 
@@ -109,7 +118,7 @@ static const struct toolkit *check_toolkit(struct nvrtc *nvrtc)
 	}
 	if (!check_nvrtc(toolkit, nvrtc))
 		return NULL;
-	check_linker(toolkit, nvrtc);
+	*can_link = check_linker(toolkit, nvrtc);
 	check_headers(toolkit, nvrtc);
 	return toolkit;
 }
@@ -157,9 +166,22 @@ static void check_driver(const struct nvrtc *nvrtc)
 		      major, minor);
 }
 
-static void check_gpu(int device, struct nvrtc *nvrtc)
+static void add_arch(struct cuda_findings *found, int gpu, const char *known)
 {
-	const char *known = nvrtc->archs.len ? buf_text(&nvrtc->archs) : NULL;
+	struct arch best = { .number = gpu };
+
+	if (known && !arch_compatible(&best, gpu, known))
+		return;
+	for (size_t i = 0; i < found->arch_count; i++)
+		if (found->archs[i].number == best.number)
+			return;
+	if (found->arch_count < ARCH_LIST_MAX)
+		found->archs[found->arch_count++] = best;
+}
+
+static void check_gpu(int device, const struct nvrtc *nvrtc, const char *known,
+		      struct cuda_findings *found)
+{
 	int major = 0, minor = 0;
 	char name[128] = "";
 	struct arch best;
@@ -173,6 +195,7 @@ static void check_gpu(int device, struct nvrtc *nvrtc)
 	if (driver.device_name)
 		driver.device_name(name, (int)sizeof(name) - 1, device);
 	int arch = major * 10 + minor;
+	add_arch(found, arch, known);
 	if (!known || arch_is_known(arch, known)) {
 		doctor_report(FINE, "GPU", "%d: %s, sm_%d", device, name, arch);
 	} else if (arch_compatible(&best, arch, known)) {
@@ -187,19 +210,26 @@ static void check_gpu(int device, struct nvrtc *nvrtc)
 	}
 }
 
-const struct toolkit *doctor_check_cuda(void)
+void doctor_check_cuda(struct cuda_findings *found)
 {
 	struct nvrtc nvrtc = { 0 };
-	const struct toolkit *toolkit = check_toolkit(&nvrtc);
+	struct arch newest;
 	int count = 1;
 
+	found->toolkit = check_toolkit(&nvrtc, &found->can_link);
+	const char *known = nvrtc.archs.len ? buf_text(&nvrtc.archs) : NULL;
 	if (start_driver()) {
 		check_driver(&nvrtc);
 		if (driver.device_count)
 			driver.device_count(&count);
 		for (int device = 0; device < count; device++)
-			check_gpu(device, &nvrtc);
+			check_gpu(device, &nvrtc, known, found);
+	}
+	/* A machine with no GPU compiles for others. */
+	if (!found->arch_count) {
+		add_arch(found, 90, known);
+		if (known && arch_compatible(&newest, INT_MAX, known))
+			add_arch(found, newest.number, known);
 	}
 	buf_deinit(&nvrtc.archs);
-	return toolkit;
 }

@@ -162,6 +162,11 @@ static void check_store(const struct findings *found)
 	}
 	if (*row_text(stats, "dir_note"))
 		doctor_report(NOTE, "store", "%s", row_text(stats, "dir_note"));
+	if (row_number(disk, "shared")) {
+		doctor_report(PROBLEM, "store",
+			      "is writable by its group, whose members can plant code");
+		doctor_advise("chmod -R go-w %s", row_text(stats, "dir"));
+	}
 	if (pinned >= cap) {
 		doctor_report(PROBLEM, "store",
 			      "pinned entries take %s, and leave no room for others",
@@ -186,13 +191,16 @@ static void check_bundle(struct span row, size_t number)
 
 	snprintf(numbered, sizeof(numbered), "number %zu", number);
 	name = *name ? name : numbered;
-	if (row_number(row, "rewritten")) {
+	if (row_number(row, "stalled")) {
+		doctor_report(PROBLEM, "bundle", "%s does not answer, and is skipped", name);
+		doctor_advise("see to its file system, or copy it to a local disk");
+	} else if (row_number(row, "rewritten")) {
 		doctor_report(PROBLEM, "bundle",
 			      "%s was written over after the daemon read its index", name);
 		doctor_advise("restart the daemon");
 	} else if (row_number(row, "bad_entries")) {
-		doctor_report(PROBLEM, "bundle", "%s has entries that are damaged or not trusted",
-			      name);
+		doctor_report(PROBLEM, "bundle",
+			      "%s has entries that are damaged, withdrawn or not trusted", name);
 		doctor_advise(
 			"export it again, from a daemon whose key this one has as --trust-key");
 	} else if (row_number(row, "replaced")) {

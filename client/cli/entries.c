@@ -75,8 +75,9 @@ const char *entry_spell(struct whole_entry *entry, const char *text)
 const char *entry_part_name(enum result_part part)
 {
 	static const char *const names[PART_COUNT] = {
-		[PART_LOG] = "log", [PART_INFO_LOG] = "info-log", [PART_CUBIN] = "cubin",
-		[PART_PTX] = "ptx", [PART_LTOIR] = "ltoir",	  [PART_OPTIXIR] = "optixir",
+		[PART_LOG] = "log",	  [PART_INFO_LOG] = "info-log", [PART_CUBIN] = "cubin",
+		[PART_PTX] = "ptx",	  [PART_LTOIR] = "ltoir",	[PART_OPTIXIR] = "optixir",
+		[PART_TILEIR] = "tileir",
 	};
 
 	return names[part];

@@ -142,7 +142,8 @@ static int compare(struct whole_entry *entry, const struct result *fresh, struct
 		return why_set(why, REBUILD_DIFFERS, "the compiler's status is %d, not %d",
 			       fresh->status, stored->status);
 	for (enum result_part part = PART_CUBIN; part < PART_COUNT; part++)
-		if (!span_equal(fresh->parts[part], stored->parts[part]))
+		if (stored->part_status[part] != PART_NOT_ASKED &&
+		    !span_equal(fresh->parts[part], stored->parts[part]))
 			return why_set(why, REBUILD_DIFFERS, "its %s differs",
 				       entry_part_name(part));
 	result_lowered_names(stored, names, count);

@@ -7,6 +7,7 @@
 #include "client/cli/record_view.h"
 #include "client/pool.h"
 #include "client/process.h"
+#include "client/resolve.h"
 #include "client/toolkits.h"
 #include "compiler/run.h"
 
@@ -170,26 +171,26 @@ static bool feed_inputs(struct job *job, struct request *request, struct arena *
 	return true;
 }
 
-static int ask_patiently(struct job *job, const struct exchange *exchange, struct why *why)
+static int resolve_patiently(struct job *job, struct resolution *resolution, struct why *why)
 {
-	int r = exchange_compile(exchange, &job->served, why);
+	int r = resolve(resolution, &job->served, why);
 
 	for (int tries = 0; r == FAILURE_BUSY && tries < BUSY_TRIES && !job->run->cancel; tries++) {
 		usleep(BUSY_PAUSE_US << tries);
-		r = exchange_compile(exchange, &job->served, why);
+		r = resolve(resolution, &job->served, why);
 	}
 	return r;
 }
 
-static void conclude(struct job *job, const struct request *canonical, struct paths *paths)
+static void conclude(struct job *job, const struct request *canonical)
 {
 	const struct result *result = &job->served.result;
+	const char *log = (const char *)result->parts[PART_LOG].data;
 
 	job->outcome.origin = job->served.origin;
 	if (result->status && !(job->plan->call->flags & CALL_REFUSED)) {
-		struct span log = paths_restore_log(paths, result->parts[PART_LOG]);
-		if (log.len && log.data[0])
-			fail(job, "%s", (const char *)log.data);
+		if (*log)
+			fail(job, "%s", log);
 		else
 			fail(job, "%s gave status %d and no log",
 			     compiler_name(compiler_for(canonical)), result->status);
@@ -199,40 +200,29 @@ static void conclude(struct job *job, const struct request *canonical, struct pa
 	}
 }
 
-static void ask(struct job *job, const struct request *request, bool real, struct arena *arena)
+static void ask(struct job *job, const struct request *request)
 {
+	const struct record_call *recorded = job->plan->call;
 	const struct stand_in *compiler = job->plan->compiler;
-	struct request canonical;
+	struct cached_call call = { .request = request,
+				    .build = &compiler->build,
+				    .real_paths = recorded->flags & CALL_REAL_PATHS,
+				    .temporary_name = recorded->flags & CALL_TEMPORARY_NAME,
+				    .cancel = &job->run->cancel };
 	struct record_view view;
-	struct paths paths;
+	struct resolution resolution = { .call = &call,
+					 .files = &view.view,
+					 .flags = job->run->replay->lookup_only
+							  ? COMPILE_LOOKUP_ONLY | COMPILE_WANT_TRACE
+							  : COMPILE_BACKGROUND,
+					 .cwd = request->cwd };
 	struct why why;
-	struct exchange exchange = { .canonical = &canonical,
-				     .library = compiler->build.library,
-				     .files = &view.view,
-				     .flags = job->run->replay->lookup_only
-						      ? COMPILE_LOOKUP_ONLY | COMPILE_WANT_TRACE
-						      : COMPILE_BACKGROUND,
-				     .cancel = &job->run->cancel };
 
-	if (paths_virtualize(&paths, &canonical, request, &compiler->build, real, arena) < 0) {
-		fail(job, "out of memory");
-		return;
-	}
-	/* The working directory is the recorded process's, not this one's. */
-	if (paths.root_count)
-		paths.roots[0] = span_of_text(strcmp(request->cwd, "/") ? request->cwd : "");
-	else
-		canonical.cwd = request->cwd;
-
-	record_view_init(&view, &job->run->files, job->plan->call, compiler->new_toolkit, &paths);
-	int r = ask_patiently(job, &exchange, &why);
+	record_view_init(&view, &job->run->files, recorded, compiler->new_toolkit,
+			 &resolution.paths);
+	int r = resolve_patiently(job, &resolution, &why);
 	if (r == 0)
-		conclude(job, &canonical, &paths);
-	else if (r == FAILURE_UNCACHEABLE && view.view.trouble == -EXDEV && !real)
-		ask(job, request, true, arena);
-	else if (r == FAILURE_ABSENT && !real && job->run->replay->lookup_only && paths.root_count)
-		ask(job, request, true,
-		    arena); /* It may have been one to climb out of the padding. */
+		conclude(job, &resolution.canonical);
 	else if (r == FAILURE_ABSENT)
 		job->outcome.end = REPLAY_ABSENT;
 	else
@@ -262,7 +252,7 @@ static void attempt(struct job *job, struct arena *arena)
 	else if (plan->compiler->missing.text[0])
 		fail(job, "%s", plan->compiler->missing.text);
 	else if (feed_inputs(job, &request, arena))
-		ask(job, &request, call->flags & CALL_REAL_PATHS, arena);
+		ask(job, &request);
 }
 
 static void run_job(struct task *task)

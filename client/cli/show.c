@@ -288,7 +288,7 @@ const struct cli_command cli_show = {
 	.help = "Paths are as the client that compiled it gave them. Where that was another user "
 		"or\n"
 		"machine, <root N> stands for the source's directory or an include directory.\n\n"
-		"  --extract PART     cubin, ptx, ltoir, optixir, log, info-log or source\n"
+		"  --extract PART     cubin, ptx, ltoir, optixir, tileir, log, info-log or source\n"
 		"  -o, --output OUT   where to write it; the default is standard output\n",
 	.run = run_show,
 };

@@ -47,8 +47,11 @@ static const struct span *served_part(const struct binding *binding, struct call
 
 static void *get_size(const struct binding *binding, struct call *call, struct shadow *shadow)
 {
-	const struct span *bytes = served_part(binding, call, shadow);
+	int refusal = shadow && call->args[1] ? nvjitlink_refuse_size(binding, shadow) : 0;
 
+	if (refusal)
+		return call_return(call, refusal);
+	const struct span *bytes = served_part(binding, call, shadow);
 	if (!bytes)
 		return binding->real;
 	memcpy(call->args[1], &bytes->len, sizeof(bytes->len));
@@ -85,6 +88,7 @@ static const struct function functions[] = {
 	GETTERS("nvrtcGetLTOIR", PART_LTOIR),
 	GETTERS("nvrtcGetNVVM", PART_LTOIR),
 	GETTERS("nvrtcGetOptiXIR", PART_OPTIXIR),
+	GETTERS("nvrtcGetTileIR", PART_TILEIR),
 
 	{ "nvJitLinkCreate", nvjitlink_create, HANDLE_NONE, 0 },
 	{ "nvJitLinkAddData", nvjitlink_add_data, HANDLE_FIRST, 0 },

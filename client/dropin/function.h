@@ -40,5 +40,7 @@ const struct function *function_named(const char *symbol);
 function_handler nvrtc_create, nvrtc_add_name, nvrtc_compile, nvrtc_lowered_name;
 /* nvjitlink.c */
 function_handler nvjitlink_create, nvjitlink_add_data, nvjitlink_add_file, nvjitlink_complete;
+/* The status for a size getter, if the cached link has no such output; or 0. */
+int nvjitlink_refuse_size(const struct binding *binding, struct shadow *shadow);
 
 #endif

@@ -45,10 +45,32 @@ void *real_lookup(void *handle, const struct symbol *symbol)
 	return found;
 }
 
+static bool is_named(const char *text, const char *name)
+{
+	while (*name && *text == *name)
+		text++, name++;
+	return *text == *name;
+}
+
+/*
+ * A library that is preloaded before us and hooks dlsym looks for the real one by glibc's version
+ * or handle, which would pass over ours. It gets ours, which goes on to the real one.
+ */
+static bool answer_other_hook(struct call *call, const char *name)
+{
+	if ((!is_named(name, "dlsym") && !is_named(name, "dlvsym")) ||
+	    !image_precedes_self(call->caller))
+		return false;
+	call->result.pointer = image_function(image_self(), name);
+	return true;
+}
+
 static bool answer(struct call *call, const char *version)
 {
 	const char *name = call->args[1];
 
+	if (name && answer_other_hook(call, name))
+		return true;
 	return name && image_names_compiler(name) &&
 	       route_lookup(call, &(struct symbol){ name, version });
 }

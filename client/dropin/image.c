@@ -65,6 +65,18 @@ const struct link_map *image_self(void)
 	return image;
 }
 
+/* A library's code lies between its base and its dynamic section. */
+bool image_precedes_self(const void *code)
+{
+	const struct link_map *self = image_self();
+
+	for (const struct link_map *image = image_first()->l_next; image && image != self;
+	     image = image->l_next)
+		if ((uintptr_t)code >= image->l_addr && (uintptr_t)code < (uintptr_t)image->l_ld)
+			return true;
+	return false;
+}
+
 static const uint32_t *buckets_of(const struct gnu_hash *hash)
 {
 	return (const uint32_t *)(hash->bloom + hash->bloom_count);

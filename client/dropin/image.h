@@ -16,6 +16,9 @@
 const struct link_map *image_first(void);
 const struct link_map *image_self(void);
 
+/* Whether that code is in a library that was preloaded before the drop-in. */
+bool image_precedes_self(const void *code);
+
 /* The function that the object itself defines under that name, in any version; or NULL. */
 void *image_function(const struct link_map *image, const char *name);
 

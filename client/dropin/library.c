@@ -2,6 +2,7 @@
 
 #include "client/dropin/function.h"
 #include "client/process.h"
+#include "compiler/run.h"
 #include "proto/place.h"
 
 #include <dlfcn.h>
@@ -141,24 +142,39 @@ static int identify(const struct library *library, struct compiler_build *build,
 	if (build->major < OLDEST_MAJOR)
 		return why_set(why, -ENOTSUP, "%s is not of CUDA %d or later", path, OLDEST_MAJOR);
 
+	if (build->unidentified)
+		return 0;
+
 	/* NVRTC would use builtins that are loaded already, whichever lie beside it. */
 	char *builtins = strrchr(build->builtins, '/');
 	bool with_builtins = builtins && scope_search(has_soname, builtins + 1);
 	process_lock();
 	bool mapped = compiler_is_mapped(build, with_builtins);
 	process_unlock();
-	return mapped ? 0 : why_set(why, -ESTALE, "%s is not the build that is loaded", path);
+	if (!mapped)
+		return why_set(why, -ESTALE, "%s is not the build that is loaded", path);
+
+	/* The compile that we are to spare would load them; a later one may reach no file. */
+	if (!with_builtins && !compiler_load_builtins(build))
+		dlerror();
+	return 0;
 }
 
-static const struct identity *get_identity(struct library *library)
+/* NULL, with the reason, after a failure that may pass. */
+static const struct identity *get_identity(struct library *library, struct why *why)
 {
 	struct identity *known = library->identity;
 	struct identity *identity = known ? NULL : malloc(sizeof(*identity));
 
-	if (!identity)
+	if (!identity) {
+		if (!known)
+			why_set(why, 0, "out of memory");
 		return known;
-	identity->status = identify(library, &identity->build, &identity->why);
-	if (atomic_compare_exchange_strong(&library->identity, &known, identity))
+	}
+	int r = identity->status = identify(library, &identity->build, &identity->why);
+	if (r == -EMFILE || r == -ENFILE || r == -ENOMEM)
+		*why = identity->why;
+	else if (atomic_compare_exchange_strong(&library->identity, &known, identity))
 		return identity;
 	free(identity);
 	return known;
@@ -201,13 +217,13 @@ static bool imports_unknown(const struct link_map *image, void *context)
 
 const struct compiler_build *library_build(struct library *library, struct refusal *refusal)
 {
-	const struct identity *identity = get_identity(library);
+	const struct identity *identity = get_identity(library, &refusal->why);
 
 	refusal->bypass = BYPASS_TOOLKIT;
-	if (!identity || identity->status < 0) {
-		why_set(&refusal->why, 0, "%s", identity ? identity->why.text : "out of memory");
+	if (identity && identity->status < 0)
+		refusal->why = identity->why;
+	if (!identity || identity->status < 0)
 		return NULL;
-	}
 	refusal->bypass = BYPASS_API;
 	if (library->exposed) {
 		why_set(&refusal->why, 0, "the program has looked up too many compiler functions");

@@ -19,6 +19,7 @@
 #define STEP_COST_FACTOR 3
 
 typedef int add_function(void *link, int type, const void *data, size_t size, const char *name);
+typedef int size_getter(void *link, size_t *size);
 
 static add_function *real_add_data(const struct shadow *shadow)
 {
@@ -54,6 +55,10 @@ static void replay_link(struct shadow *shadow)
 	add_pending(shadow);
 	if (complete)
 		complete(shadow->handle);
+
+	size_getter *const *refused = (size_getter *const *)shadow->refused.data;
+	for (size_t i = 0, size; i < shadow->refused.len / sizeof(*refused); i++)
+		refused[i](shadow->handle, &size);
 }
 
 void *nvjitlink_create(const struct binding *binding, struct call *call, struct shadow *shadow)
@@ -218,4 +223,24 @@ void *nvjitlink_complete(const struct binding *binding, struct call *call, struc
 	else if (call->args[0])
 		shadow_count_bypass(NULL, binding->library);
 	return binding->real;
+}
+
+int nvjitlink_refuse_size(const struct binding *binding, struct shadow *shadow)
+{
+	enum result_part part = binding->function->part;
+	const struct result *result = &shadow->served.result;
+	int status = 0;
+
+	if (shadow->request.kind != REQUEST_LINK || part < PART_CUBIN)
+		return 0;
+	pthread_mutex_lock(&shadow->catching_up);
+	if (shadow->replay && result->status == 0 && result->part_status[part] > 0) {
+		buf_append(&shadow->refused, &binding->real, sizeof(binding->real));
+		status = shadow->refused.failed ? 0 : result->part_status[part];
+	}
+	/* Asking in vain for anything but the cubin may add to a log. */
+	if (status && part != PART_CUBIN)
+		shadow->held &= ~LOG_PARTS;
+	pthread_mutex_unlock(&shadow->catching_up);
+	return status;
 }

@@ -8,8 +8,6 @@
 
 #include <stdlib.h>
 
-#define LOG_PARTS (1U << PART_LOG | 1U << PART_INFO_LOG)
-
 /* By handle. Under process_lock. */
 static struct table shadows;
 
@@ -58,6 +56,7 @@ void shadow_free(struct shadow *shadow)
 	pthread_mutex_destroy(&shadow->catching_up);
 	served_deinit(&shadow->served);
 	buf_deinit(&shadow->grown);
+	buf_deinit(&shadow->refused);
 	arena_deinit(&shadow->arena);
 	free(shadow);
 }

@@ -13,6 +13,8 @@
 
 #include <pthread.h>
 
+#define LOG_PARTS (1U << PART_LOG | 1U << PART_INFO_LOG)
+
 struct shadow {
 	void *handle;
 	struct library *library;
@@ -25,6 +27,7 @@ struct shadow {
 
 	pthread_mutex_t catching_up;
 	void (*_Atomic replay)(struct shadow *shadow); /* NULL unless the real handle is behind */
+	struct buf refused; /* the real getters that failed in the cache, for the replay to call */
 	enum bypass bypass; /* nonzero once work goes straight through */
 	const char *reason;
 

@@ -33,7 +33,7 @@ static cubind_status check_request(const cubind_load_request *request)
 		return error_set(CUBIND_E_INVALID,
 				 "cubind " CUBIND_VERSION " has no load flag %#llx",
 				 (unsigned long long)(request->flags & ~(uint64_t)LOAD_FLAGS));
-	if (input->format > CUBIND_FORMAT_OPTIXIR || input->reserved)
+	if (input->format > CUBIND_FORMAT_TILEIR || input->reserved)
 		return error_set(CUBIND_E_INVALID, "the input has an unknown format");
 	if (input->data ? input->result != NULL : !input->result && !input->name)
 		return error_set(CUBIND_E_INVALID,
@@ -99,6 +99,8 @@ static cubind_status read_code(cubind_module *module, cubind_format format)
 		r = image_read_fatbin(&module->image, module->code, &why);
 	else if (format == CUBIND_FORMAT_OPTIXIR)
 		r = why_set(&why, -1, "is OptiX IR, which only OptiX loads");
+	else if (format == CUBIND_FORMAT_TILEIR)
+		r = why_set(&why, -1, "is Tile IR; give its bytes to the driver yourself");
 	else
 		r = why_set(&why, -1, "is %s, which must be linked before it is loaded",
 			    format == CUBIND_FORMAT_LTOIR    ? "LTO-IR"

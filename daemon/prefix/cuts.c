@@ -111,10 +111,10 @@ void cuts_find(struct cuts *cuts, const struct request *request, bool may_hoist)
 	struct buf scratch = { 0 };
 
 	cuts->count = 0;
-	/* Debugging information has the typedefs' line numbers. */
-	if (request->kind == REQUEST_COMPILE)
-		find_places(cuts, request->source,
-			    may_hoist && !option_find(request, OPTION_DEBUG_INFO, NULL));
+	/* Debugging information and IR keep details of the parse, which a prefix changes. */
+	if (request->kind == REQUEST_COMPILE && !option_find(request, OPTION_DEBUG_INFO, NULL) &&
+	    !option_find(request, OPTION_LTO, NULL) && !option_find(request, OPTION_OPTIX, NULL))
+		find_places(cuts, request->source, may_hoist);
 	while (cuts->count && cuts->at[cuts->count - 1].hoists &&
 	       !typedefs_can_move(cuts->at[cuts->count - 1].lead))
 		cuts->count--;

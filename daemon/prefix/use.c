@@ -25,7 +25,7 @@ void prefix_use_begin(struct prefix_use *use, const struct ask *ask, uint64_t li
 
 	if (!prefixes_enabled(daemon) || ask->plain)
 		return;
-	cuts_find(&use->cuts, &ask->request, !(daemon->config.without & SPEEDUP_HOIST));
+	use->cuts = ask->cuts;
 	for (size_t cut = use->cuts.count; cut--;)
 		for (struct list *link = ready->prev; link != ready; link = link->prev) {
 			struct prefix *prefix = CONTAINER_OF(link, struct prefix, link);

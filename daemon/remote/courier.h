@@ -38,6 +38,9 @@ typedef void errand_answer_fn(void *context, const struct variants *found);
 struct errand *errand_new(struct courier *courier, const uint8_t key[DIGEST_SIZE],
 			  errand_answer_fn *answer, void *context);
 
+/* Before the first question. */
+void errand_forgo_lease(struct errand *errand);
+
 /* The variant with that id is not to be fetched. Not while a question is open. */
 void errand_skip(struct errand *errand, const uint8_t id[DIGEST_SIZE]);
 

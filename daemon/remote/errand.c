@@ -91,6 +91,11 @@ struct errand *errand_new(struct courier *courier, const uint8_t key[DIGEST_SIZE
 	return errand;
 }
 
+void errand_forgo_lease(struct errand *errand)
+{
+	errand->search.use_leases = false;
+}
+
 void errand_skip(struct errand *errand, const uint8_t id[DIGEST_SIZE])
 {
 	if (!errand->spent)

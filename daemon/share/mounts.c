@@ -1,14 +1,18 @@
 #include "daemon/share/mounts.h"
 
+#include "daemon/detached.h"
 #include "daemon/store/store.h"
 #include "proto/bundle.h"
-#include "proto/io.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* Less than a request waits for all bundles together, so that the others get their turn. */
+#define STALL_MS 2000
 
 struct mount {
 	const char *path;
@@ -16,7 +20,29 @@ struct mount {
 	size_t entries;
 	struct stat as_opened;
 	atomic_bool complained;
+	struct detached *stalled; /* a call that has not returned in time; under stalls_lock */
 };
+
+struct entry_read {
+	struct detached call;
+	int fd;
+	uint64_t offset;
+	size_t size;
+	int error;
+	uint8_t bytes[];
+};
+
+struct file_check {
+	struct detached call;
+	int fd;
+	int held_error;
+	int named_error;
+	struct stat held;
+	struct stat named;
+	char path[];
+};
+
+static pthread_mutex_t stalls_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Only the start of the key is kept, as the entry has all of it: a million entries take 24 MB. */
 struct mounted_entry {
@@ -83,33 +109,79 @@ int mounts_add(struct mounts *mounts, const char *path, struct why *why)
 	return r;
 }
 
+static bool is_stalled(struct mount *mount)
+{
+	pthread_mutex_lock(&stalls_lock);
+	if (mount->stalled && detached_wait(mount->stalled, 0)) {
+		detached_release(mount->stalled);
+		mount->stalled = NULL;
+	}
+	bool stalled = mount->stalled != NULL;
+	pthread_mutex_unlock(&stalls_lock);
+	return stalled;
+}
+
+/* Returns false, having taken over the call, if the bundle's file system does not answer. */
+static bool call_in_time(struct mount *mount, struct detached *call,
+			 void (*work)(struct detached *call))
+{
+	if (is_stalled(mount)) {
+		free(call);
+		return false;
+	}
+	detached_start(call, work);
+	if (detached_wait(call, STALL_MS))
+		return true;
+	log_warn("%s does not answer, and is skipped until it does", mount->path);
+	pthread_mutex_lock(&stalls_lock);
+	detached_release(mount->stalled);
+	mount->stalled = call;
+	pthread_mutex_unlock(&stalls_lock);
+	return false;
+}
+
 void mounts_deinit(struct mounts *mounts)
 {
-	for (size_t i = 0; i < mounts->count; i++)
-		close(mounts->at[i].fd);
+	for (size_t i = 0; i < mounts->count; i++) {
+		if (!is_stalled(&mounts->at[i]))
+			close(mounts->at[i].fd);
+		detached_release(mounts->at[i].stalled);
+	}
 	free(mounts->at);
 	buf_deinit(&mounts->places);
 	*mounts = (struct mounts){ 0 };
 }
 
-bool mounts_look_at(const struct mounts *mounts, size_t index, struct mount_health *out)
+static void check_file(struct detached *call)
 {
-	struct stat held, named;
+	struct file_check *check = CONTAINER_OF(call, struct file_check, call);
 
+	check->held_error = fstat(check->fd, &check->held);
+	check->named_error = stat(check->path, &check->named);
+}
+
+bool mounts_look_at(struct mounts *mounts, size_t index, struct mount_health *out)
+{
 	if (index >= mounts->count)
 		return false;
-	const struct mount *mount = &mounts->at[index];
-	const struct stat *was = &mount->as_opened;
-	*out = (struct mount_health){
-		.path = mount->path,
-		.entries = mount->entries,
-		.rewritten = fstat(mount->fd, &held) < 0 || held.st_size != was->st_size ||
-			     held.st_mtim.tv_sec != was->st_mtim.tv_sec ||
-			     held.st_mtim.tv_nsec != was->st_mtim.tv_nsec,
-		.replaced = stat(mount->path, &named) < 0 || named.st_ino != was->st_ino ||
-			    named.st_dev != was->st_dev,
-		.bad_entries = mount->complained,
-	};
+	struct mount *mount = &mounts->at[index];
+	struct file_check *check = must(calloc(1, sizeof(*check) + strlen(mount->path) + 1));
+	const struct stat *was = &mount->as_opened, *held = &check->held;
+
+	check->fd = mount->fd;
+	stpcpy(check->path, mount->path);
+	*out = (struct mount_health){ .path = mount->path,
+				      .entries = mount->entries,
+				      .bad_entries = mount->complained,
+				      .stalled = !call_in_time(mount, &check->call, check_file) };
+	if (out->stalled)
+		return true;
+	out->rewritten = check->held_error || held->st_size != was->st_size ||
+			 held->st_mtim.tv_sec != was->st_mtim.tv_sec ||
+			 held->st_mtim.tv_nsec != was->st_mtim.tv_nsec;
+	out->replaced = check->named_error || check->named.st_ino != was->st_ino ||
+			check->named.st_dev != was->st_dev;
+	detached_release(&check->call);
 	return true;
 }
 
@@ -142,7 +214,43 @@ static bool listed(const struct variants *list, const struct variant *variant)
 	return false;
 }
 
-void mounts_find(const struct mounts *mounts, const uint8_t key[DIGEST_SIZE],
+bool mounts_may_have(const struct mounts *mounts, const uint8_t key[DIGEST_SIZE])
+{
+	size_t count;
+
+	return search(mounts, key, &count) != NULL;
+}
+
+static void read_entry(struct detached *call)
+{
+	struct entry_read *entry = CONTAINER_OF(call, struct entry_read, call);
+	ssize_t got = pread(entry->fd, entry->bytes, entry->size, (off_t)entry->offset);
+
+	entry->error = got < 0 ? errno : (size_t)got < entry->size ? ENODATA : 0;
+}
+
+/* Returns as seal_open does, or -ETIMEDOUT. */
+static int open_entry(struct variant **out, struct mount *mount, const struct mounted_entry *place,
+		      const uint8_t key[DIGEST_SIZE], const struct keyring *keyring,
+		      struct why *why)
+{
+	struct entry_read *entry = malloc(sizeof(*entry) + place->size);
+
+	if (!entry)
+		return why_set(why, -ENOMEM, "does not fit in memory");
+	*entry = (struct entry_read){ .fd = mount->fd,
+				      .offset = place->offset,
+				      .size = place->size };
+	if (!call_in_time(mount, &entry->call, read_entry))
+		return -ETIMEDOUT;
+	int r = entry->error
+			? why_set(why, -EIO, "cannot be read: %s", strerror(entry->error))
+			: seal_open(out, span_of(entry->bytes, entry->size), key, keyring, why);
+	detached_release(&entry->call);
+	return r;
+}
+
+void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE],
 		 const struct keyring *keyring, struct counters *counters, struct variants *out)
 {
 	size_t count;
@@ -151,15 +259,10 @@ void mounts_find(const struct mounts *mounts, const uint8_t key[DIGEST_SIZE],
 	for (size_t i = 0; i < count; i++) {
 		struct mount *mount = &mounts->at[entries[i].mount];
 		struct variant *variant = NULL;
-		struct buf bytes = { 0 };
 		struct why why;
-		int r = io_read_at(mount->fd, entries[i].offset, entries[i].size, &bytes);
-		if (r < 0)
-			why_set(&why, r, "cannot be read: %s", strerror(-r));
-		else
-			r = seal_open(&variant, buf_span(&bytes), key, keyring, &why);
-		buf_deinit(&bytes);
-
+		int r = open_entry(&variant, mount, &entries[i], key, keyring, &why);
+		if (r == -ETIMEDOUT)
+			continue;
 		if (r == 0 && !listed(out, variant)) {
 			variant->origin = ORIGIN_BUNDLE;
 			variants_add(out, variant);
@@ -167,8 +270,8 @@ void mounts_find(const struct mounts *mounts, const uint8_t key[DIGEST_SIZE],
 		}
 		variant_unref(variant);
 		if (r < 0)
-			counters->values[r == -EKEYREJECTED ? COUNT_BUNDLE_REFUSED
-							    : COUNT_CORRUPT]++;
+			counters->values[r == -EKEYREJECTED || r == -ESTALE ? COUNT_BUNDLE_REFUSED
+									    : COUNT_CORRUPT]++;
 		if (r < 0 && !atomic_exchange(&mount->complained, true))
 			log_warn("an entry of %s %s; such entries are passed over", mount->path,
 				 why.text);

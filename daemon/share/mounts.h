@@ -26,14 +26,21 @@ struct mount_health {
 	size_t entries;
 	bool rewritten; /* the file that is open has changed */
 	bool replaced; /* its path leads elsewhere, or nowhere */
+	bool stalled; /* its file system does not answer */
 	bool bad_entries; /* a lookup has met one */
 };
 
-/* Blocks. False past the last bundle. */
-bool mounts_look_at(const struct mounts *mounts, size_t index, struct mount_health *out);
+/* Blocks, for two seconds at most. False past the last bundle. */
+bool mounts_look_at(struct mounts *mounts, size_t index, struct mount_health *out);
 
-/* Blocks. Adds the key's variants that `out` lacks. Bad entries are counted and passed over. */
-void mounts_find(const struct mounts *mounts, const uint8_t key[DIGEST_SIZE],
+/* From the index in memory. */
+bool mounts_may_have(const struct mounts *mounts, const uint8_t key[DIGEST_SIZE]);
+
+/*
+ * Adds the key's variants that `out` lacks. Bad entries are counted and passed over. A bundle whose
+ * file system stalls blocks this once, for two seconds, and is skipped until it answers.
+ */
+void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE],
 		 const struct keyring *keyring, struct counters *counters, struct variants *out);
 
 #endif

@@ -137,6 +137,11 @@ int seal_open(struct variant **out, struct span entry, const uint8_t *key,
 		*out = NULL;
 		r = -EBADMSG;
 	}
+	if (r == 0 && (*out)->withdrawn) {
+		variant_unref(*out);
+		*out = NULL;
+		return why_set(why, -ESTALE, "may have been miscompiled by an earlier cubind");
+	}
 	return r < 0 ? why_set(why, r, r == -ENOMEM ? "does not fit in memory" : "is malformed")
 		     : 0;
 }

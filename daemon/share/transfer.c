@@ -83,9 +83,9 @@ static void put_entry(struct export_page *page, const struct entry *entry)
 		return;
 	}
 	int r = catalog_read(page->call->daemon->store, entry, &variant);
-	if (r == 0)
+	if (r == 0 && !variant->withdrawn)
 		put_variant(page, variant);
-	else if (r != -ENOENT && r != -EBADMSG)
+	else if (r != 0 && r != -ENOENT && r != -EBADMSG)
 		cannot_read(page->call);
 	variant_unref(variant);
 }
@@ -106,7 +106,7 @@ static void put_page(struct export_page *page)
 	arena_deinit(&entries.arena);
 }
 
-static void put_one(struct export_page *page, struct span request, const struct mounts *mounts)
+static void put_one(struct export_page *page, struct span request, struct mounts *mounts)
 {
 	uint8_t key[DIGEST_SIZE], id[DIGEST_SIZE];
 	char hex[2 * DIGEST_SIZE + 1];
@@ -133,7 +133,7 @@ static void put_one(struct export_page *page, struct span request, const struct 
 	arena_deinit(&entries.arena);
 }
 
-void transfer_export(struct call *call, const struct keyring *keyring, const struct mounts *mounts)
+void transfer_export(struct call *call, const struct keyring *keyring, struct mounts *mounts)
 {
 	struct export_page page = { .call = call, .keyring = keyring };
 	size_t opened = field_open(&call->reply, TAG_DATA);
@@ -165,9 +165,14 @@ void transfer_import(struct call *call, const struct keyring *keyring)
 	while (!call->failure && field_next(&reader, &field)) {
 		if (field.tag != TRANSFER_ENTRY)
 			continue;
-		if (field.value.len > call->daemon->config.max_size)
+		int r = field.value.len > call->daemon->config.max_size
+				? -EFBIG
+				: seal_open(&variant, field.value, NULL, keyring, &why);
+		if (r == -EFBIG)
 			too_large(call);
-		else if (seal_open(&variant, field.value, NULL, keyring, &why) < 0)
+		else if (r == -ESTALE)
+			log_warn("an entry to import %s, and is left out", why.text);
+		else if (r < 0)
 			call_fail(call, FAILURE_INVALID, "an entry %s", why.text);
 		else if (check_only)
 			variant_unref(variant);

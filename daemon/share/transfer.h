@@ -6,7 +6,7 @@
 #include "daemon/share/mounts.h"
 
 /* Both belong on the write lane, and do one page or batch at a time, so others get their turn. */
-void transfer_export(struct call *call, const struct keyring *keyring, const struct mounts *mounts);
+void transfer_export(struct call *call, const struct keyring *keyring, struct mounts *mounts);
 void transfer_import(struct call *call, const struct keyring *keyring);
 
 #endif

@@ -113,6 +113,11 @@ const char *db_keep_text(struct arena *arena, sqlite3_stmt *statement, int colum
 	return must(arena_text(arena, db_text(statement, column)));
 }
 
+bool db_fits(struct db *db, const char *sql)
+{
+	return sqlite3_exec(db->handle, sql, NULL, NULL, NULL) != SQLITE_ERROR;
+}
+
 int db_settle(struct db *db)
 {
 	int fault = db->fault;

@@ -36,6 +36,9 @@ struct span db_blob(sqlite3_stmt *statement, int column);
 const char *db_text(sqlite3_stmt *statement, int column);
 const char *db_keep_text(struct arena *arena, sqlite3_stmt *statement, int column);
 
+/* False only if the statement does not fit the schema. Leaves no fault. */
+bool db_fits(struct db *db, const char *sql);
+
 /* Ends an operation: resets statements, rolls back what is open, and returns the fault. */
 int db_settle(struct db *db);
 

@@ -4,6 +4,7 @@
  */
 #include "daemon/store/internal.h"
 
+#include "daemon/withdrawn.h"
 #include "proto/limits.h"
 #include "proto/row.h"
 
@@ -252,12 +253,30 @@ static void insert(struct store *store, const struct variant *variant, struct bl
 	}
 }
 
+/* `variant` has the stored one's id, and so its key and trace. */
+static bool delete_if_withdrawn(struct store *store, const struct variant *variant)
+{
+	size_t known_losses = store->losses.names.len;
+	struct result result;
+	struct blob *stored;
+	bool withdrawn = store_read_blob(&store->writer, variant->id, BLOB_RESULT, &stored) == 0 &&
+			 result_decode(&result, blob_span(stored)) == 0 &&
+			 entry_is_withdrawn(variant->label, &variant->trace, &result);
+
+	if (withdrawn)
+		store_delete(store, span_of(variant->id, DIGEST_SIZE), DEPARTURE_DAMAGED);
+	store->losses.names.len = known_losses; /* the loop has the new one under that id */
+	blob_unref(stored);
+	return withdrawn;
+}
+
 static int put_one(struct store *store, const struct variant *variant)
 {
 	struct db *db = &store->writer;
 
 	if (db_value(db, db_query(db, "SELECT 1 FROM entries WHERE id = ?", "b",
-				  span_of(variant->id, DIGEST_SIZE))))
+				  span_of(variant->id, DIGEST_SIZE))) &&
+	    !delete_if_withdrawn(store, variant))
 		return 0;
 
 	struct blob *packed[2] = { store_pack(blob_span(variant->head)),

@@ -97,12 +97,24 @@ static void close_files(struct store *store, bool checkpoint)
 	store->serial_fd = -1;
 }
 
-static bool means_damage(int fault)
+static bool has_our_tables(struct db *db)
 {
-	/* Our statements are fixed, so a plain error is a schema that is not ours any more. */
+	return db_fits(db, "SELECT number, id, key, kind, name, arch, cause, size, hits, created,"
+			   " used, pinned, failed FROM entries LIMIT 0;"
+			   "SELECT number, checksum, data FROM blobs LIMIT 0;"
+			   "SELECT entry, uid FROM viewers LIMIT 0;"
+			   "SELECT name, value FROM counters LIMIT 0;"
+			   "SELECT entries, bytes, serial FROM totals LIMIT 0");
+}
+
+static bool means_damage(struct db *db, int fault)
+{
 	int primary = fault & 0xFF;
 
-	return primary == SQLITE_CORRUPT || primary == SQLITE_NOTADB || primary == SQLITE_ERROR ||
+	/* SQLite's general error also stands for much that leaves the file sound. */
+	if (primary == SQLITE_ERROR)
+		return !has_our_tables(db);
+	return primary == SQLITE_CORRUPT || primary == SQLITE_NOTADB ||
 	       primary == SQLITE_CONSTRAINT || primary == SQLITE_MISMATCH ||
 	       fault == SQLITE_IOERR_SHORT_READ || fault == SQLITE_READONLY_DBMOVED;
 }
@@ -112,7 +124,9 @@ int store_settle(struct store *store, struct db *db)
 	int fault = db_settle(db);
 	bool writer = db == &store->writer;
 
-	if (means_damage(fault)) {
+	if (writer && store->has_history && (fault & 0xFF) == SQLITE_ERROR)
+		history_open(store);
+	if (means_damage(db, fault)) {
 		if (!atomic_exchange(&store->damaged, true))
 			log_error("the store is damaged: %s", db->fault_text);
 	} else if (fault && !(writer && store->complained)) {
@@ -201,6 +215,23 @@ static void load_counters(struct store *store)
 	store->counters_loaded |= !db->fault;
 }
 
+/* Only the write lane opens and closes it, so that may look at its handle without the lock. */
+static void open_reader(struct store *store)
+{
+	pthread_mutex_lock(&store->reader_lock);
+	db_open(&store->reader, path_of(store, "").text);
+	db_exec(&store->reader, "PRAGMA cell_size_check = ON; PRAGMA query_only = ON");
+	if (db_settle(&store->reader))
+		db_close(&store->reader);
+	pthread_mutex_unlock(&store->reader_lock);
+	if (!store->reader.handle && !store->reader_failed) {
+		store->counters->values[COUNT_STORE_ERRORS]++;
+		log_warn("cannot read the store in %s: %s; compiles go on", store->dir,
+			 store->reader.fault_text);
+	}
+	store->reader_failed = !store->reader.handle;
+}
+
 /* Returns the format's version, which is above ours if the store was left alone. */
 static int64_t open_files(struct store *store)
 {
@@ -222,8 +253,8 @@ static int64_t open_files(struct store *store)
 	check_serial(store);
 	db_exec(db, "BEGIN");
 	load_counters(store);
-	history_open(store);
 	db_exec(db, "COMMIT");
+	history_open(store);
 	if (store_settle(store, db) < 0 || store->damaged) {
 		close_files(store, false);
 		return FORMAT_VERSION;
@@ -231,10 +262,7 @@ static int64_t open_files(struct store *store)
 
 	store->inodes[0] = inode_of(store, "");
 	store->inodes[1] = inode_of(store, "-wal");
-	pthread_mutex_lock(&store->reader_lock);
-	db_open(&store->reader, path_of(store, "").text);
-	db_exec(&store->reader, "PRAGMA cell_size_check = ON; PRAGMA query_only = ON");
-	pthread_mutex_unlock(&store->reader_lock);
+	open_reader(store);
 	return FORMAT_VERSION;
 }
 
@@ -297,6 +325,8 @@ struct db *store_writer(struct store *store)
 	}
 	if (!store->writer.handle)
 		return NULL;
+	if (!store->reader.handle)
+		open_reader(store);
 	history_add_tables(store);
 	return &store->writer;
 }

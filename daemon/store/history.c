@@ -16,7 +16,11 @@
 
 static const char tables[] =
 	"BEGIN IMMEDIATE;"
-	"CREATE INDEX entries_by_name ON entries (name);"
+	"DROP TRIGGER IF EXISTS request_removed;"
+	"DROP TABLE IF EXISTS requests;"
+	"DROP TABLE IF EXISTS departures;"
+	"DROP TABLE IF EXISTS misses;"
+	"CREATE INDEX IF NOT EXISTS entries_by_name ON entries (name);"
 	"CREATE TABLE requests (number INTEGER PRIMARY KEY, origin INTEGER, checksum BLOB, data "
 	"BLOB);"
 	"CREATE INDEX requests_by_origin ON requests (origin);"
@@ -56,10 +60,13 @@ static size_t largest_dossier(const struct store *store)
 
 void history_open(struct store *store)
 {
-	struct db *db = &store->writer;
-
-	store->has_history =
-		db_value(db, db_query(db, "SELECT 1 FROM sqlite_master WHERE name = 'misses'", ""));
+	store->has_history = !store->writer.fault &&
+			     db_fits(&store->writer,
+				     "SELECT number, origin, checksum, data FROM requests LIMIT 0;"
+				     "SELECT number, id, uid, how, time FROM departures LIMIT 0;"
+				     "SELECT number, time, took, uid, key, id, nearest, kind, "
+				     "name, arch, outcome,"
+				     " reason, cause FROM misses LIMIT 0");
 	store->history_due_us = 0;
 }
 

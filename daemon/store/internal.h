@@ -31,6 +31,7 @@ struct store {
 	bool has_history; /* its tables */
 	uint64_t history_due_us; /* when to try again to add them */
 	bool complained; /* of a fault that has not cleared yet */
+	bool reader_failed; /* to open, the last time */
 	uint64_t saved_counters[COUNTER_COUNT];
 	struct store_losses losses;
 
@@ -68,7 +69,7 @@ void store_delete(struct store *store, struct span id, enum departure how);
 uint64_t store_evict(struct store *store, uint64_t most);
 void store_shrink_file(struct store *store);
 
-/* history.c: as the files are opened, and then before each use of the writer. */
+/* history.c: as the files are opened or after an error; and before each use of the writer. */
 void history_open(struct store *store);
 void history_add_tables(struct store *store);
 /* Within a transaction: after an entry is added, and before one is deleted. */

@@ -87,6 +87,8 @@ void child_run(const struct worker_setup *setup, int fd, bool spare)
 	prctl(PR_SET_NAME, request.name && strstr(request.name, PREFIX_PROGRAM) ? "cubind-prefix"
 										: "cubind-job");
 	hooks_set_cwd(request.cwd);
+	if (request.pwd)
+		setenv("PWD", request.pwd, 1);
 	pch_begin(&setup->compiler, &request, order.value, stream_take_passed(&daemon));
 	files_begin(&daemon, &request, seed, inherited);
 	size_t frame = field_open(&reply, MSG_RESULT);

@@ -301,8 +301,7 @@ const struct file *files_look_up(const char *path, bool opening)
 	     !strcmp(base, "__nv_nvrtc_builtin_header.h") || !strcmp(base, "__nv_name_map")))
 		return &absent;
 	if (files.request->kind != REQUEST_COMPILE || strlen(path) >= LIMIT_PATH)
-		job_abort(FAILURE_UNCACHEABLE,
-			  "the compiler asked for a file that cannot be traced");
+		job_abort_untraced("fopen", path);
 
 	pthread_mutex_lock(&files.lock);
 	files.saw_open |= opening;
@@ -325,5 +324,6 @@ uint64_t files_seed(void)
 bool files_end(void)
 {
 	flush();
-	return files.saw_open;
+	/* Whether $PWD is the working directory reaches the output, with no file opened. */
+	return files.saw_open || files.request->pwd;
 }

@@ -27,7 +27,7 @@ const struct file *files_look_up(const char *path, bool opening);
 /* A number that follows from the key and the files read so far. */
 uint64_t files_seed(void);
 
-/* Completes the trace. Returns whether the compiler has tried to open any file. */
+/* Completes the trace. Returns false if the result cannot depend on it. */
 bool files_end(void);
 
 #endif

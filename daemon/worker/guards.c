@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <seccomp.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,15 @@ void job_abort(enum failure failure, const char *text)
 
 	message_put_failure(&frame, failure, strlen(text) < sizeof(room) / 2 ? text : "");
 	_exit(write(job_fd, frame.data, frame.len) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+}
+
+void job_abort_untraced(const char *call, const char *path)
+{
+	struct why why;
+
+	why_set(&why, 0, "the compiler called %s(%.160s), which cannot be traced", call,
+		path ? path : "");
+	job_abort(FAILURE_UNCACHEABLE, why.text);
 }
 
 void guards_begin(int fd)
@@ -93,15 +103,20 @@ HOOK(mmap64, guarded_mmap);
 int libc_sigaction(int number, const struct sigaction *action,
 		   struct sigaction *old) __asm__("__sigaction");
 
+/* By number. Looking one up allocates, which a signal handler must not. */
+static const char *call_names[512];
+
 static void on_forbidden_call(int number, siginfo_t *info, void *context)
 {
-	char text[] = "the compiler made system call 000, which its sandbox does not allow";
-	char *digit = strchr(text, ',');
+	size_t call = (size_t)info->si_syscall;
+	const char *name = call < COUNT_OF(call_names) ? call_names[call] : NULL;
+	char text[160];
 
 	(void)number;
 	(void)context;
-	for (int call = info->si_syscall, i = 0; i < 3; i++, call /= 10)
-		*--digit = (char)('0' + call % 10);
+	stpcpy(stpcpy(stpcpy(text, "the compiler made the system call "),
+		      name ? name : "of an unknown number"),
+	       ", which its sandbox does not allow");
 	job_abort(FAILURE_UNCACHEABLE, text);
 }
 
@@ -109,6 +124,8 @@ void guards_own_signals(void)
 {
 	struct sigaction action = { .sa_sigaction = on_forbidden_call, .sa_flags = SA_SIGINFO };
 
+	for (size_t i = 0; i < COUNT_OF(call_names); i++)
+		call_names[i] = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, (int)i);
 	libc_sigaction(SIGSYS, &action, NULL);
 }
 
@@ -133,30 +150,28 @@ HOOK(signal, ignored_signal);
  * they found would be in no trace. Outside a job they are libc's own. ----
  */
 
-typedef long any_call(long, long, long);
+typedef long any_call(const char *, long, long);
 
-static long refuse_or_forward(const char *name, long first, long second, long third)
+static long refuse_or_forward(const char *name, const char *path, const char *first, long second,
+			      long third)
 {
 	any_call *real;
-	struct why why;
 
-	if (job_fd >= 0) {
-		why_set(&why, 0, "the compiler reached for a file with %s, which cannot be traced",
-			name);
-		job_abort(FAILURE_UNCACHEABLE, why.text);
-	}
+	if (job_fd >= 0)
+		job_abort_untraced(name, path);
 	*(void **)&real = dlsym(RTLD_NEXT, name);
 	errno = ENOSYS;
 	return real ? real(first, second, third) : -1;
 }
 
 /* None takes more than three arguments, each an integer or a pointer. */
-#define UNTRACEABLE(name)                                                   \
-	static long untraceable_##name(long first, long second, long third) \
-	{                                                                   \
-		return refuse_or_forward(#name, first, second, third);      \
-	}                                                                   \
+#define UNTRACEABLE_AT(name, path)                                                 \
+	static long untraceable_##name(const char *first, long second, long third) \
+	{                                                                          \
+		return refuse_or_forward(#name, path, first, second, third);       \
+	}                                                                          \
 	HOOK(name, untraceable_##name)
+#define UNTRACEABLE(name) UNTRACEABLE_AT(name, first)
 
 UNTRACEABLE(open);
 UNTRACEABLE(open64);
@@ -166,10 +181,10 @@ UNTRACEABLE(realpath);
 UNTRACEABLE(readlink);
 UNTRACEABLE(lstat);
 UNTRACEABLE(lstat64);
-UNTRACEABLE(__lxstat);
-UNTRACEABLE(__lxstat64);
 UNTRACEABLE(statfs);
 UNTRACEABLE(mkdir);
 UNTRACEABLE(chdir);
-UNTRACEABLE(fork);
 UNTRACEABLE(system);
+UNTRACEABLE_AT(__lxstat, NULL);
+UNTRACEABLE_AT(__lxstat64, NULL);
+UNTRACEABLE_AT(fork, NULL);

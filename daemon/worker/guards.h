@@ -13,4 +13,7 @@ void guards_begin(int fd);
 /* Safe in a signal handler, and with no memory left. */
 _Noreturn void job_abort(enum failure failure, const char *text);
 
+/* Names the libc call, and the path that it was given, which may be NULL. */
+_Noreturn void job_abort_untraced(const char *call, const char *path);
+
 #endif

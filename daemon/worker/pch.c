@@ -2,6 +2,7 @@
 
 #include "daemon/worker/pch.h"
 
+#include "compiler/release.h"
 #include "daemon/worker/control.h"
 #include "daemon/worker/hooks.h"
 #include "proto/io.h"
@@ -237,6 +238,8 @@ void pch_begin(const struct compiler *compiler, struct request *request, struct 
 	if (!pch.heap_size)
 		return;
 	pch.hoisted = fields_number(order, JOB_TAG_HOISTED, 0);
+	if (!release_has_sound_pch(RELEASE(compiler->major, compiler->minor)))
+		give_up("this release of NVRTC is not known to get them right");
 	if (size && image >= 0)
 		bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, image, 0);
 	pch.mode = size ? PCH_USING : PCH_MAKING;
@@ -259,6 +262,8 @@ void pch_end(const struct result *result, struct buf *reply)
 	if (result->status != 0 || !pch.pass.closed || strstr(log, "PCH") ||
 	    strstr(log, "precompiled"))
 		give_up("NVRTC did not succeed with them");
+	if (pch.mode == PCH_USING && strstr(log, PREFIX_PROGRAM))
+		give_up("the log names the program that they were made from");
 	if (pch.hoisted && *log)
 		give_up("the log might give a typedef's line");
 	if (pch.pass.mentions > pch.usual_mentions)

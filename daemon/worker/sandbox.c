@@ -49,23 +49,41 @@ static const char *const allowed[] = {
 	"sched_get_priority_max",
 };
 
+/* Hints that are taken as given, with nothing done. */
+static const char *const ignored[] = {
+	"mlock", "munlock", "fadvise64", "fsync", "fdatasync", "sched_setaffinity", "setpriority",
+};
+
+/* A filter cannot read clone3's flags, and libc then uses clone. The rest are optional too. */
+static const char *const missing[] = {
+	"clone3", "membarrier", "getcpu", "get_mempolicy", "set_mempolicy", "mbind",
+};
+
+static int add_each(scmp_filter_ctx filter, uint32_t action, const char *const *names, size_t count)
+{
+	int r = 0;
+
+	for (size_t i = 0; r == 0 && i < count; i++) {
+		int number = seccomp_syscall_resolve_name(names[i]);
+		if (number >= 0)
+			r = seccomp_rule_add(filter, action, number, 0);
+	}
+	return r;
+}
+
 static int add_rules(scmp_filter_ctx filter)
 {
 	scmp_datum_t self = (scmp_datum_t)syscall(SYS_getpid);
-	int r = 0;
+	int r = add_each(filter, SCMP_ACT_ALLOW, allowed, COUNT_OF(allowed));
 
-	for (size_t i = 0; r == 0 && i < COUNT_OF(allowed); i++) {
-		int number = seccomp_syscall_resolve_name(allowed[i]);
-		if (number >= 0)
-			r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 0);
-	}
-	/* Threads, for -split-compile. A filter cannot read clone3's flags; libc then uses clone.
-	 */
+	if (r == 0)
+		r = add_each(filter, SCMP_ACT_ERRNO(0), ignored, COUNT_OF(ignored));
+	if (r == 0)
+		r = add_each(filter, SCMP_ACT_ERRNO(ENOSYS), missing, COUNT_OF(missing));
+	/* Threads, for -split-compile. */
 	if (r == 0)
 		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
 				     SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD));
-	if (r == 0)
-		r = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
 	/* abort() signals the process itself, and NVRTC raises its own limits on stack and CPU
 	 * time. */
 	if (r == 0)

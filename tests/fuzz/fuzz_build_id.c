@@ -8,7 +8,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct span bytes = span_of(data, size);
-	char hex[2 * BUILD_ID_MAX + 1];
+	struct build_id found;
 
 	for (size_t align = 4; align <= 8; align += 4) {
 		struct span id = build_id_in_notes(bytes, align);
@@ -18,9 +18,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	int fd = memfd_create("elf", MFD_CLOEXEC);
 	ssize_t written = write(fd, data, size);
 	assert(written == (ssize_t)size);
-	int r = build_id_read(fd, hex);
+	int r = build_id_read(fd, &found);
 	assert(r == -ENOEXEC || r == -ENODATA ||
-	       (r == 0 && hex[0] && !hex[strspn(hex, "0123456789abcdef")]));
+	       (r == 0 && found.len && found.offset + found.len <= size &&
+		memcmp(data + found.offset, found.bytes, found.len) == 0));
 	close(fd);
 	return 0;
 }

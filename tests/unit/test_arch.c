@@ -92,6 +92,22 @@ static void a_newer_gpu_gets_a_cubin_of_its_generation_or_ptx(void **state)
 	assert_false(arch_compatible(&best, 90, ""));
 }
 
+static void tegra_cubins_are_for_their_own_chip_alone(void **state)
+{
+	const char *known = "75 80 86 87 90 100 101 120";
+	const struct {
+		int gpu;
+		const char *best;
+	} cases[] = { { 103, "sm_100" },    { 89, "sm_86" },	    { 101, "sm_101" },
+		      { 88, "compute_86" }, { 110, "compute_100" }, { 121, "sm_120" } };
+	struct arch best;
+
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		assert_true(arch_compatible(&best, cases[i].gpu, known));
+		assert_string_equal(arch_format(best).text, cases[i].best);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -100,6 +116,7 @@ int main(void)
 		cmocka_unit_test(a_list_keeps_its_order_and_drops_only_true_repeats),
 		cmocka_unit_test(a_wrong_list_names_its_fault),
 		cmocka_unit_test(a_newer_gpu_gets_a_cubin_of_its_generation_or_ptx),
+		cmocka_unit_test(tegra_cubins_are_for_their_own_chip_alone),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

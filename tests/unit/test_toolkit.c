@@ -248,7 +248,9 @@ static int read_id(const struct tiny_elf *elf, size_t len, char *hex)
 {
 	scratch_write("elf", span_of(elf, len));
 	int fd = open("elf", O_RDONLY | O_CLOEXEC);
-	int r = build_id_read(fd, hex);
+	struct build_id id = { 0 };
+	int r = build_id_read(fd, &id);
+	hex_encode(hex, id.bytes, id.len);
 
 	close(fd);
 	return r;

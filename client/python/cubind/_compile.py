@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union, overload
 
 from . import _native
 from ._errors import Error, FileError, InvalidError
-from ._jobs import watch
+from ._jobs import sleep, watch
 from ._native import FORMATS, decode, encode, lib
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 PathName = Union[str, "os.PathLike[str]"]
 Source = Union[str, bytes, bytearray, memoryview, "os.PathLike[str]"]
 Code = Union[Source, "Result"]
-Format = Literal["cubin", "ptx", "ltoir", "fatbin", "optixir"]
+Format = Literal["cubin", "ptx", "ltoir", "fatbin", "optixir", "tileir"]
 
 _NO_DEFAULT_INCLUDES, _REAL_PATHS, _NO_CACHE, _BACKGROUND = 1, 2, 4, 8
 
@@ -100,7 +100,7 @@ class Result(_native.Handle):
 
     @property
     def format(self) -> str | None:
-        """What `data` is: "cubin", "ptx", "ltoir", "fatbin" or "optixir"."""
+        """What `data` is: "cubin", "ptx", "ltoir", "fatbin", "optixir" or "tileir"."""
         number = lib.cubind_result_format(self._pointer)
         return next((name for name in FORMATS if FORMATS[name] == number), None)
 
@@ -120,6 +120,10 @@ class Result(_native.Handle):
     @property
     def fatbin(self) -> bytes | None:
         return self._output(FORMATS["fatbin"])
+
+    @property
+    def tileir(self) -> bytes | None:
+        return self._output(FORMATS["tileir"])
 
     @property
     def log(self) -> str:
@@ -274,9 +278,21 @@ def _begin(function: Callable[..., int], request: object) -> Future[Result]:
     return watch(job, lambda done: _obtain(lib.cubind_job_wait, done))
 
 
+def _await(function: Callable[..., int], request: object) -> Result:
+    """Runs it as a job, as Python handles no signal while a thread is inside the library."""
+    job = _native.produce(function, request)
+    try:
+        while not lib.cubind_job_done(job):
+            sleep([lib.cubind_job_fd(job)])
+    except BaseException:
+        lib.cubind_job_free(job)
+        raise
+    return _obtain(lib.cubind_job_wait, job)
+
+
 def compile(source: Source | Request, **settings: Unpack[CompileSettings]) -> Result:
     """Fetches or compiles. The keywords are a Request's fields."""
-    return _obtain(lib.cubind_compile, _compile_request(source, settings))
+    return _await(lib.cubind_compile_start, _compile_request(source, settings))
 
 
 def compile_async(source: Source | Request, **settings: Unpack[CompileSettings]) -> Future[Result]:
@@ -338,7 +354,7 @@ def compile_many(
 def link(inputs: Iterable[Code], **settings: Unpack[LinkSettings]) -> Result:
     """Links Results, PTX as a str, any device code as bytes, and files as Paths."""
     held = _listed(inputs, "inputs")
-    return _obtain(lib.cubind_link, _link_request(held, settings))
+    return _await(lib.cubind_link_start, _link_request(held, settings))
 
 
 def link_async(inputs: Iterable[Code], **settings: Unpack[LinkSettings]) -> Future[Result]:

@@ -75,7 +75,9 @@ class _Watcher:
             for job in over:
                 self._settle(job)
             if not over:
-                _sleep(woken_fd, list(itertools.islice(pending, _WATCHED)))
+                sleep([woken_fd, *map(lib.cubind_job_fd, itertools.islice(pending, _WATCHED))])
+                with contextlib.suppress(BlockingIOError):
+                    os.read(woken_fd, 65536)
         os.close(woken_fd)
         os.close(wake_fd)
 
@@ -93,14 +95,13 @@ class _Watcher:
             future.set_result(value)
 
 
-def _sleep(woken_fd: int, jobs: list[int]) -> None:
+def sleep(fds: list[int]) -> None:
+    """Until one is readable, or for a round: a job may have no descriptor."""
     poller = select.poll()
-    for fd in (woken_fd, *map(lib.cubind_job_fd, jobs)):
+    for fd in fds:
         if fd >= 0:
             poller.register(fd, select.POLLIN)
     poller.poll(_ROUND_MS)
-    with contextlib.suppress(BlockingIOError):
-        os.read(woken_fd, 65536)
 
 
 watch = _Watcher().add

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from ._errors import BY_STATUS, CompileError, Error, InvalidError
 
-FORMATS = {"cubin": 1, "ptx": 2, "ltoir": 3, "fatbin": 4, "optixir": 7}
+FORMATS = {"cubin": 1, "ptx": 2, "ltoir": 3, "fatbin": 4, "optixir": 7, "tileir": 8}
 
 
 class Header(ctypes.Structure):
