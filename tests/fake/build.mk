@@ -6,3 +6,9 @@ $(BUILD)/fake/%/libcuda.so.1: tests/fake/libcuda.c
 	$(call link,$(ALL_CPPFLAGS) -DVERSION=$* -shared -Wl$(COMMA)-soname=libcuda.so.1 $<)
 
 COMMA := ,
+
+test-programs: $(BUILD)/fake/interpose.so
+
+$(BUILD)/fake/interpose.so: SANITIZER_FLAGS =
+$(BUILD)/fake/interpose.so: tests/fake/interpose.c
+	$(call link,$(ALL_CPPFLAGS) -shared $< -ldl)

@@ -170,7 +170,7 @@ def test_cuda_12_is_paired_with_its_own_linker(cache):
     old = {"env": {"CUDA_HOME": CUDA12}}
     ptx, _ = cache.compile("k.cu", flags=["--emit", "ptx"], **old)
     cache.write("k.ptx", ptx)
-    assert cache.link(["k.ptx"], **old) == (direct.link([ptx], cuda12=True).cubin, "compiled")
+    assert cache.link(["k.ptx"], **old) == (direct.link([ptx], toolkit=CUDA12).cubin, "compiled")
     assert cache.link(["k.ptx"]) == (direct.link([ptx]).cubin, "compiled")
 
 
@@ -263,3 +263,9 @@ def test_a_missing_builtins_library_works_once_it_is_there(cache):
     expected = direct.compile_source(SAXPY, "k.cu").cubin
     assert cache.compile("k.cu", flags=["--toolkit", "kit"]) == (expected, "compiled")
     shutil.rmtree(cache.work / "kit")
+
+
+def test_counting_a_bypass_starts_no_daemon(cache):
+    cache.write("k.cu", kernel(1))
+    assert cache.compile("k.cu", "--time=times.csv")[1] == "in-process"
+    assert not cache.pid()

@@ -6,7 +6,7 @@ import re
 import shutil
 
 import pytest
-from support import direct
+from support import direct, dropin
 from support.harness import BUILD, CUDA12, CUDA_LATEST, kernel
 from support.isolation import in_namespace, need_root
 from support.needs import need
@@ -172,3 +172,36 @@ def test_the_remote_is_tried_each_time(cache, tmp_path):
         doctor(cache, "ok remote .* answers", "note remote nothing is uploaded")
     doctor(cache, f"PROBLEM remote redis://{address}", r"ok compile works \(cache\)")
     assert "is down" in cache.ctl("stats").stdout
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("socket(AF_UNIX, SOCK_STREAM, 0)", "PROBLEM compile .* sm_100: .*system call socket,"),
+        ('open("/none", O_RDONLY)', r"PROBLEM compile .* sm_100: .*called open\(/none\)"),
+        ("uname(&(struct utsname){0}) + getuid() + fsync(2)", "ok compile .* sm_100"),
+    ],
+    ids=["socket", "open", "harmless"],
+)
+def test_a_call_that_keeps_one_gpus_compiles_from_the_cache_is_named(cache, call, expected):
+    real = direct.library_path("libnvrtc").resolve()
+    builtins = next(real.parent.glob("libnvrtc-builtins.so.*.*"))
+    odd = cache.work / "odd" / "libnvrtc.so.13"
+    odd.parent.mkdir()
+    (odd.parent / builtins.name).symlink_to(builtins)
+    command = ["cc", "-shared", "-fPIC", "-Wl,--build-id,--no-as-needed", "-o", odd, real]
+    command += [f"-Wl,-rpath,{real.parent}", f'-DREAL_NVRTC="{real}"', f"-DCALL={call}"]
+    command += ["-Wl,--default-symver,-soname,libnvrtc.so.odd", dropin.SOURCES / "odd_nvrtc.c"]
+    cache.run(command)
+    env = {**fake_driver(archs="90,100"), "CUBIND_TOOLKIT": odd}
+    doctor(cache, "ok compile .* sm_90", expected, env=env)
+
+
+def test_a_store_that_its_group_can_write_to(cache):
+    cache.dir.mkdir()
+    cache.dir.chmod(0o770)
+    cache.start()
+    assert "writable by its group" in cache.log.read_text()
+    doctor(cache, "PROBLEM store is writable by its group.*\n remedy: chmod")
+    cache.dir.chmod(0o700)
+    doctor(cache, "ok store")

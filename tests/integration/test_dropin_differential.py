@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from support import direct, dropin
-from support.harness import CUDA12, kernel
+from support.harness import CUDA12, CUDA_LATEST, kernel
 from support.needs import need
 
 COUNT = int(os.environ.get("CUBIND_TEST_SEQUENCES", "24"))
@@ -19,9 +19,9 @@ UNITS = {
 }
 
 
-def write_inputs(cache, cuda12):
+def write_inputs(cache, toolkit):
     for name, source in UNITS.items():
-        how = {"arch": "sm_80", "cuda12": cuda12}
+        how = {"arch": "sm_80", "toolkit": toolkit}
         output = direct.compile_source(source, f"{name}.cu", "-rdc=true", **how)
         cache.write(f"{name}.ptx", output.ptx)
         cache.write(f"{name}.cubin", output.cubin)
@@ -33,13 +33,14 @@ def write_inputs(cache, cuda12):
 
 
 @pytest.mark.parametrize(
-    ("cuda12", "real_paths", "first"),
-    [(False, False, 0), (False, True, 10000), (True, False, 20000)],
+    ("toolkit", "real_paths", "first"),
+    [(None, False, 0), (None, True, 10000), (CUDA12, False, 20000), (CUDA_LATEST, False, 30000)],
+    ids=["usual", "real-paths", "12", "latest"],
 )
-def test_random_sequences(cache, cuda12, real_paths, first):
-    need(not cuda12 or CUDA12.is_dir(), "CUDA 12")
-    write_inputs(cache, cuda12)
-    libraries = [direct.library_path(stem, cuda12) for stem in ("libnvrtc", "libnvJitLink")]
+def test_random_sequences(cache, toolkit, real_paths, first):
+    need(not toolkit or toolkit.is_dir(), toolkit)
+    write_inputs(cache, toolkit)
+    libraries = [direct.library_path(stem, toolkit) for stem in ("libnvrtc", "libnvJitLink")]
     # Paths reach LTO-IR, so that is a direct call's only when they are real.
     command = [sys.executable, dropin.SOURCES / "sequences.py", *libraries, first, COUNT]
     command += ["lto"] * real_paths

@@ -33,13 +33,13 @@ COMPILE_WITH_FIND = """
 """
 
 
-def compilers(cuda12=False):
+def compilers(toolkit=None):
     """What to link with. The builtins come along, as NVRTC itself has no search path for them."""
-    need(not cuda12 or CUDA12.is_dir(), "CUDA 12")
-    paths = [direct.library_path(stem, cuda12) for stem in ("libnvrtc", "libnvJitLink")]
+    need(not toolkit or CUDA12.is_dir(), "CUDA 12")
+    paths = [direct.library_path(stem, toolkit) for stem in ("libnvrtc", "libnvJitLink")]
     paths.append(next(paths[0].parent.glob("libnvrtc-builtins.so.*.*")))
     search = [f"-Wl,-rpath,{path.parent}" for path in paths]
-    return [f"-DCUDA_MAJOR={12 if cuda12 else 13}", "-Wl,--no-as-needed", *paths, *search]
+    return [f"-DCUDA_MAJOR={12 if toolkit else 13}", "-Wl,--no-as-needed", *paths, *search]
 
 
 def build(cache, source, *flags, name=None, cc="cc"):
@@ -56,7 +56,7 @@ def plugin(cache, source, *flags, name=None):
 def altered_nvrtc(cache, text, soname=False):
     """A copy of NVRTC 12 with `text` in place of the name nvrtcGetNVVMSize; also as its soname."""
     need(CUDA12.is_dir(), "CUDA 12")
-    real = direct.library_path("libnvrtc", cuda12=True)
+    real = direct.library_path("libnvrtc", toolkit=CUDA12)
     image = bytearray(real.read_bytes())
     listing = subprocess.check_output(["readelf", "-SW", real], text=True)
     strings, entry = (
@@ -86,8 +86,8 @@ def test_linked_programs(cache):
 
 def test_cuda_12_and_13_in_one_process(cache):
     plugins = [
-        plugin(cache, "linked", "-DTAKE_ADDRESS", *compilers(cuda12), name=f"{cuda12}.so")
-        for cuda12 in (True, False)
+        plugin(cache, "linked", "-DTAKE_ADDRESS", *compilers(toolkit), name=f"{bool(toolkit)}.so")
+        for toolkit in (CUDA12, None)
     ]
     out = dropin.miss_then_hit(cache, dropin.python(LOAD_PLUGINS, *plugins), 4)
     assert out.index("release 12.") < out.index("release 13.")
@@ -95,8 +95,8 @@ def test_cuda_12_and_13_in_one_process(cache):
 
 def test_each_plugin_keeps_its_own_renamed_copy(cache):
     """As auditwheel leaves them: the soname differs, and the symbols' version is the same."""
-    flags = compilers(cuda12=True)
-    real = direct.library_path("libnvrtc", cuda12=True)
+    flags = compilers(toolkit=CUDA12)
+    real = direct.library_path("libnvrtc", toolkit=CUDA12)
     copy = altered_nvrtc(cache, "libnvrtc-a.so.12", soname=True)
     own = [copy if flag == real else flag for flag in flags] + [f"-Wl,-rpath,{copy.parent}"]
     plugins = [
@@ -229,8 +229,8 @@ def test_a_newer_getter_finds_the_work_done(cache):
 
 def test_a_library_replaced_after_loading_is_not_taken_for_its_successor(cache):
     need(CUDA12.is_dir(), "CUDA 12")
-    old, new = (direct.library_path("libnvJitLink", cuda12) for cuda12 in (True, False))
-    ptx = direct.compile_source("__device__ int x;", "x.cu", cuda12=True).ptx
+    old, new = (direct.library_path("libnvJitLink", toolkit) for toolkit in (CUDA12, None))
+    ptx = direct.compile_source("__device__ int x;", "x.cu", toolkit=CUDA12).ptx
     code = """
         import ctypes, os, sys
         from support import direct
@@ -333,3 +333,15 @@ def test_fork_at_any_moment(cache):
     done = dropin.run(cache, [program, 3, 20, 200])
     assert done.counts[0] >= 260
     assert done.counts[1:] == (0, 0)
+
+
+@pytest.mark.parametrize("flags", [[], ["-DBY_HANDLE"]], ids=["next", "handle"])
+def test_behind_another_hook_of_dlsym(cache, flags):
+    if dropin.runtime():
+        pytest.skip("a sanitizer's start does not survive the hook")
+    hook = plugin(cache, "hook", *flags)
+    command = dropin.python("from support import direct; print(direct.cubin_of(1))")
+    for counts in ((0, 1, 0), (1, 0, 0)):
+        done = dropin.run(cache, command, preload=[hook])
+        assert (done.counts, done.stdout) == (counts, f"{direct.cubin_of(1)}\n")
+        assert "the hook saw it" in done.stderr

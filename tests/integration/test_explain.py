@@ -120,7 +120,7 @@ def test_another_build_of_nvrtc(cache):
     cache.write("k.cu", kernel(1))
     for toolkit in (direct.toolkit_root(), CUDA12):
         cache.compile("k.cu", flags=["--toolkit", toolkit, "--no-default-includes"])
-    now, was = (direct.library_path("libnvrtc", cuda12).resolve() for cuda12 in (True, False))
+    now, was = (direct.library_path("libnvrtc", toolkit).resolve() for toolkit in (CUDA12, None))
     check_latest(cache, "compiler", f"NVRTC build differs: {now} was {was}")
 
 

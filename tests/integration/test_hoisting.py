@@ -3,7 +3,7 @@
 import pytest
 from support import direct
 from support.direct import cubin_of
-from support.harness import CUDA12, CUDA_LATEST, kernel, wait_until
+from support.harness import CUDA12, kernel, wait_until
 from support.needs import need
 from support.prefixes import INCLUDE, SUBTLE, SUBTLE_BODY, all_of, miss, repeat, start, used
 from support.scripts import run_script
@@ -15,15 +15,14 @@ LEAD = "typedef float X;\n" + INCLUDE
 @pytest.mark.parametrize(
     ("toolkit", "option"),
     [
-        *((None, option) for option in ("-std=c++20", "-rdc=true", "-dlto")),
-        *((toolkit, "-rdc=true") for toolkit in (CUDA12, CUDA_LATEST)),
+        *((None, option) for option in ("-std=c++20", "-rdc=true")),
+        (CUDA12, "-rdc=true"),
     ],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_the_whole_answer_is_that_of_a_plain_compile(make_cache, toolkit, option):
     cache, plain = make_cache(), make_cache("plain", CUBIND_WITHOUT="prefix")
-    flags = ["--emit", "ltoir"] if option == "-dlto" else []
-    flags += ["--toolkit", toolkit] if toolkit and need(toolkit.is_dir(), toolkit) else []
+    flags = ["--toolkit", toolkit] if toolkit and need(toolkit.is_dir(), toolkit) else []
     lead = '#include "first.h"\n\n  typedef {} X;\r\ntypedef {} Y; \n// Now:\n' + INCLUDE
     cache.write("first.h", "template <class X> __device__ X same(X x) { return x; }\n")
     start(cache, header=SUBTLE)

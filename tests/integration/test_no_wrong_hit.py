@@ -195,7 +195,7 @@ def test_another_nvrtc_build_has_its_own_entries(cache):
     cache.write("k.cu", USES_V)
     cache.write("v.h", "#define V 5\n")
     new = check(cache, "compiled")
-    old = direct.compile_file("k.cu", cwd=cache.work, cuda12=True).cubin
+    old = direct.compile_file("k.cu", cwd=cache.work, toolkit=CUDA12).cubin
     assert old != new
     for origin in ("compiled", "cache"):
         assert cache.compile("k.cu", flags=["--toolkit", CUDA12]) == (old, origin)

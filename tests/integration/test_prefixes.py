@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import direct
 from support.direct import cubin_of
-from support.harness import CUDA12, CUDA_LATEST, children, kernel, wait_until
+from support.harness import CUDA12, children, kernel, wait_until
 from support.needs import need
 from support.prefixes import INCLUDE, SUBTLE, SUBTLE_BODY, all_of, miss, repeat, start, used
 from support.sources import BULK, SLOW_START
@@ -36,20 +36,20 @@ def test_a_cub_kernel_from_a_prefix_is_the_direct_compiles(cache):
     assert cache.counts("prefix_builds", "prefix_compiles", "compiles") == (1, 1, 3)
 
 
-@pytest.mark.parametrize(
-    ("toolkit", "options"),
-    [
-        *((None, [option]) for option in ("-std=c++17", "-rdc=true", "-dlto", "-lineinfo", "-G")),
-        (CUDA12, []),
-        (CUDA_LATEST, []),
-        (CUDA_LATEST, ["-G"]),
-    ],
-    ids=lambda value: getattr(value, "name", None) or "".join(value or []),
-)
-def test_the_whole_answer_is_that_of_a_plain_compile(make_cache, toolkit, options):
+@pytest.mark.parametrize("option", ["-dlto", "-lineinfo", "-G", "-optix-ir"])
+def test_what_keeps_details_of_the_parse_is_compiled_plainly(cache, option):
+    start(cache)
+    repeat(cache)
+    for value in range(3):
+        miss(cache, value, option)
+    assert cache.counts("prefix_builds", "prefix_compiles") == (1, 0)
+    assert cache.log.read_text().count("precompiled headers") == 1
+
+
+@pytest.mark.parametrize("options", [["-std=c++17"], ["-rdc=true"]], ids="".join)
+def test_the_whole_answer_is_that_of_a_plain_compile(make_cache, options):
     cache, plain = make_cache(), make_cache("plain", CUBIND_WITHOUT="prefix,spare")
-    flags = ["--emit", "ltoir"] if "-dlto" in options else []
-    flags += ["--toolkit", toolkit] if toolkit and need(toolkit.is_dir(), toolkit) else []
+    flags = []
     start(cache, header=SUBTLE)
     assert "MiB" in repeat(cache, *options, flags=flags)
     cache.write("late.h", "#pragma once\n#define LATE 5\n")
@@ -125,7 +125,7 @@ def test_pragma_once_holds_when_the_prefix_has_two_names_for_a_header(cache, aga
     assert miss(cache, "V", lead=f'{INCLUDE}#include "{again}"\n') == cubin_of(1)
 
 
-@pytest.mark.parametrize("toolkit", [None, CUDA12, CUDA_LATEST], ids=["usual", "12", "latest"])
+@pytest.mark.parametrize("toolkit", [None, CUDA12], ids=["usual", "12"])
 def test_pragma_once_holds_for_the_absolute_name_of_a_header_in_the_prefix(cache, toolkit):
     flags = ["--toolkit", toolkit] if toolkit and need(toolkit.is_dir(), toolkit) else []
     cache.env["CUBIND_REAL_PATHS"] = "1"

@@ -39,8 +39,10 @@ def usage_shown(cache):
     return {symbol: tuple(map(int, numbers)) for *numbers, symbol in rows}
 
 
-def usage_by_ptxas(arch, cuda12=False):
-    log = direct.compile_source(KERNELS, "k.cu", "--ptxas-options=-v", arch=arch, cuda12=cuda12).log
+def usage_by_ptxas(arch, toolkit=None):
+    log = direct.compile_source(
+        KERNELS, "k.cu", "--ptxas-options=-v", arch=arch, toolkit=toolkit
+    ).log
     form = r"properties for (\S+)\n\D*(\d+) bytes stack.*\n.*Used (\d+) reg(?:.* (\d+) bytes smem)?"
     usage = {
         symbol: (int(registers), int(shared or 0), int(stack))
@@ -51,14 +53,14 @@ def usage_by_ptxas(arch, cuda12=False):
 
 
 @pytest.mark.parametrize(
-    ("arch", "cuda12"),
-    [("sm_75", False), ("sm_89", False), ("sm_90", False), ("sm_120", False), ("sm_90a", True)],
+    ("arch", "toolkit"),
+    [("sm_75", None), ("sm_89", None), ("sm_90", None), ("sm_120", None), ("sm_90a", CUDA12)],
 )
-def test_registers_and_shared_memory_are_those_of_ptxas(cache, arch, cuda12):
-    flags = ["--toolkit", need(CUDA12.is_dir() and CUDA12, "CUDA 12's wheels")] if cuda12 else []
+def test_registers_and_shared_memory_are_those_of_ptxas(cache, arch, toolkit):
+    flags = ["--toolkit", need(CUDA12.is_dir() and CUDA12, "CUDA 12's wheels")] if toolkit else []
     cache.write("k.cu", KERNELS)
     cache.compile("k.cu", arch=arch, flags=flags)
-    assert usage_shown(cache) == usage_by_ptxas(arch, cuda12)
+    assert usage_shown(cache) == usage_by_ptxas(arch, toolkit)
     assert "  tile<300>  _Z4tileILi300EEvPf\n" in show_latest(cache).stdout
 
 

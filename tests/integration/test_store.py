@@ -248,3 +248,31 @@ def test_200000_entries_need_no_scan(cache):
     assert link_all(cache, [0]) == ["cache"]
     assert cache.stats()["entries"] == 200_001
     assert bytes_read() - small < (cache.dir / "store.db").stat().st_size / 100
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        ("DROP TABLE misses", True),
+        ("ALTER TABLE requests RENAME COLUMN data TO other", True),
+        (
+            "CREATE TRIGGER t AFTER INSERT ON blobs BEGIN SELECT abs(-9223372036854775807 - 1); END",
+            True,
+        ),
+        ("DROP TABLE viewers", False),
+    ],
+    ids=["history-table", "history-column", "overflow", "own-table"],
+)
+def test_an_sql_error_sets_the_store_aside_only_if_its_own_tables_are_wrong(cache, change, kept):
+    for value in (1, 2, 3):
+        cache.write(f"k{value}.cu", kernel(value))
+    cache.compile("k1.cu")
+    cache.stats()
+    with contextlib.closing(sqlite3.connect(cache.dir / "store.db", timeout=30)) as db:
+        db.executescript(change)
+    for name in ("k2.cu", "k3.cu"):
+        assert cache.compile(name)[1] == "compiled"
+    cache.stop()
+    assert (cache.dir / "store.db.damaged").exists() != kept
+    assert cache.compile("k1.cu")[1] == ("cache" if kept else "compiled")
+    assert "TRIGGER" in change or cache.compile("k3.cu")[1] == "cache"

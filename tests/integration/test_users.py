@@ -2,9 +2,10 @@
 
 import json
 import os
+import signal
 import subprocess
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,9 @@ from support.direct import cubin_of
 from support.harness import CUDA12, kernel, wait_until
 from support.isolation import as_user, install_for_all, need_root
 from support.needs import need
+from support.scripts import run_script
+from support.servers import HOST, REDIS, Redis
+from support.sharing import keygen
 from support.sources import BULK, filled_table
 
 DAEMON, ALICE, BOB = 61000, 61001, 61002
@@ -233,7 +237,7 @@ def test_an_unlisted_toolkit_goes_to_the_users_own_daemon(system, make_cache):
     system.start("--system", "--toolkit", direct.toolkit_root())
     own = make_cache("own")
     own.write("k.cu", kernel(1))
-    expected = direct.compile_source(kernel(1), "k.cu", cuda12=True).cubin
+    expected = direct.compile_source(kernel(1), "k.cu", toolkit=CUDA12).cubin
     for origin in ("compiled", "cache"):
         got = own.compile("k.cu", flags=["--toolkit", CUDA12], env={"CUBIND_SOCKET": system.socket})
         assert got == (expected, origin)
@@ -293,3 +297,60 @@ def test_one_users_flood_does_not_starve_another(system):
         answer = peer(ALICE).ask(wire.compile_frame(kernel(1) + "//" + "x" * (2 << 20)))
         assert (answer.origin, answer.cubin) == ("compiled", cubin_of(1))
         assert system.stats()["queued"] >= 3
+
+
+def test_a_process_asks_once_about_an_unlisted_toolkit(system, make_cache):
+    need(CUDA12.is_dir(), "CUDA 12's wheels")
+    system.start("--system", "--toolkit", direct.toolkit_root())
+    own = make_cache("own")
+    script = f"""
+        for value in range(3):
+            cubind.compile(f"__device__ int x = {{value}};", arch="sm_90", toolkit="{CUDA12}")
+            # With the daemon stopped, another question would go unanswered.
+            os.kill({system.pid()}, {int(signal.SIGSTOP)})
+    """
+    run_script(own, script, env={"CUBIND_SOCKET": system.socket})
+    assert own.stats()["entries"] == 3
+
+
+def test_an_unlisted_toolkit_is_refused_before_the_queue_and_the_lease(system, tmp_path):
+    need(REDIS, "redis-server")
+    sign, trust = keygen(system, "key")
+    with closing(Redis(tmp_path)) as redis:
+        system.start(
+            "--system", "--workers", "1", "--remote", f"redis://{HOST}:{redis.port}", *sign, *trust
+        )
+        with wire.Peer(system.socket) as busy, wire.Peer(system.socket) as peer:
+            busy.hold(wire.compile_frame(USES_V))
+            redis.call("CONFIG", "RESETSTAT")
+            answer = peer.ask(wire.compile_frame(kernel(1), identity="nvrtc:00:00"))
+            assert answer.failure == wire.TOOLKIT
+            assert system.workers()
+            commands = redis.call("INFO", "commandstats")
+            assert b"cmdstat_get" in commands and b"cmdstat_set" not in commands
+
+
+def test_a_large_request_over_the_quota_is_counted_as_busy(system):
+    system.start("--system", "--user-memory", "1m")
+    system.write("k.cu", kernel(1) + "// padding\n" * 1_000_000)
+    done = system.ctl("compile", "k.cu", "--arch", "90", "-v", "-o", "out")
+    assert "(--user-memory)" in done.stderr
+    assert (system.work / "out").read_bytes() == cubin_of(1)
+    wait_until(lambda: system.stats()["bypassed_busy"] == 1)
+
+
+@pytest.mark.parametrize("flags", [0, wire.MOUNT_REUSABLE])
+@pytest.mark.parametrize(("memory", "remembered"), [("1g", True), ("256k", False)])
+def test_stamps_count_against_the_users_memory(system, flags, memory, remembered):
+    system.start("--system", "--user-memory", memory)
+    with wire.Peer(system.socket, stamp_flags=flags) as peer:
+        peer.files = {f"h{i}.h": f"// {i}\n" for i in range(600)}
+        frames = [
+            wire.compile_frame("".join(f'#include "h{i}.h"\n' for i in range(start, start + 100)))
+            for start in range(0, 600, 100)
+        ]
+        for frame in frames:
+            assert peer.ask(frame).origin == "compiled"
+        peer.read.clear()
+        assert peer.ask(frames[0]).origin == "cache"
+        assert (not peer.read) == remembered

@@ -17,9 +17,16 @@ DEPS = (ROOT / os.environ.get("CUBIND_TEST_DEPS", "build/deps")).resolve()
 CUBIND = BUILD / "bin" / "cubind"
 CUBINCTL = BUILD / "bin" / "cubinctl"
 LIBCUBIND = BUILD / "lib" / "libcubind.so"
-CUDA12 = DEPS / "cu12"  # NVIDIA's wheels of NVRTC and nvJitLink 12
-CUDA_LATEST = DEPS / "latest"  # of a later CUDA 13 than the toolkit's
-NVFATBIN = DEPS / "fatbin"  # and of nvFatbin
+NVFATBIN = DEPS / "fatbin"  # NVIDIA's wheel of nvFatbin
+
+# Its wheels of NVRTC and nvJitLink, by release. `make check` fetches the two that are named below.
+WHEELS = {
+    line.split()[0]: DEPS / f"cuda-{line.split()[0]}"
+    for line in (ROOT / "scripts/requirements/releases.txt").read_text().splitlines()
+    if not line.startswith("#")
+}
+CUDA12 = WHEELS["12.8"]
+CUDA_LATEST = list(WHEELS.values())[-1]
 
 SAXPY = """extern "C" __global__ void saxpy(float a, const float *x, float *y, int n)
 {
