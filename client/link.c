@@ -210,7 +210,11 @@ static cubind_status link_in(struct arena *arena, const cubind_link_request *giv
 	if (!target_apply(&request, NULL, more, count, arena))
 		return error_no_memory();
 
+	/* nvJitLink 12.8 takes sm_103 and sm_121, which that release does not support. */
 	struct target older;
+	int gpu = target->native ? target->archs->number : 0;
+	if (gpu > 100 && gpu % 10 && find_older_arch(&older, given, target, attempt))
+		target = &older;
 	status = link_for(target, request, toolkit, attempt, arena, result);
 	if (status == CUBIND_OK && target->native && (*result)->served.result.steps == 0 &&
 	    find_older_arch(&older, given, target, attempt)) {

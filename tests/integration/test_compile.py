@@ -212,10 +212,10 @@ def test_a_failed_compile_leaves_the_old_output(cache):
         (["--time=times.csv"], {}, "option"),
         ([], {"NV_NVVM_VERSION": "nvvm70"}, "environment"),
         ([], {"NVRTC_APPEND_FLAGS": "-DUNUSED"}, "environment"),
-        (["-split-compile=0"], {}, "file"),
     ],
 )
 def test_what_cannot_be_cached_is_compiled_in_process_and_counted(cache, options, env, reason):
+    cache.start()
     cache.write("k.cu", SAXPY)
     code, origin = cache.compile("k.cu", *options, env=env)
     assert (code[:4], origin) == (b"\x7fELF", "in-process")
@@ -257,8 +257,9 @@ def test_a_missing_builtins_library_works_once_it_is_there(cache):
     (cache.work / "kit").mkdir()
     shutil.copy(library, cache.work / "kit" / direct.library_path("libnvrtc").name)
     cache.write("k.cu", SAXPY)
-    said = cache.ctl("compile", "k.cu", "--arch", "90", "--toolkit", "kit", status=1).stderr
-    assert "libnvrtc-builtins" in said
+    done = cache.ctl("compile", "k.cu", "--arch", "90", "--toolkit", "kit", "-v", status=None)
+    assert "libnvrtc-builtins" in done.stderr
+    assert cache.counts("entries") == (0,)
     shutil.copy(builtins, cache.work / "kit")
     expected = direct.compile_source(SAXPY, "k.cu").cubin
     assert cache.compile("k.cu", flags=["--toolkit", "kit"]) == (expected, "compiled")

@@ -154,7 +154,7 @@ def test_bundles(cache, make_cache):
     node.stop()
     node.start("--bundle", bundles[0], *keygen(cache, "key")[1])
     assert node.compile("k.cu")[1] == "compiled"
-    doctor(node, "PROBLEM bundle .*kept has entries that are damaged or not trusted")
+    doctor(node, "PROBLEM bundle .*kept has entries that are damaged, withdrawn or not trusted")
 
 
 def test_the_remote_is_tried_each_time(cache, tmp_path):
@@ -191,7 +191,8 @@ def test_a_call_that_keeps_one_gpus_compiles_from_the_cache_is_named(cache, call
     (odd.parent / builtins.name).symlink_to(builtins)
     command = ["cc", "-shared", "-fPIC", "-Wl,--build-id,--no-as-needed", "-o", odd, real]
     command += [f"-Wl,-rpath,{real.parent}", f'-DREAL_NVRTC="{real}"', f"-DCALL={call}"]
-    command += ["-Wl,--default-symver,-soname,libnvrtc.so.odd", dropin.SOURCES / "odd_nvrtc.c"]
+    script = cache.write("version.map", "libnvrtc.so.13 { global: nvrtc*; };")
+    command += [f"-Wl,--version-script={script}", dropin.SOURCES / "odd_nvrtc.c"]
     cache.run(command)
     env = {**fake_driver(archs="90,100"), "CUBIND_TOOLKIT": odd}
     doctor(cache, "ok compile .* sm_90", expected, env=env)

@@ -112,7 +112,7 @@ def test_the_private_way_to_make_a_program(cache):
     code = """
         import ctypes
         from support import direct
-        nvrtc = direct.load("libnvrtc", False)
+        nvrtc = direct.load("libnvrtc", None)
         nvrtc.nvrtcCreateProgram = lambda *given: nvrtc["__nvrtcCPEx"](*given, 0, None, None)
         print(direct.compile_source("__device__ int x;", "x.cu"))
     """

@@ -240,7 +240,7 @@ def test_a_library_replaced_after_loading_is_not_taken_for_its_successor(cache):
         linker = ctypes.CDLL(link)
         os.unlink(link)
         os.symlink(new, link)
-        direct.load = lambda *_: linker
+        direct.load, direct.no_cache = lambda *_: linker, lambda _: []
         print(direct.link([ptx.encode()]))
     """
     command = dropin.python(code, old, new, ptx.decode())

@@ -13,7 +13,7 @@ PROGRAM = """
     name = eval(sys.argv[1])
     output = direct.compile_source(sys.argv[2], name, arch=sys.argv[3])
     want = direct.compile_source(sys.argv[2], name, f"--time={os.devnull}", arch=sys.argv[3])
-    assert (output.status, output.ptx, output.log) == (want.status, want.ptx, want.log)
+    assert (output.status, output.ptx, output.log) == (0, want.ptx, want.log)
     assert "warning" not in output.log or name in output.log
 """
 WARNS = 'extern "C" __global__ void k() { int unused; }\n'
@@ -42,7 +42,7 @@ def test_it_hits_under_each_new_name_and_the_log_has_that(cache, name):
     "source",
     [
         'extern "C" __global__ void k(int *p) { assert(*p); }',
-        "namespace { __global__ void k() {} }\n__device__ void *p = (void *)k;",
+        "namespace { __device__ int x; }\n__global__ void k(int **p) { *p = &x; }\n",
         kernel("sizeof(__FILE__)"),
     ],
     ids=["assert", "anonymous", "size"],

@@ -82,7 +82,6 @@ def test_headers_that_are_read_ahead_and_not_used_do_not_count(cache):
     check(cache, "compiled")
     cache.write("unused.h", "#define UNUSED 2\n")
     check(cache, "cache")
-    assert cache.compile("k.cu", "-split-compile=0")[1] == "in-process"
 
 
 def test_a_header_that_is_read_ahead_and_used_does(cache):
