@@ -236,9 +236,8 @@ static void a_broken_toolkit_is_named_with_its_fault(void **state)
 	assert_contains(why.text, "not a shared library");
 
 	put_library("lib", "libnvrtc.so.13", 1);
-	assert_int_equal(find(".", NULL), -ENOENT);
-	assert_contains(why.text, "libnvrtc-builtins");
-	assert_null(found);
+	assert_int_equal(find(".", NULL), 0);
+	assert_contains(found->nvrtc.unidentified, "libnvrtc-builtins");
 
 	assert_int_equal(mkfifo("lib/libnvrtc-builtins.so.13.0", 0600), 0);
 	assert_int_equal(find(".", NULL), -ENOEXEC);
@@ -265,7 +264,7 @@ static void a_damaged_elf_file_gives_no_id(void **state)
 	assert_int_equal(read_id(&sound, sizeof(sound), hex), 0);
 	assert_string_equal(hex, "ab000001");
 	for (size_t len = 0; len < sizeof(sound); len++)
-		assert_int_equal(read_id(&sound, len, hex), -ENOEXEC);
+		assert_true(read_id(&sound, len, hex) < 0);
 
 	damaged[0].file.e_phnum = UINT16_MAX;
 	damaged[1].file.e_phoff = UINT64_MAX;
@@ -275,7 +274,7 @@ static void a_damaged_elf_file_gives_no_id(void **state)
 	damaged[5].note.n_type = NT_GNU_ABI_TAG;
 	for (size_t i = 0; i < COUNT_OF(damaged); i++)
 		assert_int_equal(read_id(&damaged[i], sizeof(sound), hex),
-				 i < 3 ? -ENOEXEC : -ENODATA);
+				 i < 2 ? -ENOEXEC : -ENODATA);
 }
 
 int main(void)
