@@ -172,10 +172,11 @@ bool mounts_look_at(struct mounts *mounts, size_t index, struct mount_health *ou
 	stpcpy(check->path, mount->path);
 	*out = (struct mount_health){ .path = mount->path,
 				      .entries = mount->entries,
-				      .bad_entries = mount->complained,
-				      .stalled = !call_in_time(mount, &check->call, check_file) };
-	if (out->stalled)
+				      .bad_entries = mount->complained };
+	if (!call_in_time(mount, &check->call, check_file)) {
+		out->stalled = true;
 		return true;
+	}
 	out->rewritten = check->held_error || held->st_size != was->st_size ||
 			 held->st_mtim.tv_sec != was->st_mtim.tv_sec ||
 			 held->st_mtim.tv_nsec != was->st_mtim.tv_nsec;

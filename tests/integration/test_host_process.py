@@ -98,7 +98,8 @@ def test_the_drop_in_passes_through_once_no_file_can_be_opened(cache, how):
     program = f"""{EXHAUST}
     import ctypes
     from support import direct
-    direct.load = lambda stem, toolkit, library=ctypes.CDLL(direct.library_path("libnvrtc")): library
+    library = ctypes.CDLL(direct.library_path("libnvrtc"))
+    direct.load = lambda *_: library
     direct.cubin_of(1)
     os.environ["CUBIND_SOCKET"] = "/none"
     {CONFINE[how]}

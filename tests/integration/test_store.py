@@ -255,10 +255,7 @@ def test_200000_entries_need_no_scan(cache):
     [
         ("DROP TABLE misses", True),
         ("ALTER TABLE requests RENAME COLUMN data TO other", True),
-        (
-            "CREATE TRIGGER t AFTER INSERT ON blobs BEGIN SELECT abs(-9223372036854775807 - 1); END",
-            True,
-        ),
+        ("CREATE TRIGGER t AFTER INSERT ON blobs BEGIN SELECT abs(1 << 63); END", True),
         ("DROP TABLE viewers", False),
     ],
     ids=["history-table", "history-column", "overflow", "own-table"],
