@@ -21,25 +21,13 @@ static bool refuse(struct refusal *refusal, enum bypass bypass, enum failure fai
 	return false;
 }
 
-void cached_settings_read(struct cached_settings *settings)
-{
-	*settings = (struct cached_settings){
-		.disabled = parse_switch(process_variable("CUBIND_DISABLE")),
-		.real_paths = parse_switch(process_variable("CUBIND_REAL_PATHS")),
-		.variable = compiler_variable_set(),
-		.spool = process_variable(RECORD_VARIABLE),
-		.tally = process_variable(TALLY_VARIABLE),
-	};
-}
-
-static bool may_cache(const struct cached_call *call, const struct cached_settings *settings,
-		      struct refusal *refusal)
+static bool may_cache(const struct cached_call *call, struct refusal *refusal)
 {
 	const struct request *request = call->request;
-	const char *variable = settings->variable;
+	const char *variable = compiler_variable_set();
 	struct option_use use;
 
-	if (settings->disabled) {
+	if (parse_switch(process_variable("CUBIND_DISABLE"))) {
 		why_set(&refusal->why, 0, "CUBIND_DISABLE is set");
 		return refuse(refusal, BYPASS_DISABLED, 0);
 	}
@@ -87,22 +75,6 @@ static bool refuse_for(struct refusal *refusal, int status, const struct disk_vi
 	}
 }
 
-static void restore_logs(struct paths *paths, struct served *served)
-{
-	paths->arena = &served->arena;
-	for (int part = PART_LOG; part <= PART_INFO_LOG; part++)
-		served->result.parts[part] = paths_restore_log(paths, served->result.parts[part]);
-}
-
-static void tally_served(const struct cached_settings *settings, const struct served *served,
-			 uint64_t waited_us)
-{
-	if (settings->tally)
-		tally_append(&(struct tally_mark){ .origin = served->origin,
-						   .compile_us = served->result.micros,
-						   .waited_us = waited_us });
-}
-
 /* Line information names the directory by $PWD, where that leads to it by a link. */
 static void note_pwd(struct request *request, struct arena *arena)
 {
@@ -137,6 +109,7 @@ static bool fetch(const struct cached_call *call, const char *spool, struct serv
 	struct resolution resolution = { .call = call,
 					 .files = &disk.view,
 					 .flags = (call->background ? COMPILE_BACKGROUND : 0) |
+						  (call->hit_only ? COMPILE_HIT_ONLY : 0) |
 						  (spool ? COMPILE_WANT_TRACE : 0) };
 
 	disk_view_init(&disk, &resolution.paths, call->clean_text);
@@ -152,51 +125,25 @@ bool cached_run(const struct cached_call *call, struct served *served, struct re
 {
 	struct request request = *call->request;
 	struct cached_call settled = *call;
-	struct cached_settings settings;
+	const char *spool = process_variable(RECORD_VARIABLE);
 	struct arena scratch = { 0 };
 	uint64_t started = monotonic_us();
 
 	*served = (struct served){ 0 };
-	cached_settings_read(&settings);
 	settled.request = &request;
-	settled.real_paths |= settings.real_paths;
-	bool answered = may_cache(call, &settings, refusal) &&
-			settle(&settled, &request, &scratch, refusal) &&
-			fetch(&settled, settings.spool, served, refusal);
-	if (!answered && settings.spool && !(call->cancel && atomic_load(call->cancel)))
-		recorder_add_refused(settings.spool, &settled, refusal);
+	settled.real_paths |= parse_switch(process_variable("CUBIND_REAL_PATHS"));
+	bool answered = may_cache(call, refusal) && settle(&settled, &request, &scratch, refusal) &&
+			fetch(&settled, spool, served, refusal);
+	if (!answered && spool && !call->hit_only && !(call->cancel && atomic_load(call->cancel)))
+		recorder_add_refused(spool, &settled, refusal);
 	arena_deinit(&scratch);
 	if (!answered)
 		return false;
 	if (call->request->kind != REQUEST_LINK_STEP)
-		tally_served(&settings, served, monotonic_us() - started);
+		tally_append(&(struct tally_mark){ .origin = served->origin,
+						   .compile_us = served->result.micros,
+						   .waited_us = monotonic_us() - started });
 	return true;
-}
-
-bool cached_prepare(struct lookup *lookup, const struct cached_call *call,
-		    const struct cached_settings *settings, struct arena *scratch)
-{
-	struct refusal ignored;
-
-	return !settings->spool && may_cache(call, settings, &ignored) &&
-	       !option_find(call->request, OPTION_DEBUG_INFO, NULL) && !call->real_paths &&
-	       !settings->real_paths &&
-	       paths_virtualize(&lookup->paths, &lookup->canonical, call->request, call->build,
-				false, scratch) == 0;
-}
-
-void cached_look_up(struct lookup *lookups, size_t count, const struct cached_settings *settings)
-{
-	uint64_t started = monotonic_us();
-
-	exchange_look_up(lookups, count);
-	uint64_t waited = monotonic_us() - started;
-	for (size_t i = 0; i < count; i++) {
-		if (!lookups[i].served->origin)
-			continue;
-		restore_logs(&lookups[i].paths, lookups[i].served);
-		tally_served(settings, lookups[i].served, waited / count);
-	}
 }
 
 void cached_count_bypass(enum bypass reason)

@@ -96,42 +96,21 @@ static cubind_status unit_read(struct unit *unit)
 	return status;
 }
 
-static bool unit_aim(const struct unit *unit, const struct arch *arch, struct request *request)
+static cubind_status unit_compile(struct unit *unit, const struct arch *arch,
+				  cubind_result **result)
 {
+	struct request request = unit->request;
 	const char *more[TOOLKIT_INCLUDES_MAX + 1];
 	size_t count = 0;
 
-	*request = unit->request;
-	if (unit->given->emit == CUBIND_FORMAT_LTOIR && !option_find(request, OPTION_LTO, NULL))
+	if (unit->given->emit == CUBIND_FORMAT_LTOIR && !option_find(&request, OPTION_LTO, NULL))
 		more[count++] = "-dlto";
 	for (size_t i = 0; i < unit->toolkit->include_count; i++)
 		if (!(unit->given->flags & CUBIND_NO_DEFAULT_INCLUDES))
 			more[count++] = unit->toolkit->include_options[i];
-	return target_apply(request, arch, more, count, unit->arena);
-}
-
-static cubind_status unit_compile(struct unit *unit, const struct arch *arch,
-				  cubind_result **result)
-{
-	struct request request;
-
-	if (!unit_aim(unit, arch, &request))
+	if (!target_apply(&request, arch, more, count, unit->arena))
 		return error_no_memory();
 	return result_obtain(result, &request, &unit->toolkit->nvrtc, unit->attempt);
-}
-
-static bool makes_fatbin(const cubind_request *request, const struct target *target)
-{
-	return request->emit == CUBIND_FORMAT_FATBIN || target->count > 1;
-}
-
-bool compile_foresee(const cubind_request *given, const struct target *target,
-		     const struct toolkit *toolkit, struct request *request, struct arena *arena)
-{
-	struct unit unit = { .given = given, .toolkit = toolkit, .arena = arena };
-
-	return given->source && !makes_fatbin(given, target) && unit_read(&unit) == CUBIND_OK &&
-	       unit_aim(&unit, target->count ? target->archs : NULL, request);
 }
 
 /* The archs that NVRTC knows, if it refused the one that it was given; or NULL. */
@@ -216,7 +195,7 @@ cubind_status compile_run(const cubind_request *request, const struct target *ta
 
 	if (status == CUBIND_OK)
 		status = unit_read(&unit);
-	if (status == CUBIND_OK && makes_fatbin(request, target)) {
+	if (status == CUBIND_OK && (request->emit == CUBIND_FORMAT_FATBIN || target->count > 1)) {
 		/* The file is read once for all archs: it may be a pipe. */
 		cubind_request loaded = *request;
 		loaded.source = unit.request.source;

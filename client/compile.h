@@ -16,11 +16,4 @@ cubind_status compile_run(const cubind_request *request, const struct target *ta
 cubind_status link_run(const cubind_link_request *request, const struct target *target,
 		       const struct attempt *attempt, cubind_result **result);
 
-/*
- * The compiler call that compile_run would make. Returns false if it is to make a fatbin, or to
- * read a file, which could be a pipe.
- */
-bool compile_foresee(const cubind_request *given, const struct target *target,
-		     const struct toolkit *toolkit, struct request *request, struct arena *arena);
-
 #endif

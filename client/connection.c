@@ -11,10 +11,6 @@
 #include <unistd.h>
 
 #define IDLE_MAX 16
-/* Polling in vain, as on a miss or when the daemon needs this very CPU, is not soon repeated. */
-#define SPIN_US 60
-#define SPINS_SKIPPED 16
-#define SPINS_SKIPPED_MAX 1024
 /* A rest is ten times as long as the failure took, so waiting costs a job a tenth at most. */
 #define REST_FACTOR 10
 #define CHEAP_FAILURE_US 100000
@@ -43,7 +39,6 @@ static void connection_free(struct connection *connection)
 	stream_deinit(&connection->stream);
 	buf_deinit(&connection->out);
 	buf_deinit(&connection->route);
-	plans_deinit(&connection->plans);
 	free(connection);
 }
 
@@ -194,24 +189,6 @@ void connection_release(struct connection *connection, int status)
 		connection_free(connection);
 	/* What broke one connection has most likely broken the idle ones too. */
 	close_idle_beyond(status < 0 ? 0 : IDLE_MAX);
-}
-
-void connection_await_hit(struct connection *connection)
-{
-	if (connection->spins_to_skip) {
-		connection->spins_to_skip--;
-	} else if (stream_spin(&connection->stream, SPIN_US)) {
-		connection->last_skip = 0;
-	} else {
-		connection->last_skip =
-			MIN(MAX(4 * connection->last_skip, SPINS_SKIPPED), SPINS_SKIPPED_MAX);
-		connection->spins_to_skip = connection->last_skip;
-	}
-}
-
-void connection_note_crowd(struct connection *connection)
-{
-	connection->spins_to_skip = MAX(connection->spins_to_skip, SPINS_SKIPPED);
 }
 
 int connection_send(struct connection *connection)

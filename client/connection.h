@@ -5,7 +5,6 @@
 #ifndef CUBIND_CLIENT_CONNECTION_H
 #define CUBIND_CLIENT_CONNECTION_H
 
-#include "client/answer.h"
 #include "client/dial.h"
 #include "proto/list.h"
 
@@ -14,7 +13,6 @@
 struct connection {
 	struct stream stream;
 	struct buf out; /* scratch for frames to send */
-	struct plans plans;
 	unsigned traits; /* enum daemon_trait */
 
 	struct list link;
@@ -22,8 +20,6 @@ struct connection {
 	ino_t inode; /* of the socket: the program may close descriptors that are not its own */
 	bool busy;
 	bool closed_by_daemon;
-	unsigned spins_to_skip;
-	unsigned last_skip; /* grows while polling is in vain */
 };
 
 /* Takes dial's flags and returns as it does. A daemon that just failed is not tried for a while. */
@@ -37,11 +33,6 @@ void connection_release(struct connection *connection, int status);
 
 /* Gives their descriptors back to the program. */
 void connection_close_idle(void);
-
-/* After sending a request: a hit is back sooner than a sleeping thread can be woken. */
-void connection_await_hit(struct connection *connection);
-/* Stops that polling for a while. */
-void connection_note_crowd(struct connection *connection);
 
 /* Sends `out` and empties it. */
 int connection_send(struct connection *connection);

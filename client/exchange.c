@@ -1,25 +1,19 @@
 #include "client/exchange.h"
 
+#include "client/answer.h"
 #include "client/connection.h"
 #include "client/process.h"
-#include "proto/limits.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #define TRIES 4
 #define UNLISTED_US 60000000
-/* Below this, one copy costs less than changing page tables. */
-#define MAPPED_MIN (MIB / 2)
 
 void served_deinit(struct served *served)
 {
-	if (served->mapping.data)
-		munmap((void *)served->mapping.data, served->mapping.len);
-	served->mapping = (struct span){ 0 };
 	buf_deinit(&served->storage);
 	arena_deinit(&served->arena);
 }
@@ -60,8 +54,6 @@ static int converse(struct connection *connection, const struct exchange *exchan
 	struct field frame;
 	int r = send_or_hear_refusal(connection, why);
 
-	if (r == 0 && exchange)
-		connection_await_hit(connection);
 	while (r == 0 && (r = stream_receive(&connection->stream, &frame)) == 0) {
 		if (frame.tag == last) {
 			*message = frame.value;
@@ -75,46 +67,12 @@ static int converse(struct connection *connection, const struct exchange *exchan
 			continue;
 		if (!exchange || (frame.tag != MSG_STAT && frame.tag != MSG_READ))
 			return -EBADMSG;
-		r = frame.tag == MSG_STAT
-			    ? answer_stat(exchange->files, &connection->plans, frame.value,
-					  &connection->out)
-			    : answer_read(exchange->files, frame.value, &connection->out);
+		r = (frame.tag == MSG_STAT ? answer_stat : answer_read)(
+			exchange->files, frame.value, &connection->out);
 		if (r == 0)
 			r = send_or_hear_refusal(connection, why);
 	}
 	return r;
-}
-
-static struct span copy_of(int fd, size_t size, struct served *served)
-{
-	uint8_t *bytes = buf_reserve(&served->storage, size);
-
-	return span_of(bytes && pread(fd, bytes, size, 0) == (ssize_t)size ? bytes : NULL, size);
-}
-
-/* Private and writable, as the results that are copied are. */
-static struct span mapping_of(int fd, size_t size, struct served *served)
-{
-	void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
-
-	if (bytes != MAP_FAILED)
-		served->mapping = span_of(bytes, size);
-	return served->mapping;
-}
-
-/* Returns -EMFILE if the descriptor was lost on the way, or cannot be used. */
-static int take_sealed(struct connection *connection, size_t size, struct served *served)
-{
-	int fd = stream_take_passed(&connection->stream);
-
-	if (fd < 0)
-		return -EMFILE;
-	struct span encoded = (size < MAPPED_MIN ? copy_of : mapping_of)(fd, size, served);
-	close(fd);
-	if (encoded.data)
-		return result_decode(&served->result, encoded);
-	buf_deinit(&served->storage);
-	return -EMFILE;
 }
 
 static int take_result(struct connection *connection, struct span message, struct served *served)
@@ -122,13 +80,9 @@ static int take_result(struct connection *connection, struct span message, struc
 	struct span encoded;
 
 	served->origin = (enum origin)fields_number(message, TAG_ORIGIN, ORIGIN_CACHE);
-	if (fields_number(message, TAG_CROWDED, 0))
-		connection_note_crowd(connection);
 	fields_find(message, TAG_TRACE, &served->trace);
-	if (!fields_find(message, TAG_RESULT, &encoded)) {
-		size_t size = fields_number(message, TAG_SEALED, 0);
-		return size ? take_sealed(connection, size, served) : -EBADMSG;
-	}
+	if (!fields_find(message, TAG_RESULT, &encoded))
+		return -EBADMSG;
 	if ((uintptr_t)encoded.data % RESULT_ALIGN)
 		encoded.data = (const uint8_t *)arena_copy(&served->arena, encoded);
 	int r = encoded.data ? result_decode(&served->result, encoded) : -ENOMEM;
@@ -145,24 +99,18 @@ static int finish(struct connection *connection, int r, struct why *why)
 	return r < 0 ? why_set(why, r, "lost the daemon: %s", strerror(-r)) : r;
 }
 
-static void put_request(struct buf *out, const struct request *canonical)
-{
-	size_t request = field_open(out, TAG_REQUEST);
-
-	request_encode(canonical, out);
-	field_close(out, request);
-}
-
-static int ask(struct connection *connection, const struct exchange *exchange, unsigned abilities,
+static int ask(struct connection *connection, const struct exchange *exchange,
 	       struct served *served, struct why *why)
 {
 	struct buf *out = &connection->out;
 	struct span message = { 0 };
 
 	size_t frame = field_open(out, MSG_COMPILE);
-	field_put_number(out, TAG_FLAGS, exchange->flags | abilities);
+	field_put_number(out, TAG_FLAGS, exchange->flags);
 	field_put_text(out, TAG_LIBRARY, exchange->library);
-	put_request(out, exchange->canonical);
+	size_t request = field_open(out, TAG_REQUEST);
+	request_encode(exchange->canonical, out);
+	field_close(out, request);
 	for (size_t i = 1; exchange->paths && i < exchange->paths->root_count; i++)
 		field_put_terminated(out, TAG_ROOT, exchange->paths->roots[i]);
 	field_close(out, frame);
@@ -180,10 +128,7 @@ static int compile_once(const struct exchange *exchange, unsigned dial_flags, un
 	if (r < 0)
 		return r;
 	*traits = connection->traits;
-	r = ask(connection, exchange, COMPILE_KEEPS_PLANS | COMPILE_TAKES_SEALED, served, why);
-	if (r == -EMFILE)
-		r = ask(connection, exchange, COMPILE_KEEPS_PLANS, served, why);
-	return finish(connection, r, why);
+	return finish(connection, ask(connection, exchange, served, why), why);
 }
 
 /* The builds for which the system daemon has lately had no use, the latest first. */
@@ -230,61 +175,6 @@ int exchange_compile(const struct exchange *exchange, struct served *served, str
 		}
 	}
 	return r;
-}
-
-/* Each result gets a copy, as they are freed one by one. Returns whether more is to come. */
-static bool take_found(struct span message, struct lookup *lookups, size_t count, size_t *seen)
-{
-	struct reader reader = reader_of(message);
-	enum origin origin = 0;
-	struct field field;
-	bool more = false;
-
-	while (field_next(&reader, &field)) {
-		more |= field.tag == TAG_MORE;
-		if (field.tag == TAG_ORIGIN) {
-			origin = (enum origin)field_number(&reader, &field);
-			++*seen;
-		} else if (field.tag == TAG_RESULT && origin && *seen <= count) {
-			struct served *served = lookups[*seen - 1].served;
-			buf_append(&served->storage, field.value.data, field.value.len);
-			if (!served->storage.failed &&
-			    result_decode(&served->result, buf_span(&served->storage)) == 0)
-				served->origin = origin;
-			origin = 0;
-		}
-	}
-	return more;
-}
-
-void exchange_look_up(struct lookup *lookups, size_t count)
-{
-	struct connection *connection;
-	struct span message = { 0 };
-	struct why ignored;
-	size_t sent = 0, seen = 0;
-	int r;
-
-	if (connection_acquire(&connection, 0, &ignored) < 0)
-		return;
-	struct buf *out = &connection->out;
-	size_t frame = field_open(out, MSG_LOOKUP);
-	field_put_number(out, TAG_FLAGS, COMPILE_TAKES_PARTS);
-	for (; sent < count; sent++) {
-		size_t before = out->len;
-		put_request(out, &lookups[sent].canonical);
-		if (out->len > LIMIT_BATCH) {
-			out->len = before;
-			break;
-		}
-	}
-	field_close(out, frame);
-
-	do
-		r = converse(connection, NULL, MSG_FOUND, &message, &ignored);
-	while (r == 0 && take_found(message, lookups, sent, &seen));
-	/* A daemon that refuses a message closes the connection. */
-	connection_release(connection, r > 0 ? -ECONNRESET : r);
 }
 
 static int command_once(const struct command *command, struct buf *storage, struct span *reply,

@@ -19,7 +19,6 @@ struct exchange {
 
 struct served {
 	struct buf storage;
-	struct span mapping; /* in place of storage, for a large result */
 	struct arena arena;
 	struct result result; /* its parts are aligned to RESULT_ALIGN */
 	struct span trace; /* with COMPILE_WANT_TRACE */
@@ -34,16 +33,6 @@ void served_deinit(struct served *served);
  * had, which is -ECANCELED after a cancel.
  */
 int exchange_compile(const struct exchange *exchange, struct served *served, struct why *why);
-
-/* One of several requests that go in one round trip. */
-struct lookup {
-	struct request canonical;
-	struct paths paths;
-	struct served *served; /* zeroed; its origin stays 0 unless it is found */
-};
-
-/* Takes up to LOOKUP_MAX. Finds only successes that read no file and that the daemon has ready. */
-void exchange_look_up(struct lookup *lookups, size_t count);
 
 struct command {
 	const char *name;

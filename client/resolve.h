@@ -14,6 +14,7 @@ struct cached_call {
 	bool clean_text; /* convert the encodings of headers on disk */
 	bool temporary_name; /* client/naming.h; cached_run works this out */
 	bool background;
+	bool hit_only; /* a miss is refused, and not compiled */
 	const atomic_bool *cancel; /* may be NULL */
 };
 

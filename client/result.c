@@ -39,6 +39,7 @@ static cubind_status serve(cubind_result *result, const struct request *request,
 				    .real_paths = attempt->flags & CUBIND_REAL_PATHS,
 				    .clean_text = true,
 				    .background = attempt->flags & CUBIND_BACKGROUND,
+				    .hit_only = attempt->hit_only,
 				    .cancel = attempt->cancel };
 	struct refusal refusal;
 
@@ -51,6 +52,8 @@ static cubind_status serve(cubind_result *result, const struct request *request,
 
 	if (attempt->cancel && atomic_load(attempt->cancel))
 		return error_set(CUBIND_E_INVALID, "the job was abandoned");
+	if (attempt->hit_only)
+		return error_set(CUBIND_E_INVALID, "%s", refusal.why.text);
 	if (refusal.failure)
 		return error_set(refusal.failure == FAILURE_CRASHED   ? CUBIND_E_CRASHED
 				 : refusal.failure == FAILURE_INVALID ? CUBIND_E_INVALID

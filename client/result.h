@@ -22,6 +22,7 @@ struct cubind_result {
 struct attempt {
 	uint32_t flags; /* enum cubind_flag */
 	int gpu; /* the arch that "native" means, if it is settled already; or 0 */
+	bool hit_only; /* a miss is an error */
 	const atomic_bool *cancel; /* may be NULL */
 };
 

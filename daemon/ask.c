@@ -142,9 +142,6 @@ static bool begin_check(struct ask *ask, const struct variant *variant)
 		return false;
 	charge(ask, ask->charged + cost);
 	check_begin(&ask->check, &variant->trace, ask->next_candidate + 1 == ask->candidates.count);
-	if ((ask->flags & COMPILE_KEEPS_PLANS) &&
-	    !(ask->slot->daemon->config.without & SPEEDUP_PLAN))
-		check_name_trace(&ask->check, variant->trace_digest);
 	ask->checking = true;
 	ask->disk_since_ms = 0;
 	return true;
@@ -228,7 +225,7 @@ static void handle_miss(struct ask *ask, bool turn)
 
 	if (ask->slot->reading == SLOT_READING_BUNDLES && !store_is_late(ask))
 		return;
-	if (ask->flags & (COMPILE_LOOKUP_ONLY | COMPILE_HIT_ONLY)) {
+	if (ask->flags & COMPILE_LOOKUP_ONLY) {
 		ask_fail(ask, FAILURE_ABSENT, "it is not in the cache");
 		return;
 	}
@@ -316,19 +313,7 @@ bool ask_answered(struct ask *ask, const struct field *answer)
 void ask_start(struct client *client, struct span message)
 {
 	uint64_t started_us = monotonic_us(), flags = fields_number(message, TAG_FLAGS, 0);
-	uint8_t key[DIGEST_SIZE];
-	struct span encoded;
 	struct why why;
-
-	fields_find(message, TAG_REQUEST, &encoded);
-	bool small = encoded.len <= HASHED_ON_LOOP_MAX;
-	if (small)
-		key_of_request(key, encoded);
-	if (small &&
-	    serve_at_once(&(struct order){ client, request_kind_of(encoded), flags, started_us },
-			  key))
-		return;
-
 	struct ask *ask = must(calloc(1, sizeof(*ask)));
 	ask->message = blob_new(message);
 	fields_find(blob_span(ask->message), TAG_REQUEST, &ask->encoded);
@@ -355,9 +340,6 @@ void ask_start(struct client *client, struct span message)
 	list_init(&ask->in_queue);
 	client->ask = ask;
 	charge(ask, message.len);
-	if (small)
-		memcpy(ask->key, key, sizeof(key));
-	else
-		hash(ask, hash_key);
+	hash(ask, hash_key);
 	advance(ask, false);
 }

@@ -5,8 +5,6 @@
 #include <string.h>
 
 #define READ_BATCH 128
-#define PLAN_STEPS_MIN 16
-#define PLAN_STEPS_MAX 16384
 
 /* What the client has at a path. */
 struct sighting {
@@ -31,43 +29,15 @@ void check_begin(struct check *check, const struct trace *trace, bool last)
 	check->trace = trace;
 	check->last = last;
 	check->step = check->prepared = 0;
-	check->trace_digest = NULL;
-	check->plan = NULL;
 	if (trace->count == 0)
 		return;
 	check->seen = must(arena_array(&check->arena, trace->count, sizeof(struct sighting *)));
 	must_succeed(table_reserve(&check->identities, trace->count / 2));
 }
 
-void check_name_trace(struct check *check, const uint8_t digest[DIGEST_SIZE])
-{
-	if (check->trace->count >= PLAN_STEPS_MIN && check->trace->count <= PLAN_STEPS_MAX)
-		check->trace_digest = digest;
-}
-
 static void add_to_question(struct check *check, struct sighting *sighting)
 {
 	buf_append(&check->asked, &sighting, sizeof(struct sighting *));
-}
-
-/* Returns whether the client has the paths already. */
-static bool put_plan(struct check *check, struct client *client, struct buf *frame)
-{
-	size_t at = 0;
-
-	while (at < PLAN_COUNT &&
-	       memcmp(client->plans[at].trace_digest, check->trace_digest, DIGEST_SIZE) != 0)
-		at++;
-	bool known = at < PLAN_COUNT;
-	if (!known)
-		at = client->plans_made++ % PLAN_COUNT;
-	check->plan = &client->plans[at];
-	check->plan_held = known && check->plan->held;
-	check->plan->held = false;
-	memcpy(check->plan->trace_digest, check->trace_digest, DIGEST_SIZE);
-	field_put_number(frame, TAG_PLAN, at + 1);
-	field_put_number(frame, TAG_UNCHANGED, check->plan_held);
-	return known;
 }
 
 /* Returns false if there was nothing to ask. */
@@ -80,10 +50,6 @@ static bool send_question(struct check *check, struct client *client, enum messa
 	if (count == 0 && !check->asked.failed)
 		return false;
 	size_t opened = field_open(&frame, type);
-	check->plan = NULL;
-	if (type == MSG_STAT && check->trace_digest && count == check->trace->count &&
-	    put_plan(check, client, &frame))
-		count = 0;
 	for (size_t i = 0; i < count; i++)
 		field_put_text(&frame, TAG_PATH, asked[i]->path);
 	field_close(&frame, opened);
@@ -184,8 +150,6 @@ enum check_outcome check_run(struct check *check, struct client *client)
 		    first_with_identity(check, check->step) != step->same_as)
 			return CHECK_DIFFERS;
 	}
-	if (check->plan)
-		check->plan->held = true;
 	return CHECK_HOLDS;
 }
 
@@ -233,10 +197,6 @@ bool check_take_answer(struct check *check, struct client *client, const struct 
 	size_t count = check->asked.len / sizeof(struct sighting *);
 
 	check->asked.len = 0;
-	if (check->plan && check->plan_held && fields_number(answer->value, TAG_UNCHANGED, 0)) {
-		check->step = check->trace->count;
-		return true;
-	}
 	return answer->tag == MSG_STAMPS ? take_stamps(asked, count, answer->value)
 					 : take_contents(asked, count, client, answer->value);
 }

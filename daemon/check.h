@@ -33,16 +33,11 @@ struct check {
 	size_t prepared; /* the steps before this have their sighting */
 	struct table identities; /* the first step with each device and inode */
 	struct buf asked; /* the sightings in the open question */
-	const uint8_t *trace_digest; /* NULL unless it may be made a plan */
-	struct plan *plan; /* while the client's last stamps for that are all that is known */
-	bool plan_held;
 };
 
 void check_deinit(struct check *check);
 /* `last` spares it remembering answers for another trace. */
 void check_begin(struct check *check, const struct trace *trace, bool last);
-/* After check_begin: lets the client keep the trace's paths. check_stamp may then not be used. */
-void check_name_trace(struct check *check, const uint8_t digest[DIGEST_SIZE]);
 enum check_outcome check_run(struct check *check, struct client *client);
 /* Returns false if the answer is malformed. */
 bool check_take_answer(struct check *check, struct client *client, const struct field *answer);

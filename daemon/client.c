@@ -3,7 +3,6 @@
 #include "daemon/ask.h"
 #include "daemon/command.h"
 #include "daemon/daemon.h"
-#include "daemon/serve.h"
 #include "proto/limits.h"
 #include "proto/units.h"
 
@@ -84,6 +83,18 @@ static void greet(struct client *client, struct span hello)
 	client->greeted = true;
 }
 
+/* Only the first release's clients ask this. They then send each request by itself. */
+static void decline_lookup(struct client *client, struct span message)
+{
+	struct buf reply = { 0 };
+	size_t frame = field_open(&reply, MSG_FOUND);
+
+	for (size_t left = MIN(fields_count(message, TAG_REQUEST), LOOKUP_MAX); left; left--)
+		field_put_number(&reply, TAG_ORIGIN, 0);
+	field_close(&reply, frame);
+	channel_send_buf(&client->channel, &reply);
+}
+
 static void count_bypass(struct daemon *daemon, struct span message)
 {
 	uint64_t reason = fields_number(message, TAG_REASON, BYPASS_NONE);
@@ -104,7 +115,7 @@ static void on_frame(struct channel *channel, const struct field *frame)
 	if (frame->tag == MSG_COMPILE) {
 		ask_start(client, frame->value);
 	} else if (frame->tag == MSG_LOOKUP) {
-		serve_many(client, frame->value);
+		decline_lookup(client, frame->value);
 	} else if (frame->tag == MSG_HELLO) {
 		greet(client, frame->value);
 	} else if (frame->tag == MSG_COMMAND) {

@@ -9,12 +9,6 @@
 #include "daemon/user.h"
 #include "proto/message.h"
 
-/* A trace whose paths the client keeps. */
-struct plan {
-	uint8_t trace_digest[DIGEST_SIZE];
-	bool held; /* by its last stamps alone, with no file read */
-};
-
 struct client {
 	struct channel channel;
 	struct daemon *daemon;
@@ -35,8 +29,6 @@ struct client {
 
 	/* Without unique mount ids, a stamp is believed only as long as the connection lasts. */
 	struct stamp_book stamps;
-	struct plan plans[PLAN_COUNT];
-	size_t plans_made;
 };
 
 void client_open(struct daemon *daemon, int fd, struct user *user);

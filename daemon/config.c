@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SPEEDUP_NAMES "prefix, hoist, spare, hot, descriptor, batch, plan or poll"
+#define SPEEDUP_NAMES "prefix, hoist, spare or hot"
 
 #define GIB (UINT64_C(1) << 30)
 #define UNSET UINT64_MAX
@@ -160,9 +160,10 @@ static int set_number(const struct setting *setting, uint64_t *number, const cha
 
 static int set_speedups(unsigned *bits, const char *text, const char *source, struct why *why)
 {
-	/* In the order of enum speedup. */
-	static const char *const names[] = { "prefix", "spare", "hot",	"descriptor",
-					     "batch",  "plan",	"poll", "hoist" };
+	/* In the order of enum speedup; then those that are no more, which settings may still name.
+	 */
+	static const char *const names[] = { "prefix",	   "spare", "hot",  "hoist",
+					     "descriptor", "batch", "plan", "poll" };
 
 	do {
 		struct span name = span_of(text, strcspn(text, ","));

@@ -20,11 +20,7 @@ enum speedup {
 	SPEEDUP_PREFIX = 1 << 0,
 	SPEEDUP_SPARE = 1 << 1,
 	SPEEDUP_HOT = 1 << 2,
-	SPEEDUP_DESCRIPTOR = 1 << 3,
-	SPEEDUP_BATCH = 1 << 4,
-	SPEEDUP_PLAN = 1 << 5,
-	SPEEDUP_POLL = 1 << 6,
-	SPEEDUP_HOIST = 1 << 7,
+	SPEEDUP_HOIST = 1 << 3,
 };
 
 /* Paths are absolute, and NULL if unset. Durations are in milliseconds. */

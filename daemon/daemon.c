@@ -8,16 +8,10 @@
 #include "daemon/user.h"
 #include "proto/stream.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
-
-#define LINGER_US 60
-#define SLOW_YIELD_US 500
-#define SLOW_YIELD_REST_FACTOR 100
-#define SLOW_YIELD_REST_MAX_US 1000000
 
 static void on_tier_stopped(struct daemon *daemon)
 {
@@ -29,45 +23,9 @@ static void on_tier_stopped(struct daemon *daemon)
 	lane_close(daemon->bundle_lane);
 	lane_close(daemon->hash_lane);
 	uv_close((uv_handle_t *)&daemon->before_waiting, NULL);
-	uv_close((uv_handle_t *)&daemon->lingering, NULL);
 	uv_close((uv_handle_t *)&daemon->ticker, NULL);
 	for (size_t i = 0; i < COUNT_OF(daemon->signals); i++)
 		uv_close((uv_handle_t *)&daemon->signals[i], NULL);
-}
-
-/*
- * It yields, as the client may be waiting for this very CPU. But where other work is waiting too,
- * that costs the next hit a whole time slice, so it then gives up lingering for a while.
- */
-static void linger(uv_idle_t *handle)
-{
-	struct daemon *daemon = handle->data;
-	uint64_t before = monotonic_us();
-
-	sched_yield();
-	uint64_t now = monotonic_us();
-	if (now - before > SLOW_YIELD_US)
-		daemon->linger_again_us =
-			now + MIN(SLOW_YIELD_REST_FACTOR * (now - before), SLOW_YIELD_REST_MAX_US);
-	if (now - daemon->served_us > LINGER_US)
-		uv_idle_stop(handle);
-}
-
-void daemon_expect_more(struct daemon *daemon, const struct client *client, uint64_t arrived_us)
-{
-	if (client == daemon->served && arrived_us - daemon->served_us < LINGER_US &&
-	    arrived_us >= daemon->linger_again_us && !(daemon->config.without & SPEEDUP_POLL))
-		uv_idle_start(&daemon->lingering, linger);
-	else
-		uv_idle_stop(&daemon->lingering);
-	daemon->served = client;
-	daemon->served_us = monotonic_us();
-}
-
-bool daemon_is_crowded(const struct daemon *daemon, const struct client *client,
-		       uint64_t arrived_us)
-{
-	return client != daemon->served && arrived_us - daemon->served_us < LINGER_US;
 }
 
 static void before_waiting(uv_prepare_t *handle)
@@ -181,8 +139,7 @@ static void start_handles(struct daemon *daemon)
 	daemon->write_lane = lane_new(&daemon->loop, 1);
 	daemon->bundle_lane = lane_new(&daemon->loop, 1);
 	daemon->hash_lane = lane_new(&daemon->loop, 1);
-	daemon->before_waiting.data = daemon->lingering.data = daemon->ticker.data = daemon;
-	must_succeed(uv_idle_init(&daemon->loop, &daemon->lingering));
+	daemon->before_waiting.data = daemon->ticker.data = daemon;
 	must_succeed(uv_prepare_init(&daemon->loop, &daemon->before_waiting));
 	must_succeed(uv_prepare_start(&daemon->before_waiting, before_waiting));
 	must_succeed(uv_timer_init(&daemon->loop, &daemon->ticker));

@@ -58,10 +58,6 @@ struct daemon {
 	uint64_t job_serial;
 
 	uv_prepare_t before_waiting;
-	uv_idle_t lingering; /* while it is active, the loop polls and does not sleep */
-	const struct client *served; /* that had the latest hit; only ever compared */
-	uint64_t served_us;
-	uint64_t linger_again_us;
 	uv_timer_t ticker;
 	uv_signal_t signals[3];
 	uint64_t last_busy_ms;
@@ -81,12 +77,5 @@ int daemon_run(struct daemon *daemon);
 
 /* Turns clients away, cancels compiles, and lets the loop end once all is saved. */
 void daemon_stop(struct daemon *daemon);
-
-/* After a hit. In one client's run of them, the next comes sooner than a sleeping loop can be
- * woken. */
-void daemon_expect_more(struct daemon *daemon, const struct client *client, uint64_t arrived_us);
-/* Whether another client had a hit a moment before. */
-bool daemon_is_crowded(const struct daemon *daemon, const struct client *client,
-		       uint64_t arrived_us);
 
 #endif

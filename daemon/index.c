@@ -72,15 +72,12 @@ void index_tick(struct daemon *daemon)
 	}
 }
 
-void slot_recount(struct slot *slot)
+static void slot_recount(struct slot *slot)
 {
 	size_t memory = sizeof(*slot);
 
-	for (size_t i = 0; i < slot->variants.count; i++) {
-		const struct variant *variant = slot->variants.at[i];
-		memory +=
-			variant_memory(variant) + (variant->sealed < 0 ? 0 : variant->result->len);
-	}
+	for (size_t i = 0; i < slot->variants.count; i++)
+		memory += variant_memory(slot->variants.at[i]);
 	slot->daemon->index.memory += memory - slot->memory;
 	slot->daemon->index.needs_trim = true;
 	slot->memory = memory;

@@ -65,8 +65,6 @@ bool slot_add(struct slot *slot, struct variant *variant);
 void slot_promote(struct slot *slot, const struct variant *variant);
 /* Reads the result from the store. The variant then has it, or is `lost`. */
 void slot_load_result(struct slot *slot, struct variant *variant);
-/* After a variant has grown. */
-void slot_recount(struct slot *slot);
 void slot_wake(struct slot *slot);
 
 #endif

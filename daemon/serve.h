@@ -18,10 +18,4 @@ struct order {
 void serve(const struct order *order, struct slot *slot, struct variant *variant,
 	   enum origin origin);
 
-/* Serves a kernel that includes no file and is in memory. Returns false if there is none. */
-bool serve_at_once(const struct order *order, const uint8_t key[DIGEST_SIZE]);
-
-/* Handles a MSG_LOOKUP: the same for many requests. */
-void serve_many(struct client *client, struct span message);
-
 #endif

@@ -13,7 +13,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SEALED_FILES_MAX 256
 #define ACCEPTS_PER_TURN 64
 
 struct listener {
@@ -219,8 +218,6 @@ int server_listen(struct daemon *daemon, struct why *why)
 	uint64_t reserved = 64 + 4 * daemon->config.workers + daemon->config.bundles.count;
 	server->client_limit =
 		files.rlim_cur > 2 * reserved ? files.rlim_cur - reserved : files.rlim_cur / 3 + 1;
-	server->sealed_limit = MIN(server->client_limit / 8, SEALED_FILES_MAX);
-	server->client_limit -= server->sealed_limit;
 
 	if (daemon->service.listen_fd >= 0) {
 		adopt_socket(daemon);

@@ -18,7 +18,6 @@ struct server {
 			   runs */
 	struct list clients; /* the longest unheard from first */
 	size_t client_count;
-	size_t sealed_limit; /* descriptors for results */
 	size_t client_limit; /* leaves descriptors for the store and the workers */
 };
 

@@ -1,22 +1,16 @@
 #include "daemon/variant.h"
 
 #include "daemon/withdrawn.h"
-#include "proto/io.h"
 #include "proto/limits.h"
 #include "proto/result.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 /* Change this whenever the same request could give another result: see docs/key.md. */
 #define KEY_FORMAT "cubind key 1\n"
 #define LABEL_MAX 65536
-
-static _Atomic size_t sealed_count;
 
 void key_of_request(uint8_t key[DIGEST_SIZE], struct span encoded)
 {
@@ -31,7 +25,6 @@ int variant_from_head(struct variant **out, struct span head)
 
 	*out = NULL;
 	variant->refs = 1;
-	variant->sealed = -1;
 	variant->origin = ORIGIN_CACHE;
 	variant->head = blob_new(head);
 	head = blob_span(variant->head);
@@ -50,7 +43,6 @@ int variant_from_head(struct variant **out, struct span head)
 	}
 	memcpy(variant->key, key.data, DIGEST_SIZE);
 	digest_of(variant->id, key, variant->trace_bytes);
-	digest_of(variant->trace_digest, variant->trace_bytes, span_of(NULL, 0));
 	*out = variant;
 	return 0;
 }
@@ -103,24 +95,6 @@ int variant_decode(struct variant **out, struct span encoded)
 	return variant_new(out, key.data, label, trace, result);
 }
 
-bool variant_seal(struct variant *variant, size_t limit)
-{
-	const int seals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
-	int fd = sealed_count < limit
-			 ? memfd_create("cubind-result", MFD_CLOEXEC | MFD_ALLOW_SEALING)
-			 : -1;
-
-	if (fd < 0)
-		return false;
-	if (io_write(fd, blob_span(variant->result)) < 0 || fcntl(fd, F_ADD_SEALS, seals) < 0) {
-		close(fd);
-		return false;
-	}
-	variant->sealed = fd;
-	sealed_count++;
-	return true;
-}
-
 void variant_encode(const struct variant *variant, struct buf *out)
 {
 	buf_append(out, variant->head->data, variant->head->len);
@@ -143,10 +117,6 @@ void variant_unref(struct variant *variant)
 {
 	if (!variant || --variant->refs)
 		return;
-	if (variant->sealed >= 0) {
-		close(variant->sealed);
-		sealed_count--;
-	}
 	trace_deinit(&variant->trace);
 	blob_unref(variant->head);
 	blob_unref(variant->result);

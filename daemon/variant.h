@@ -26,7 +26,6 @@ struct variant {
 	struct span label; /* in the head, as is trace_bytes */
 	struct span trace_bytes;
 	struct trace trace;
-	uint8_t trace_digest[DIGEST_SIZE]; /* kernels with the same headers share it */
 
 	/* Set once: NULL while the result is still in the store. */
 	struct blob *result;
@@ -40,8 +39,6 @@ struct variant {
 	bool loading;
 	bool lost; /* its result could not be read back */
 	bool saving;
-	bool served;
-	int sealed; /* a file that holds the result and cannot change; or -1 */
 	bool unsaved; /* the store could not take it; a later hit tries again */
 };
 
@@ -63,10 +60,8 @@ int variant_decode(struct variant **out, struct span encoded);
 /* Takes a reference to the result. */
 int variant_set_result(struct variant *variant, struct blob *result);
 
-/* These two need the result. This one sets `sealed`, unless `limit` variants have that already. */
-bool variant_seal(struct variant *variant, size_t limit);
+/* It needs the result. */
 void variant_encode(const struct variant *variant, struct buf *out);
-/* Leaves the sealed file out, so that it stays the same once the variant has its result. */
 size_t variant_memory(const struct variant *variant);
 
 struct variant *variant_ref(struct variant *variant);

@@ -155,9 +155,8 @@ cubind_status cubind_compile_many(const cubind_request *requests, size_t count,
 				  cubind_result **results, cubind_status *statuses);
 
 /*
- * The first step of cubind_compile_many, which never compiles: takes the hits that are ready, in
- * one round trip, and sets the other results to NULL. Those may still be in the cache. Returns how
- * many it found.
+ * Never compiles: takes the hits, and sets the other results to NULL. It passes over fatbins and
+ * sources that are given as files, and does not ask a remote. Returns how many it found.
  */
 size_t cubind_find_many(const cubind_request *requests, size_t count, cubind_result **results);
 

@@ -10,26 +10,25 @@
 
 #define PROTOCOL_VERSION 1
 #define HEARTBEAT_MS 500
-#define PLAN_COUNT 4 /* lists of paths that a client keeps for each connection */
 #define LOOKUP_MAX 256 /* requests in one MSG_LOOKUP */
 
 enum message_type {
 	MSG_HELLO =
 		0x44425543, /* "CUBD"; both ways: TAG_VERSION; a system daemon adds TAG_SYSTEM */
 	MSG_COMPILE = 1, /* TAG_REQUEST, TAG_LIBRARY, TAG_FLAGS */
-	MSG_RESULT = 2, /* TAG_ORIGIN, TAG_RESULT or TAG_SEALED, and TAG_TRACE if asked for */
+	MSG_RESULT = 2, /* TAG_ORIGIN, TAG_RESULT, and TAG_TRACE if asked for */
 	MSG_FAILURE = 3, /* TAG_FAILURE, TAG_MESSAGE */
 	MSG_HEARTBEAT = 4,
-	MSG_STAT = 5, /* TAG_PATH...; perhaps TAG_PLAN and TAG_UNCHANGED */
-	MSG_STAMPS = 6, /* TAG_STAMPS, one stamp for each path; or TAG_UNCHANGED */
+	MSG_STAT = 5, /* TAG_PATH... */
+	MSG_STAMPS = 6, /* TAG_STAMPS, one stamp for each path */
 	MSG_READ = 7, /* TAG_PATH... */
 	MSG_CONTENTS = 8, /* TAG_FILE for the first one or more paths */
 	MSG_BYPASSED = 9, /* TAG_REASON; has no reply */
 	MSG_COMMAND = 10, /* TAG_NAME, TAG_ARGUMENT..., TAG_DATA */
 	MSG_REPLY = 11, /* TAG_ROW..., TAG_DATA */
 	MSG_USED = 12, /* TAG_PATH...; from a worker, with no reply */
-	MSG_LOOKUP = 13, /* TAG_REQUEST...; perhaps TAG_FLAGS */
-	MSG_FOUND = 14, /* TAG_ORIGIN for each, 0 if it is not ready; TAG_RESULT after any other */
+	MSG_LOOKUP = 13, /* TAG_REQUEST... */
+	MSG_FOUND = 14, /* a TAG_ORIGIN of 0 for each */
 };
 
 enum message_tag {
@@ -52,11 +51,7 @@ enum message_tag {
 	TAG_DATA = 17,
 	TAG_ROW = 18, /* proto/row.h */
 	TAG_OPENED = 19, /* from a worker: the compiler tried to open a file */
-	TAG_SEALED = 20, /* the size of the result, which is in the descriptor that came with it */
-	TAG_PLAN = 21, /* from 1: keep the paths under this number; with none, take those kept */
-	TAG_UNCHANGED = 22, /* the stamps may be, or are, those of the plan's last answer */
-	TAG_CROWDED = 23, /* in a MSG_RESULT: other clients need the CPU that polling would take */
-	TAG_MORE = 24, /* in a MSG_FOUND: another goes on where this one ends */
+	/* 20 to 24 are retired. */
 	TAG_ONLY_OWN = 25, /* in a MSG_HELLO: the daemon has toolkits, and no bundle or remote */
 
 	TAG_ROOT = 40, /* in a MSG_COMPILE, what roots 1, 2... stand for: proto/roots.h */
@@ -70,10 +65,8 @@ enum compile_flag {
 	COMPILE_WANT_TRACE = 1 << 1,
 	COMPILE_LOOKUP_ONLY = 1 << 2, /* in the store and the bundles; counts as no hit or miss */
 	COMPILE_AFRESH = 1 << 3, /* whatever the cache has; is not stored, and counts as no miss */
-	COMPILE_TAKES_SEALED = 1 << 4, /* the client understands TAG_SEALED */
-	COMPILE_KEEPS_PLANS = 1 << 5, /* and TAG_PLAN */
-	COMPILE_TAKES_PARTS = 1 << 6, /* and TAG_MORE */
-	COMPILE_HIT_ONLY = 1 << 7, /* as COMPILE_LOOKUP_ONLY, but what is found counts as a hit */
+	/* Bits 4 to 6 are retired. */
+	COMPILE_HIT_ONLY = COMPILE_LOOKUP_ONLY | 1 << 7, /* but what is found counts as a hit */
 };
 
 /* The same numbers as cubind_origin. */
@@ -96,7 +89,7 @@ enum failure {
 	FAILURE_TIMED_OUT = 7,
 	FAILURE_MEMORY = 8,
 	FAILURE_LIMIT = 9,
-	FAILURE_ABSENT = 10, /* with COMPILE_LOOKUP_ONLY or COMPILE_HIT_ONLY */
+	FAILURE_ABSENT = 10, /* with COMPILE_LOOKUP_ONLY */
 };
 
 /* Why a compile ran in the caller's process. */

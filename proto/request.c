@@ -181,16 +181,12 @@ static bool decode_fields(struct request *request, struct span bytes)
 	       (request->kind == REQUEST_COMPILE) == (request->source != NULL);
 }
 
-enum request_kind request_kind_of(struct span bytes)
+int request_decode(struct request *request, struct span bytes, struct why *why)
 {
 	uint64_t kind = fields_number(bytes, REQUEST_TAG_KIND, 0);
 
-	return (enum request_kind)(kind <= REQUEST_LINK_STEP ? kind : 0);
-}
-
-int request_decode(struct request *request, struct span bytes, struct why *why)
-{
-	*request = (struct request){ .kind = request_kind_of(bytes) };
+	*request =
+		(struct request){ .kind = kind <= REQUEST_LINK_STEP ? (enum request_kind)kind : 0 };
 	if (!request->kind)
 		return why_set(why, -EBADMSG, "the request is of no known kind");
 	request->option_count = fields_count(bytes, REQUEST_TAG_OPTION);

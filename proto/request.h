@@ -64,7 +64,4 @@ void request_deinit(struct request *request);
 /* The size of a compile's in-memory headers, all together. */
 size_t request_header_bytes(const struct request *request);
 
-/* Without decoding the rest. 0 if it has no known kind. */
-enum request_kind request_kind_of(struct span bytes);
-
 #endif

@@ -92,12 +92,12 @@ int stream_send(struct stream *stream, const struct buf *frames)
 }
 
 /* Reads into the room that `in` has. */
-static ssize_t receive(struct stream *stream, int flags)
+static ssize_t receive(struct stream *stream)
 {
 	struct buf *in = &stream->in;
 	int passed;
 	ssize_t got =
-		passing_receive(stream->fd, in->data + in->len, in->cap - in->len, flags, &passed);
+		passing_receive(stream->fd, in->data + in->len, in->cap - in->len, 0, &passed);
 
 	if (passed >= 0) {
 		if (stream->has_passed)
@@ -117,7 +117,7 @@ static int fill(struct stream *stream, size_t wanted)
 	while (in->len < wanted) {
 		if (!buf_reserve(in, in->cap ? wanted - in->len : READ_AHEAD))
 			return -ENOMEM;
-		ssize_t got = receive(stream, 0);
+		ssize_t got = receive(stream);
 		if (got > 0)
 			continue;
 		int r = got == 0 ? -ECONNRESET : await_retry(stream, POLLIN);
@@ -127,37 +127,16 @@ static int fill(struct stream *stream, size_t wanted)
 	return 0;
 }
 
-static void drop_consumed(struct stream *stream)
+int stream_receive(struct stream *stream, struct field *frame)
 {
 	struct buf *in = &stream->in;
+	uint32_t header[2];
 
 	if (stream->consumed) {
 		in->len -= stream->consumed;
 		memmove(in->data, in->data + stream->consumed, in->len);
 		stream->consumed = 0;
 	}
-}
-
-bool stream_spin(struct stream *stream, uint64_t microseconds)
-{
-	struct buf *in = &stream->in;
-	uint64_t deadline = monotonic_us() + microseconds;
-
-	drop_consumed(stream);
-	while (in->len == 0 && buf_reserve(in, READ_AHEAD)) {
-		ssize_t got = receive(stream, MSG_DONTWAIT);
-		if (got >= 0 || errno != EAGAIN || monotonic_us() > deadline)
-			break;
-	}
-	return in->len != 0;
-}
-
-int stream_receive(struct stream *stream, struct field *frame)
-{
-	struct buf *in = &stream->in;
-	uint32_t header[2];
-
-	drop_consumed(stream);
 	int r = fill(stream, sizeof(header));
 	if (r < 0)
 		return r;

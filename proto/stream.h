@@ -26,9 +26,6 @@ int stream_send(struct stream *stream, const struct buf *frames);
  */
 int stream_receive(struct stream *stream, struct field *frame);
 
-/* Polls for up to that long, without sleeping. Returns whether something has arrived. */
-bool stream_spin(struct stream *stream, uint64_t microseconds);
-
 /* Hands over the memory that holds the last frame, sparing a copy. Nothing may follow the frame. */
 struct buf stream_take(struct stream *stream);
 

@@ -1,5 +1,9 @@
 #include "client/cli/doctor.h"
 
+#include "compiler/options.h"
+#include "proto/units.h"
+#include <stdlib.h>
+
 #include "client/cached.h"
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
@@ -56,7 +60,8 @@ void doctor_advise(const char *format, ...)
 static bool judge(const char *subject, const char *arch, cubind_status status,
 		  const cubind_result *result, const struct compiler_build *build)
 {
-	struct cached_settings settings;
+	const char *variable =
+		parse_switch(getenv("CUBIND_DISABLE")) ? "CUBIND_DISABLE" : compiler_variable_set();
 
 	if (status != CUBIND_OK) {
 		doctor_report(PROBLEM, subject, "for %s: %s", arch, cubind_last_error());
@@ -72,9 +77,8 @@ static bool judge(const char *subject, const char *arch, cubind_status status,
 	}
 	doctor_report(PROBLEM, subject, "works, but is not cached for %s: %s", arch,
 		      cubind_result_bypass_reason(result));
-	cached_settings_read(&settings);
-	if (settings.disabled || settings.variable)
-		doctor_advise("unset %s", settings.disabled ? "CUBIND_DISABLE" : settings.variable);
+	if (variable)
+		doctor_advise("unset %s", variable);
 	else if (build->unidentified)
 		doctor_advise("install it again as NVIDIA ships it, or name another toolkit in "
 			      "CUBIND_TOOLKIT");

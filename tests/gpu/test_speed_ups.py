@@ -39,8 +39,8 @@ def test_a_kernel_from_a_prefix(cache):
     assert cache.stats()["prefix_compiles"]
 
 
-@pytest.mark.parametrize("words", [15_000, 250_000], ids=["copied", "mapped"])
-def test_a_kernel_from_a_sealed_file(cache, words):
+def test_a_large_kernel(cache):
+    words = 250_000
     source = f"__device__ int table[] = {{{','.join(map(str, range(1, words + 1)))}}};\n"
     source += f'extern "C" __global__ void k(int *out) {{ *out = table[{words - 1}]; }}\n'
     assert launch(cache, source, times=4) == [words] * 4

@@ -21,7 +21,7 @@ SYSTEM, USER = "lib/systemd/system", "share/systemd/user"
 SERVICE, PREWARM = "cubind.service", "cubind-prewarm.service"
 RECORDS = "/etc/cubind/prewarm"
 
-# For sealed results, passed descriptors and the workers' priorities, on paths that a short trace
+# For sealed images, passed descriptors and the workers' priorities, on paths that a short trace
 # may not take.
 NEEDED_CALLS = {"memfd_create", "fcntl", "sendmsg", "recvmsg", "madvise", "prctl", "setpriority"}
 NEEDED_CALLS |= {"sched_getaffinity", "sched_setaffinity", "sched_setscheduler", "sched_setattr"}

@@ -17,7 +17,7 @@ from support.needs import need
 from support.scripts import run_script
 from support.servers import HOST, REDIS, Redis
 from support.sharing import keygen
-from support.sources import BULK, filled_table
+from support.sources import BULK
 
 DAEMON, ALICE, BOB = 61000, 61001, 61002
 USES_V = '#include "v.h"\n' + kernel("V")
@@ -68,13 +68,6 @@ def test_a_prefix_serves_another_user_only_with_their_own_equal_headers(system):
     assert system.stats()["prefix_compiles"] == 0
     assert compile_as(BOB, 40, "#define V 1\n") == cubin_of(41)
     assert system.stats()["prefix_compiles"] == 1
-
-
-def test_no_user_is_given_a_descriptor_to_keep(system):
-    system.serve()
-    frame = wire.compile_frame(filled_table(20_000), flags=wire.TAKES_SEALED)
-    with wire.Peer(system.socket, uid=ALICE) as peer:
-        assert all(len(peer.ask(frame).cubin) > 80_000 for _ in range(3))
 
 
 @pytest.mark.parametrize("owner", [DAEMON, ALICE])

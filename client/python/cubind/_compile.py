@@ -334,21 +334,17 @@ def compile_many(
         for key, value in settings.items()
     }
     requests = [_compile_request(each, shared) for each in _listed(sources, "sources")]
-    found = (ctypes.c_void_p * len(requests))()
-    lib.cubind_find_many((_native.CompileRequest * len(requests))(*requests), len(requests), found)
-    results: list[Any] = [Result(pointer) if pointer else None for pointer in found]
-    futures: dict[int, Future[Result]] = {}
+    futures: list[Future[Result]] = []
     try:
-        for index, request in enumerate(requests):
-            if results[index] is None:
-                futures[index] = _begin(lib.cubind_compile_start, request)
-        errors = {index: future.exception() for index, future in futures.items()}
+        futures.extend(_begin(lib.cubind_compile_start, request) for request in requests)
+        errors = [future.exception() for future in futures]
     finally:
-        for future in futures.values():
+        for future in futures:
             future.cancel()
-    for index, error in errors.items():
-        results[index] = error if error and return_exceptions else futures[index].result()
-    return results
+    return [
+        error if error and return_exceptions else future.result()
+        for future, error in zip(futures, errors)
+    ]
 
 
 def link(inputs: Iterable[Code], **settings: Unpack[LinkSettings]) -> Result:

@@ -85,7 +85,6 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "last_error": (c_char_p,),
     "compile": (c_int, POINTER(CompileRequest), _OUT),
     "link": (c_int, POINTER(LinkRequest), _OUT),
-    "find_many": (c_size_t, POINTER(CompileRequest), c_size_t, _OUT),
     "compile_start": (c_int, POINTER(CompileRequest), _OUT),
     "link_start": (c_int, POINTER(LinkRequest), _OUT),
     "job_done": (c_int, c_void_p),
