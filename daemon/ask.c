@@ -1,16 +1,14 @@
 #include "daemon/ask.h"
 
-#include "daemon/daemon.h"
-#include "daemon/job.h"
+#include "daemon/check.h"
+#include "daemon/key.h"
 #include "daemon/label.h"
 #include "daemon/miss.h"
 #include "daemon/serve.h"
-#include "daemon/tier.h"
-#include "proto/stream.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* After this long, a store that has not answered is taken to have nothing. */
 #define STORE_READ_MS 3000
@@ -19,327 +17,464 @@
 /* A larger request is hashed off the loop, where it would hold up other clients. */
 #define HASHED_ON_LOOP_MAX (128 << 10)
 
-static uint64_t now_of(const struct ask *ask)
+struct query {
+	enum query_state state;
+	const struct queries *queries;
+	struct job_spec spec; /* its slot is NULL until the key is known */
+	struct pending pending;
+	struct waiter waiter;
+	struct ticket ticket;
+	struct chore hashing;
+	size_t charged; /* to its user's memory */
+
+	struct variants candidates;
+	size_t next_candidate;
+	uint64_t seen_serial; /* the slot's variants up to this have been candidates */
+	struct check check;
+	bool check_begun; /* on the next candidate */
+
+	uint64_t started_ms;
+	uint64_t disk_since_ms; /* when it began to wait for one variant to be read or written; or 0
+				 */
+	uint64_t coalescing_since_ms; /* or 0 if it never has */
+	bool solo; /* it waits for no more jobs */
+	struct variant *made;
+};
+
+static bool may_follow(enum query_state from, enum query_state to)
 {
-	return uv_now(&ask->client->daemon->loop);
+	if (from == QUERY_DONE || to == QUERY_DONE)
+		return from != QUERY_DONE;
+	if (from == QUERY_SAVING || to == QUERY_SAVING)
+		return from == QUERY_COMPILING;
+	return (from == QUERY_LOOKING) != (to == QUERY_LOOKING);
 }
 
-static void charge(struct ask *ask, size_t bytes)
+static void enter(struct query *query, enum query_state state)
 {
-	ask->client->user->memory += bytes - ask->charged;
-	ask->charged = bytes;
+	assert(may_follow(query->state, state));
+	assert(!query->spec.job);
+	assert((state == QUERY_QUEUED) == !list_empty(&query->ticket.link));
+	assert((state == QUERY_CHECKING) == (query->spec.client->awaited != 0));
+	assert(state == QUERY_DONE || (state == QUERY_SAVING) == (query->made != NULL));
+	query->state = state;
 }
 
-static void forget_candidates(struct ask *ask)
+static uint64_t now_of(const struct query *query)
 {
-	check_deinit(&ask->check);
-	variants_deinit(&ask->candidates);
-	ask->next_candidate = 0;
-	ask->checking = false;
-	charge(ask, ask->message->len);
+	return uv_now(query->queries->index->loop);
 }
 
-static void ask_free(struct ask *ask)
+static bool has_flag(const struct query *query, enum compile_flag flag)
 {
-	request_deinit(&ask->request);
-	buf_deinit(&ask->label_digests);
-	blob_unref(ask->message);
-	blob_unref(ask->cwd);
-	free(ask);
+	return query->spec.submission->flags & flag;
 }
 
-void ask_cancel(struct ask *ask)
+static void charge(struct query *query, size_t bytes)
 {
-	if (!ask)
-		return;
-	if (ask->job)
-		job_cancel(ask->job);
-	miss_note(ask);
-	client_withdraw_question(ask->client);
-	queue_remove(ask);
-	list_remove(&ask->in_slot);
-	list_remove(&ask->in_ready);
-	ask->client->ask = NULL;
-	forget_candidates(ask);
-	charge(ask, 0);
-	variant_unref(ask->made);
-	if (ask->slot)
-		slot_unref(ask->slot);
-	ask->client = NULL;
-	if (!ask->hashing)
-		ask_free(ask);
+	query->spec.client->user->memory += bytes - query->charged;
+	query->charged = bytes;
 }
+
+static void forget_candidates(struct query *query)
+{
+	check_deinit(&query->check);
+	variants_deinit(&query->candidates);
+	query->next_candidate = 0;
+	query->check_begun = false;
+	charge(query, query->spec.submission->message.len);
+}
+
+/* ---- Its end ---- */
+
+static void query_free(struct query *query)
+{
+	submission_unref(query->spec.submission);
+	buf_deinit(&query->spec.label_digests);
+	blob_unref(query->spec.cwd);
+	variant_unref(query->made);
+	free(query);
+}
+
+/* The client has had its reply, or has gone. */
+static void end(struct query *query, enum failure failure)
+{
+	struct job_spec *spec = &query->spec;
+	bool hashing = query->state == QUERY_HASHING;
+
+	if (spec->job)
+		job_cancel(spec->job);
+	if (spec->started && spec->submission->request.kind != REQUEST_LINK_STEP &&
+	    !has_flag(query, COMPILE_AFRESH))
+		miss_log(query->queries->keeper, spec->client->owner->counters, spec->slot,
+			 &(struct miss){ spec->submission, spec->cwd, query->made, failure });
+	client_withdraw_question(spec->client);
+	scheduler_remove(query->queries->scheduler, &query->ticket);
+	enter(query, QUERY_DONE);
+
+	spec->client->pending = NULL;
+	list_remove(&query->waiter.in_slot);
+	list_remove(&query->waiter.in_woken);
+	forget_candidates(query);
+	charge(query, 0);
+	if (spec->slot)
+		slot_unref(spec->slot);
+	if (!hashing)
+		query_free(query);
+}
+
+static void fail(struct query *query, enum failure failure, const char *text)
+{
+	client_fail(query->spec.client, failure, text);
+	end(query, failure);
+}
+
+static void finish(struct query *query, struct variant *variant, enum origin origin)
+{
+	const struct job_spec *spec = &query->spec;
+
+	reply_send(spec->client, spec->submission, variant, origin);
+	if (reply_count(spec->client->owner->counters, spec->submission, variant, origin)) {
+		if (variant->origin == ORIGIN_REMOTE)
+			variant->origin = ORIGIN_CACHE;
+		slot_promote(spec->slot, variant);
+		if (origin != ORIGIN_COMPILED)
+			keeper_touch(query->queries->keeper, spec->slot, variant,
+				     spec->submission->uid);
+	}
+	end(query, 0);
+}
+
+/* ---- Hashing ---- */
 
 static void on_hashed(struct chore *chore)
 {
-	struct ask *ask = CONTAINER_OF(chore, struct ask, chore);
+	struct query *query = CONTAINER_OF(chore, struct query, hashing);
 
-	ask->hashing = false;
-	if (ask->client)
-		ask_wake(ask);
-	else
-		ask_free(ask);
+	if (query->state == QUERY_DONE) {
+		query_free(query);
+		return;
+	}
+	enter(query, QUERY_LOOKING);
+	waiter_wake(&query->waiter, query->queries->index);
 }
 
-/* Returns false if the ask is to wait for it. `work` may read only the request. */
-static bool hash(struct ask *ask, void (*work)(struct chore *chore))
+/* Returns false if the query is to wait for it. */
+static bool hash(struct query *query, void (*work)(struct chore *chore))
 {
-	ask->chore = (struct chore){ .work = work, .done = on_hashed };
-	ask->hashing = ask->encoded.len > HASHED_ON_LOOP_MAX;
-	if (ask->hashing)
-		lane_submit(ask->client->daemon->hash_lane, &ask->chore);
-	else
-		work(&ask->chore);
-	return !ask->hashing;
+	query->hashing = (struct chore){ .work = work, .done = on_hashed };
+	if (query->spec.submission->encoded.len <= HASHED_ON_LOOP_MAX) {
+		work(&query->hashing);
+		return true;
+	}
+	enter(query, QUERY_HASHING);
+	lane_submit(query->queries->hash_lane, &query->hashing);
+	return false;
 }
 
 static void hash_key(struct chore *chore)
 {
-	struct ask *ask = CONTAINER_OF(chore, struct ask, chore);
+	struct submission *submission = CONTAINER_OF(chore, struct query, hashing)->spec.submission;
 
-	key_of_request(ask->key, ask->encoded);
+	key_of_request(submission->key, submission->encoded);
 }
 
 static void hash_for_job(struct chore *chore)
 {
-	struct ask *ask = CONTAINER_OF(chore, struct ask, chore);
+	struct query *query = CONTAINER_OF(chore, struct query, hashing);
+	const struct request *request = &query->spec.submission->request;
+	unsigned without = query->queries->index->config->without;
 
-	label_put_digests(&ask->label_digests, &ask->request);
-	if (!(ask->without & SPEEDUP_PREFIX))
-		cuts_find(&ask->cuts, &ask->request, !(ask->without & SPEEDUP_HOIST));
-	ask->hashed_for_job = true;
+	label_put_digests(&query->spec.label_digests, request);
+	must(query->spec.label_digests.data);
+	/* A compile afresh may be checking what a prefix gave. */
+	if (!(without & SPEEDUP_PREFIX) && !has_flag(query, COMPILE_AFRESH))
+		cuts_find(&query->spec.cuts, request, !(without & SPEEDUP_HOIST));
 }
 
-void ask_fail(struct ask *ask, enum failure failure, const char *text)
-{
-	client_fail(ask->client, failure, text);
-	ask->failure = failure;
-	ask_cancel(ask);
-}
+/* ---- A hit ---- */
 
-static void finish(struct ask *ask, struct variant *variant, enum origin origin)
+static bool disk_is_in_time(struct query *query, uint64_t limit_ms)
 {
-	struct order order = { ask->client, ask->request.kind, ask->flags, ask->started_us };
-
-	serve(&order, ask->slot, variant, origin);
-	ask_cancel(ask);
-}
-
-/* Whether the ask should go on waiting for one variant to be read or written. */
-static bool patient(struct ask *ask, uint64_t limit_ms)
-{
-	if (!ask->disk_since_ms)
-		ask->disk_since_ms = now_of(ask);
-	return now_of(ask) - ask->disk_since_ms < limit_ms;
+	if (!query->disk_since_ms)
+		query->disk_since_ms = now_of(query);
+	return now_of(query) - query->disk_since_ms < limit_ms;
 }
 
 /* Returns false if checking that variant would take the user over its memory. */
-static bool begin_check(struct ask *ask, const struct variant *variant)
+static bool begin_check(struct query *query, const struct variant *variant)
 {
+	const struct client *client = query->spec.client;
 	size_t cost = variant->trace.count * CHECK_BYTES_PER_STEP;
 
-	if (cost && ask->client->user->memory + cost > ask->slot->daemon->config.user_memory)
+	if (cost && client->user->memory + cost > client->owner->config->user_memory)
 		return false;
-	charge(ask, ask->charged + cost);
-	check_begin(&ask->check, &variant->trace, ask->next_candidate + 1 == ask->candidates.count);
-	ask->checking = true;
-	ask->disk_since_ms = 0;
+	charge(query, query->charged + cost);
+	check_begin(&query->check, &variant->trace,
+		    query->next_candidate + 1 == query->candidates.count);
+	query->check_begun = true;
+	query->disk_since_ms = 0;
 	return true;
 }
 
-static struct variant *next_candidate(struct ask *ask)
+static struct variant *next_candidate(struct query *query)
 {
-	const struct slot *slot = ask->slot;
+	const struct slot *slot = query->spec.slot;
 
-	if (ask->next_candidate == ask->candidates.count) {
-		forget_candidates(ask);
-		for (size_t i = 0; !(ask->flags & COMPILE_AFRESH) && i < slot->variants.count; i++)
-			if (slot->variants.at[i]->serial > ask->seen_serial)
-				variants_add(&ask->candidates, variant_ref(slot->variants.at[i]));
-		ask->seen_serial = slot->serial;
+	if (query->next_candidate == query->candidates.count) {
+		forget_candidates(query);
+		for (size_t i = 0; !has_flag(query, COMPILE_AFRESH) && i < slot->variants.count;
+		     i++)
+			if (slot->variants.at[i]->serial > query->seen_serial)
+				variants_add(&query->candidates, variant_ref(slot->variants.at[i]));
+		query->seen_serial = slot->serial;
 	}
-	return ask->candidates.count ? ask->candidates.at[ask->next_candidate] : NULL;
+	return query->candidates.count ? query->candidates.at[query->next_candidate] : NULL;
 }
 
-/* Returns true if the ask has been answered, or is waiting for its client or the store. */
-static bool try_variants(struct ask *ask)
+/* The one way to a hit. Returns false, with the query still looking, if no variant holds. */
+static bool try_variants(struct query *query)
 {
-	for (struct variant *variant; (variant = next_candidate(ask)); ask->next_candidate++) {
-		if (!ask->checking && !begin_check(ask, variant)) {
-			ask_fail(ask, FAILURE_BUSY,
-				 "this user's requests hold too much memory (--user-memory)");
+	for (struct variant *variant; (variant = next_candidate(query)); query->next_candidate++) {
+		if (!query->check_begun && !begin_check(query, variant)) {
+			fail(query, FAILURE_BUSY,
+			     "this user's requests hold too much memory (--user-memory)");
 			return true;
 		}
-		enum check_outcome outcome = check_run(&ask->check, ask->client);
-		if (outcome == CHECK_ASKED)
+
+		enum check_outcome outcome = check_run(&query->check, query->spec.client);
+		if (outcome == CHECK_ASKED) {
+			enter(query, QUERY_CHECKING);
 			return true;
+		}
 		if (outcome == CHECK_HOLDS && variant->result && !variant->lost) {
-			finish(ask, variant,
-			       ask->waiting_since_ms ? ORIGIN_COALESCED : ORIGIN_CACHE);
+			finish(query, variant,
+			       query->coalescing_since_ms ? ORIGIN_COALESCED : ORIGIN_CACHE);
 			return true;
 		}
-		if (outcome == CHECK_HOLDS && !variant->lost && patient(ask, STORE_READ_MS)) {
-			slot_load_result(ask->slot, variant);
+		if (outcome == CHECK_HOLDS && !variant->lost &&
+		    disk_is_in_time(query, STORE_READ_MS)) {
+			slot_load_result(query->spec.slot, variant);
+			enter(query, QUERY_READING);
 			return true;
 		}
-		if (outcome == CHECK_DIFFERS && ask->next_candidate == 0)
-			ask->difference = check_difference(&ask->check);
-		ask->checking = false;
+		if (outcome == CHECK_DIFFERS && query->next_candidate == 0)
+			query->spec.difference = check_difference(&query->check);
+		query->check_begun = false;
 	}
 	return false;
 }
 
-static void on_fetched(struct slot *slot, bool found_new)
-{
-	slot->remote = found_new ? REMOTE_UNASKED : REMOTE_CLEARED;
-	slot_wake(slot);
-	slot_unref(slot);
-}
+/* ---- A miss ---- */
 
-/* Returns true if the ask is to wait for another's job, or for the remote. */
-static bool wait_for_others(struct ask *ask, bool can_compile)
+/*
+ * Nothing is stored. If the failure did not depend on any file, those who waited get it too.
+ * Otherwise they compile side by side, rather than each in turn meeting the same time-out.
+ */
+static void share_failure(const struct query *leader, const struct job_outcome *outcome)
 {
-	struct slot *slot = ask->slot;
-
-	if (!ask->solo && job_may_suit(ask)) {
-		if (!ask->waiting_since_ms)
-			ask->waiting_since_ms = now_of(ask);
-		return true;
+	list_for_each (link, &leader->spec.slot->waiters) {
+		struct query *query = CONTAINER_OF(link, struct query, waiter.in_slot);
+		if (!query->coalescing_since_ms || query->state >= QUERY_COMPILING ||
+		    query->spec.difference != leader->spec.difference)
+			continue;
+		if (outcome->failure >= FAILURE_CRASHED && !outcome->read_a_file)
+			fail(query, outcome->failure, outcome->text);
+		else
+			query->solo = true;
 	}
-	if (slot->remote == REMOTE_UNASKED && tier_has_remote(slot->daemon->tier)) {
-		slot->remote = REMOTE_ASKING;
-		tier_fetch(slot->daemon->tier, slot_ref(slot), can_compile, on_fetched);
-	}
-	return slot->remote == REMOTE_ASKING;
 }
 
-static bool store_is_late(const struct ask *ask)
+static void on_job_ended(struct job_spec *spec, const struct job_outcome *outcome)
 {
-	return now_of(ask) - ask->started_ms >= STORE_READ_MS;
-}
+	struct query *query = CONTAINER_OF(spec, struct query, spec);
 
-/* No variant holds. */
-static void handle_miss(struct ask *ask, bool turn)
-{
-	struct why why;
-
-	if (ask->slot->reading == SLOT_READING_BUNDLES && !store_is_late(ask))
-		return;
-	if (ask->flags & COMPILE_LOOKUP_ONLY) {
-		ask_fail(ask, FAILURE_ABSENT, "it is not in the cache");
+	if (outcome->failure) {
+		share_failure(query, outcome);
+		fail(query, outcome->failure, outcome->text);
 		return;
 	}
-	bool can_compile =
-		templates_library_for(ask->client->daemon, &ask->request, ask->library, &why);
-	if (!(ask->flags & COMPILE_AFRESH) && wait_for_others(ask, can_compile))
+	query->made = outcome->made;
+	query->disk_since_ms = 0;
+	enter(query, query->made ? QUERY_SAVING : QUERY_LOOKING);
+	if (!query->made || has_flag(query, COMPILE_AFRESH))
 		return;
-	if (!can_compile)
-		ask_fail(ask, FAILURE_TOOLKIT, why.text);
-	else if (!ask->hashed_for_job && !hash(ask, hash_for_job))
-		return;
-	else if (turn)
-		job_start(ask);
-	else if (!queue_add(ask))
-		ask_fail(ask, FAILURE_BUSY, "this user has too many queued compiles (--user-jobs)");
+	if (slot_add(spec->slot, query->made))
+		tier_offer(query->queries->tier, spec->slot, query->made);
+	keeper_put(query->queries->keeper, spec->slot, query->made, spec->submission->uid);
 }
 
-static void join_slot(struct ask *ask)
+static bool may_coalesce(const struct query *query)
 {
-	ask->slot = index_get(ask->client->daemon, ask->key);
-	ask->started_ms = now_of(ask);
-	list_append(&ask->slot->asks, &ask->in_slot);
+	uint64_t since = query->coalescing_since_ms;
+
+	return !query->solo && job_may_suit(&query->spec, since ? now_of(query) - since : 0);
+}
+
+static bool awaits(const struct query *query, enum slot_reading source)
+{
+	return query->spec.slot->reading == source &&
+	       now_of(query) - query->started_ms < STORE_READ_MS;
 }
 
 /* With `turn`, a worker is free for it. */
-static void advance(struct ask *ask, bool turn)
+static void compile_or_queue(struct query *query, bool turn)
 {
-	bool queued = !list_empty(&ask->in_queue);
-
-	if (ask->client->channel.closing) {
-		ask_cancel(ask);
+	if (!query->spec.label_digests.len && !hash(query, hash_for_job))
 		return;
+	if (turn) {
+		enter(query, QUERY_COMPILING);
+		job_start(query->queries->jobs, &query->spec);
+	} else if (scheduler_add(query->queries->scheduler, &query->ticket)) {
+		enter(query, QUERY_QUEUED);
+	} else {
+		query->spec.client->owner->counters->values[COUNT_REFUSED]++;
+		fail(query, FAILURE_BUSY, "this user has too many queued compiles (--user-jobs)");
 	}
-	if (ask->job || ask->hashing || ask->client->awaited)
-		return;
-	if (!ask->slot)
-		join_slot(ask);
-	if (ask->made) {
-		if (!ask->made->saving || !patient(ask, STORE_WRITE_MS))
-			finish(ask, ask->made, ORIGIN_COMPILED);
-		return;
-	}
-	if (ask->slot->reading == SLOT_READING_STORE && !store_is_late(ask))
-		return;
-	/* Whatever wakes a queued ask, it keeps its place unless there is something new to do. */
-	if (queued && ask->seen_serial == ask->slot->serial && (ask->solo || !job_may_suit(ask)))
-		return;
-
-	queue_remove(ask);
-	ask->had_turn |= turn;
-	if (!try_variants(ask))
-		handle_miss(ask, turn);
 }
 
-void ask_wake(struct ask *ask)
+static void handle_miss(struct query *query, bool turn)
 {
-	if (list_empty(&ask->in_ready))
-		list_append(&ask->client->daemon->ready, &ask->in_ready);
+	const struct submission *submission = query->spec.submission;
+	struct why why;
+	bool can_compile = templates_library_for(query->queries->jobs->templates,
+						 &submission->request, submission->library, &why);
+
+	if (awaits(query, SLOT_READING_BUNDLES)) {
+		enter(query, QUERY_READING);
+	} else if (has_flag(query, COMPILE_LOOKUP_ONLY)) {
+		fail(query, FAILURE_ABSENT, "it is not in the cache");
+	} else if (may_coalesce(query)) {
+		if (!query->coalescing_since_ms)
+			query->coalescing_since_ms = now_of(query);
+		enter(query, QUERY_COALESCING);
+	} else if (!has_flag(query, COMPILE_AFRESH) &&
+		   tier_fetch(query->queries->tier, query->spec.slot, can_compile)) {
+		enter(query, QUERY_FETCHING);
+	} else if (!can_compile) {
+		fail(query, FAILURE_TOOLKIT, why.text);
+	} else {
+		compile_or_queue(query, turn);
+	}
 }
 
-void ask_advance_all(struct daemon *daemon)
+/* ---- What moves it on ---- */
+
+static void look(struct query *query, bool turn)
+{
+	scheduler_remove(query->queries->scheduler, &query->ticket);
+	if (query->state != QUERY_LOOKING)
+		enter(query, QUERY_LOOKING);
+	if (!query->spec.slot) {
+		query->spec.slot = index_get(query->queries->index, query->spec.submission->key);
+		query->started_ms = now_of(query);
+		list_append(&query->spec.slot->waiters, &query->waiter.in_slot);
+	}
+	if (awaits(query, SLOT_READING_STORE))
+		enter(query, QUERY_READING);
+	else if (!try_variants(query))
+		handle_miss(query, turn);
+}
+
+static void advance(struct query *query, bool turn)
+{
+	if (query->spec.client->channel.closing) {
+		end(query, 0);
+		return;
+	}
+	switch (query->state) {
+	case QUERY_HASHING:
+	case QUERY_CHECKING:
+	case QUERY_COMPILING:
+		break; /* Only what it waits for ends these. */
+	case QUERY_SAVING:
+		if (!query->made->saving || !disk_is_in_time(query, STORE_WRITE_MS))
+			finish(query, query->made, ORIGIN_COMPILED);
+		break;
+	case QUERY_QUEUED:
+		/* It keeps its place unless there is something new to do. */
+		if (turn || query->seen_serial != query->spec.slot->serial || may_coalesce(query))
+			look(query, turn);
+		break;
+	default:
+		look(query, false);
+	}
+}
+
+void queries_advance(const struct queries *queries)
 {
 	for (;;) {
-		struct list *link = list_pop(&daemon->ready);
-		struct ask *ask =
-			link ? CONTAINER_OF(link, struct ask, in_ready) : queue_take(daemon);
-		if (!ask)
+		struct list *woken = list_pop(&queries->index->woken);
+		struct ticket *ticket = woken ? NULL : scheduler_take(queries->scheduler);
+		if (woken)
+			advance(CONTAINER_OF(woken, struct query, waiter.in_woken), false);
+		else if (ticket)
+			advance(CONTAINER_OF(ticket, struct query, ticket), true);
+		else
 			return;
-		advance(ask, !link);
 	}
 }
 
-bool ask_answered(struct ask *ask, const struct field *answer)
+static bool on_answered(struct pending *pending, const struct field *answer)
 {
-	if (ask->job) {
-		miss_hear(ask, answer);
-		return job_answered(ask->job, answer);
-	}
-	if (!check_take_answer(&ask->check, ask->client, answer))
+	struct query *query = CONTAINER_OF(pending, struct query, pending);
+
+	if (query->state == QUERY_COMPILING)
+		return job_answered(query->spec.job, answer);
+	assert(query->state == QUERY_CHECKING);
+	if (!check_take_answer(&query->check, query->spec.client, answer))
 		return false;
-	advance(ask, false);
+	look(query, false);
 	return true;
 }
 
-void ask_start(struct client *client, struct span message)
+static void on_abandoned(struct pending *pending)
 {
-	uint64_t started_us = monotonic_us(), flags = fields_number(message, TAG_FLAGS, 0);
+	end(CONTAINER_OF(pending, struct query, pending), 0);
+}
+
+/* So that it notices its deadlines. */
+static void on_tick(struct pending *pending)
+{
+	struct query *query = CONTAINER_OF(pending, struct query, pending);
+
+	waiter_wake(&query->waiter, query->queries->index);
+}
+
+enum query_state query_state_of(const struct client *client)
+{
+	return client->pending ? CONTAINER_OF(client->pending, struct query, pending)->state
+			       : QUERY_DONE;
+}
+
+void query_start(const struct queries *queries, struct client *client, struct span message)
+{
+	struct submission *submission;
 	struct why why;
-	struct ask *ask = must(calloc(1, sizeof(*ask)));
-	ask->message = blob_new(message);
-	fields_find(blob_span(ask->message), TAG_REQUEST, &ask->encoded);
-	int r = ask->message ? request_decode(&ask->request, ask->encoded, &why)
-			     : why_set(&why, -ENOMEM, "the daemon is out of memory");
+	int r = submission_new(&submission, message, client->user->uid, &why);
+
 	if (r < 0) {
 		client_fail(client,
 			    r == -E2BIG	   ? FAILURE_LIMIT
 			    : r == -ENOMEM ? FAILURE_BUSY
 					   : FAILURE_INVALID,
 			    why.text);
-		blob_unref(ask->message);
-		free(ask);
 		return;
 	}
-	ask->library = fields_text(blob_span(ask->message), TAG_LIBRARY);
-	ask->flags = flags;
-	ask->started_us = started_us;
-	ask->solo = ask->counted = ask->plain = flags & COMPILE_AFRESH;
-	ask->client = client;
-	ask->without = client->daemon->config.without;
-	list_init(&ask->in_slot);
-	list_init(&ask->in_ready);
-	list_init(&ask->in_queue);
-	client->ask = ask;
-	charge(ask, message.len);
-	hash(ask, hash_key);
-	advance(ask, false);
+
+	struct query *query = must(malloc(sizeof(*query)));
+	*query = (struct query){
+		.queries = queries,
+		.spec = { .client = client, .submission = submission, .ended = on_job_ended },
+		.pending = { on_answered, on_abandoned, on_tick },
+		.waiter = { LIST_INIT(query->waiter.in_slot), LIST_INIT(query->waiter.in_woken) },
+		.ticket = { .user = client->user,
+			    .background = submission->flags & COMPILE_BACKGROUND,
+			    .link = LIST_INIT(query->ticket.link) },
+		.solo = submission->flags & COMPILE_AFRESH,
+	};
+	client->pending = &query->pending;
+	charge(query, message.len);
+	if (hash(query, hash_key))
+		look(query, false);
 }

@@ -1,7 +1,5 @@
 #include "daemon/check.h"
 
-#include "daemon/daemon.h"
-
 #include <string.h>
 
 #define READ_BATCH 128
@@ -60,7 +58,7 @@ static bool send_question(struct check *check, struct client *client, enum messa
 /* Gives the next batch of steps their sightings, asking about the paths that are new. */
 static bool ask_for_stamps(struct check *check, struct client *client)
 {
-	bool guarded = client->daemon->config.system;
+	bool guarded = client->owner->config->system;
 
 	while (check->prepared < check->trace->count) {
 		const struct trace_step *step = &check->trace->steps[check->prepared];

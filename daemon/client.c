@@ -1,8 +1,6 @@
 #include "daemon/client.h"
 
-#include "daemon/ask.h"
-#include "daemon/command.h"
-#include "daemon/daemon.h"
+#include <assert.h>
 #include "proto/limits.h"
 #include "proto/units.h"
 
@@ -26,7 +24,7 @@ static size_t longest_frame(const struct client *client, uint32_t type)
 	if (type == MSG_STAMPS || type == MSG_CONTENTS)
 		return client->stale_answers || type == client->awaited ? LIMIT_HEADER + 2 * MIB
 									: 0;
-	if (client->ask || client->call || channel_unsent(&client->channel))
+	if (client->pending || channel_unsent(&client->channel))
 		return 0;
 	if (type == MSG_BYPASSED)
 		return SMALL_FRAME;
@@ -38,7 +36,7 @@ static size_t longest_frame(const struct client *client, uint32_t type)
 static bool on_admit(struct channel *channel, uint32_t type, size_t len)
 {
 	struct client *client = CONTAINER_OF(channel, struct client, channel);
-	struct daemon *daemon = client->daemon;
+	struct clients *owner = client->owner;
 	size_t longest = longest_frame(client, type);
 	struct why why;
 
@@ -47,15 +45,15 @@ static bool on_admit(struct channel *channel, uint32_t type, size_t len)
 		client_fail(client, FAILURE_INVALID, "that message is not expected now");
 	} else if (len > longest) {
 		client_fail(client, FAILURE_LIMIT, "the message is over the limit on size");
-	} else if (len > SMALL_FRAME && client->user->memory + len > daemon->config.user_memory) {
+	} else if (len > SMALL_FRAME && client->user->memory + len > owner->config->user_memory) {
 		why_set(&why, 0, "this user's requests hold over %s of memory (--user-memory)",
-			format_size(daemon->config.user_memory).text);
+			format_size(owner->config->user_memory).text);
 		client_fail(client, FAILURE_BUSY, why.text);
 	} else {
 		charge(client, &client->incoming, len);
 		return true;
 	}
-	daemon->counters.values[COUNT_REFUSED]++;
+	owner->counters->values[COUNT_REFUSED]++;
 	client_close(client);
 	return false;
 }
@@ -63,7 +61,6 @@ static bool on_admit(struct channel *channel, uint32_t type, size_t len)
 /* A client names the highest version that it speaks; the daemon answers with the one to use. */
 static void greet(struct client *client, struct span hello)
 {
-	const struct config *config = &client->daemon->config;
 	struct buf reply = { 0 };
 
 	if (fields_number(hello, TAG_VERSION, 0) < PROTOCOL_VERSION) {
@@ -74,10 +71,8 @@ static void greet(struct client *client, struct span hello)
 	}
 	size_t frame = field_open(&reply, MSG_HELLO);
 	field_put_number(&reply, TAG_VERSION, PROTOCOL_VERSION);
-	field_put_number(&reply, TAG_SYSTEM, config->system);
-	field_put_number(&reply, TAG_ONLY_OWN,
-			 client->daemon->templates.toolkit_count && !config->bundles.count &&
-				 !config->remote);
+	field_put_number(&reply, TAG_SYSTEM, client->owner->config->system);
+	field_put_number(&reply, TAG_ONLY_OWN, client->owner->only_own);
 	field_close(&reply, frame);
 	channel_send_buf(&client->channel, &reply);
 	client->greeted = true;
@@ -95,38 +90,36 @@ static void decline_lookup(struct client *client, struct span message)
 	channel_send_buf(&client->channel, &reply);
 }
 
-static void count_bypass(struct daemon *daemon, struct span message)
+static void count_bypass(struct clients *owner, struct span message)
 {
 	uint64_t reason = fields_number(message, TAG_REASON, BYPASS_NONE);
 
-	daemon->counters.values[COUNT_BYPASSED]++;
-	daemon->counters.values[COUNT_BYPASSED_FOR + (reason < BYPASS_COUNT ? reason : 0)]++;
+	owner->counters->values[COUNT_BYPASSED]++;
+	owner->counters->values[COUNT_BYPASSED_FOR + (reason < BYPASS_COUNT ? reason : 0)]++;
 }
 
 static void on_frame(struct channel *channel, const struct field *frame)
 {
 	struct client *client = CONTAINER_OF(channel, struct client, channel);
-	struct daemon *daemon = client->daemon;
+	struct clients *owner = client->owner;
 
 	charge(client, &client->incoming, 0);
-	client->heard_ms = client->told_ms = daemon->last_busy_ms = uv_now(&daemon->loop);
-	list_append(&daemon->server.clients, &client->link);
+	client->heard_ms = client->told_ms = owner->busy_ms = uv_now(owner->loop);
+	list_append(&owner->all, &client->link);
 
-	if (frame->tag == MSG_COMPILE) {
-		ask_start(client, frame->value);
+	if (frame->tag == MSG_COMPILE || frame->tag == MSG_COMMAND) {
+		owner->dispatch(client, frame);
 	} else if (frame->tag == MSG_LOOKUP) {
 		decline_lookup(client, frame->value);
 	} else if (frame->tag == MSG_HELLO) {
 		greet(client, frame->value);
-	} else if (frame->tag == MSG_COMMAND) {
-		command_start(client, frame->value);
 	} else if (frame->tag == MSG_BYPASSED) {
-		count_bypass(daemon, frame->value);
+		count_bypass(owner, frame->value);
 	} else if (client->stale_answers) {
 		client->stale_answers--;
 	} else {
 		client->awaited = 0;
-		if (!ask_answered(client->ask, frame))
+		if (!client->pending->answered(client->pending, frame))
 			client_close(client);
 	}
 }
@@ -135,7 +128,7 @@ static void on_frame(struct channel *channel, const struct field *frame)
 static void uncount(struct client *client)
 {
 	client->user->connections -= client->counted;
-	client->daemon->server.client_count -= client->counted;
+	client->owner->count -= client->counted;
 	client->counted = false;
 }
 
@@ -143,8 +136,8 @@ static void on_closed(struct channel *channel)
 {
 	struct client *client = CONTAINER_OF(channel, struct client, channel);
 
-	ask_cancel(client->ask);
-	command_abandon(client->call);
+	if (client->pending)
+		client->pending->abandoned(client->pending);
 	uncount(client);
 	charge(client, &client->incoming, 0);
 	charge(client, &client->outgoing, 0);
@@ -153,20 +146,20 @@ static void on_closed(struct channel *channel)
 	free(client);
 }
 
-void client_open(struct daemon *daemon, int fd, struct user *user)
+void client_open(struct clients *owner, int fd, struct user *user)
 {
 	static const struct channel_ops ops = { on_admit, on_frame, on_closed };
 	struct client *client = must(calloc(1, sizeof(*client)));
 
-	client->daemon = daemon;
+	client->owner = owner;
 	client->user = user;
-	client->heard_ms = daemon->last_busy_ms = uv_now(&daemon->loop);
+	client->heard_ms = owner->busy_ms = uv_now(owner->loop);
 	client->counted = true;
 	user->connections++;
-	daemon->server.client_count++;
+	owner->count++;
 	list_init(&client->link);
-	list_append(&daemon->server.clients, &client->link);
-	channel_open(&client->channel, &daemon->loop, fd, &ops);
+	list_append(&owner->all, &client->link);
+	channel_open(&client->channel, owner->loop, fd, &ops);
 }
 
 void client_close(struct client *client)
@@ -177,35 +170,48 @@ void client_close(struct client *client)
 
 bool client_is_idle(const struct client *client)
 {
-	return !client->ask && !client->call && !channel_unsent(&client->channel);
+	return !client->pending && !channel_unsent(&client->channel);
 }
 
-void client_tick(struct client *client)
+static void tick(struct client *client)
 {
 	static const uint32_t heartbeat[2] = { MSG_HEARTBEAT, 0 };
-	uint64_t now = uv_now(&client->daemon->loop);
+	uint64_t now = uv_now(client->owner->loop);
 
 	charge(client, &client->outgoing, channel_unsent(&client->channel));
 	if (channel_stalled_ms(&client->channel) > STALL_MS ||
 	    (!client->greeted && now - client->heard_ms > GREETING_MS) ||
 	    (client->awaited && now - client->asked_ms > ANSWER_MS))
 		client_close(client);
-	if (!client->ask && !client->call)
+	if (!client->pending)
 		return;
 
-	client->daemon->last_busy_ms = now;
-	if (client->ask)
-		ask_wake(client->ask); /* so that it notices its deadlines */
+	client->owner->busy_ms = now;
+	if (client->pending->tick)
+		client->pending->tick(client->pending);
 	if (now - client->told_ms >= HEARTBEAT_MS - TICK_MS / 2 && !client->outgoing) {
 		channel_send(&client->channel, span_of(heartbeat, sizeof(heartbeat)), NULL);
 		client->told_ms = now;
 	}
 }
 
+void clients_tick(struct clients *clients)
+{
+	list_for_each (link, &clients->all)
+		tick(CONTAINER_OF(link, struct client, link));
+}
+
+void clients_close(struct clients *clients)
+{
+	list_for_each (link, &clients->all)
+		client_close(CONTAINER_OF(link, struct client, link));
+}
+
 void client_question(struct client *client, enum message_type type, struct buf *frame)
 {
+	assert(client->pending && !client->awaited);
 	client->awaited = type == MSG_STAT ? MSG_STAMPS : MSG_CONTENTS;
-	client->asked_ms = uv_now(&client->daemon->loop);
+	client->asked_ms = uv_now(client->owner->loop);
 	channel_send_buf(&client->channel, frame);
 }
 
@@ -233,7 +239,7 @@ void client_learn(struct client *client, const struct stamp *stamp, struct span 
 		  uint8_t digest[DIGEST_SIZE])
 {
 	digest_of(digest, contents, span_of(NULL, 0));
-	if (client->daemon->config.system)
+	if (client->owner->config->system)
 		user_note_supplied(client->user, digest);
 	if (stamp->flags & STAMP_UNSETTLED)
 		return;

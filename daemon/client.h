@@ -5,13 +5,40 @@
 #ifndef CUBIND_DAEMON_CLIENT_H
 #define CUBIND_DAEMON_CLIENT_H
 
+#include "daemon/config.h"
+#include "daemon/counters.h"
 #include "daemon/channel.h"
 #include "daemon/user.h"
 #include "proto/message.h"
 
+struct client;
+
+/* All the connections. Set the first five members, and initialise the list. */
+struct clients {
+	uv_loop_t *loop;
+	const struct config *config;
+	struct counters *counters;
+	/* Takes a MSG_COMPILE or MSG_COMMAND, and replies at once or sets client->pending. */
+	void (*dispatch)(struct client *client, const struct field *frame);
+	bool only_own; /* for TAG_ONLY_OWN */
+
+	struct list all; /* the longest unheard from first */
+	size_t count;
+	struct table users; /* by uid */
+	uint64_t busy_ms; /* when any last had work under way */
+};
+
+/* A request or command that is still to be answered. */
+struct pending {
+	/* Takes the answer to its question. Returns false if that is malformed. */
+	bool (*answered)(struct pending *pending, const struct field *answer);
+	void (*abandoned)(struct pending *pending); /* the client has gone */
+	void (*tick)(struct pending *pending); /* may be NULL */
+};
+
 struct client {
 	struct channel channel;
-	struct daemon *daemon;
+	struct clients *owner;
 	struct user *user;
 	struct list link;
 	bool greeted;
@@ -21,8 +48,7 @@ struct client {
 	size_t incoming; /* charged for the frame being read */
 	size_t outgoing; /* and for the one being written */
 
-	struct ask *ask;
-	struct call *call;
+	struct pending *pending;
 	uint32_t awaited; /* the type of answer that is due, or 0 */
 	uint64_t asked_ms;
 	unsigned stale_answers; /* due to questions that no longer matter; they come first */
@@ -31,12 +57,14 @@ struct client {
 	struct stamp_book stamps;
 };
 
-void client_open(struct daemon *daemon, int fd, struct user *user);
+void client_open(struct clients *owner, int fd, struct user *user);
 void client_close(struct client *client);
 bool client_is_idle(const struct client *client);
-void client_tick(struct client *client);
+/* Sends heartbeats, and drops stalled clients. */
+void clients_tick(struct clients *clients);
+void clients_close(struct clients *clients);
 
-/* Sends and frees a MSG_STAT or MSG_READ frame. The answer goes to ask_answered. */
+/* Sends and frees a MSG_STAT or MSG_READ frame. The answer goes to what is pending. */
 void client_question(struct client *client, enum message_type type, struct buf *frame);
 /* Makes sure that the answer to an open question is never taken for a later one's. */
 void client_withdraw_question(struct client *client);

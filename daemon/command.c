@@ -1,11 +1,5 @@
 #include "daemon/command.h"
 
-#include "daemon/daemon.h"
-#include "daemon/health.h"
-#include "daemon/inspect.h"
-#include "daemon/manage.h"
-#include "daemon/tier.h"
-
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -27,7 +21,7 @@ bool call_store_ok(struct call *call, int r)
 	if (r < 0)
 		call_fail(call, FAILURE_BUSY,
 			  "the store in %s cannot be used; the daemon's log says why",
-			  call->daemon->place.dir);
+			  call->admin->place->dir);
 	return r >= 0;
 }
 
@@ -50,7 +44,7 @@ static void send_reply(struct call *call)
 	else
 		client_reply(call->client, span_of(header, sizeof(header)), body);
 	blob_unref(body);
-	call->client->call = NULL;
+	call->client->pending = NULL;
 }
 
 static void call_done(struct store_chore *chore)
@@ -58,7 +52,7 @@ static void call_done(struct store_chore *chore)
 	struct call *call = CONTAINER_OF(chore, struct call, chore);
 
 	for (size_t i = 0; i < call->added.count; i++) {
-		struct slot *slot = index_peek(&call->daemon->index, call->added.at[i]->key);
+		struct slot *slot = index_peek(call->admin->keeper->index, call->added.at[i]->key);
 		if (slot)
 			slot_add(slot, call->added.at[i]);
 	}
@@ -66,8 +60,6 @@ static void call_done(struct store_chore *chore)
 		call->handler->finish(call);
 	if (call->client)
 		send_reply(call);
-	if (call->stops_daemon)
-		daemon_stop(call->daemon);
 
 	call->user->memory -= blob_span(call->message).len;
 	variants_deinit(&call->added);
@@ -80,7 +72,7 @@ static void call_done(struct store_chore *chore)
 static const struct command_handler *find_handler(const char *name)
 {
 	const struct command_handler *tables[] = { manage_commands, inspect_commands,
-						   health_commands, tier_commands };
+						   health_commands, transfer_commands };
 
 	for (size_t i = 0; i < COUNT_OF(tables); i++)
 		for (const struct command_handler *each = tables[i]; each->name; each++)
@@ -107,24 +99,25 @@ static bool read_arguments(struct call *call, struct span message)
 	return !reader.bad;
 }
 
-int64_t command_viewer(uid_t uid)
+static void on_abandoned(struct pending *pending)
 {
-	return uid == 0 || uid == geteuid() ? STORE_ANYONE : (int64_t)uid;
+	CONTAINER_OF(pending, struct call, pending)->client = NULL;
 }
 
-void command_start(struct client *client, struct span message)
+void command_start(struct admin *admin, struct client *client, struct span message)
 {
 	struct call *call = must(calloc(1, sizeof(*call)));
 
 	call->chore = (struct store_chore){ .work = call_work, .done = call_done };
 	call->client = client;
 	call->user = client->user;
-	call->daemon = client->daemon;
-	call->uid = command_viewer(client->user->uid);
+	call->admin = admin;
+	call->uid = uid_is_administrator(call->user->uid) ? STORE_ANYONE : (int64_t)call->user->uid;
 	call->message = blob_new(message);
 	message = blob_span(call->message);
 	call->user->memory += message.len;
-	client->call = call;
+	call->pending.abandoned = on_abandoned;
+	client->pending = &call->pending;
 
 	const char *name = fields_text(message, TAG_NAME);
 	call->handler = name ? find_handler(name) : NULL;
@@ -138,13 +131,7 @@ void command_start(struct client *client, struct span message)
 			  "permission denied: only the daemon's administrator may %s", name);
 
 	if (!call->failure && call->handler && call->handler->work)
-		keeper_submit(call->daemon, &call->chore);
+		keeper_submit(admin->keeper, &call->chore);
 	else
 		call_done(&call->chore);
-}
-
-void command_abandon(struct call *call)
-{
-	if (call)
-		call->client = NULL;
 }

@@ -9,6 +9,8 @@
 #include <stdio.h>
 
 #define CONFIG_LIST_MAX 1024
+/* How often each part is given a tick, in which to look at its deadlines. */
+#define TICK_MS 250
 
 struct path_list {
 	const char **paths;

@@ -1,9 +1,7 @@
-#include "daemon/health.h"
-
-#include "daemon/daemon.h"
+/* What `cubinctl doctor` needs to know beyond the statistics. */
+#include "daemon/command.h"
 #include "daemon/store/catalog.h"
 #include "daemon/tenancy.h"
-#include "daemon/tier.h"
 #include "proto/row.h"
 
 #include <string.h>
@@ -21,14 +19,14 @@ static size_t open_row(struct call *call, const char *of)
 /* All that asks a file system, and so may block. */
 static void look_at_disks(struct call *call)
 {
-	struct daemon *daemon = call->daemon;
+	struct admin *admin = call->admin;
 	struct buf *out = &call->reply;
 	size_t row = open_row(call, "store");
 	struct statfs fs;
 
-	row_put_number(out, "shared", tenancy_is_shared(daemon));
-	row_put_number(out, "pinned_bytes", catalog_pinned_bytes(daemon->store));
-	if (fstatfs(daemon->dir_fd, &fs) == 0) {
+	row_put_number(out, "shared", tenancy_is_shared(admin->server->dir_fd));
+	row_put_number(out, "pinned_bytes", catalog_pinned_bytes(admin->store));
+	if (fstatfs(admin->server->dir_fd, &fs) == 0) {
 		row_put_number(out, "file_system", (uint32_t)fs.f_type);
 		row_put_number(out, "disk_bytes", (uint64_t)fs.f_blocks * (uint64_t)fs.f_frsize);
 		row_put_number(out, "free_bytes", (uint64_t)fs.f_bavail * (uint64_t)fs.f_frsize);
@@ -37,7 +35,7 @@ static void look_at_disks(struct call *call)
 	field_close(out, row);
 
 	struct mount_health bundle;
-	for (size_t i = 0; tier_look_at_bundle(daemon->tier, i, &bundle); i++) {
+	for (size_t i = 0; mounts_look_at(admin->mounts, i, &bundle); i++) {
 		row = open_row(call, "bundle");
 		row_put_text(out, "path", call->uid == STORE_ANYONE ? bundle.path : "");
 		row_put_number(out, "entries", bundle.entries);
@@ -49,13 +47,27 @@ static void look_at_disks(struct call *call)
 	}
 }
 
+/* With `probe`, the remote is tried, and a later call has the outcome. */
+static void put_remote(struct tier *tier, bool probe, struct buf *row)
+{
+	row_put_number(row, "trusted_keys", tier->keyring->trusted.len / PUBLIC_KEY_SIZE);
+	row_put_number(row, "signs", tier->keyring->secret != NULL);
+	if (!tier->courier)
+		return;
+	if (probe)
+		courier_probe(tier->courier);
+	const char *trouble = courier_probe_outcome(tier->courier);
+	row_put_number(row, "probing", !trouble);
+	row_put_text(row, "trouble", trouble);
+}
+
 static void finish_health(struct call *call)
 {
-	const struct templates *templates = &call->daemon->templates;
+	const struct templates *templates = call->admin->templates;
 	bool probe = call->argument_count && strcmp(call->arguments[0], "probe") == 0;
 	size_t row = open_row(call, "remote");
 
-	tier_put_remote_health(call->daemon->tier, probe, &call->reply);
+	put_remote(call->admin->tier, probe, &call->reply);
 	field_close(&call->reply, row);
 	for (size_t i = 0; i < templates->toolkit_count; i++) {
 		row = open_row(call, "toolkit");

@@ -1,8 +1,6 @@
 #include "daemon/index.h"
 
-#include "daemon/ask.h"
-#include "daemon/daemon.h"
-#include "daemon/tier.h"
+#include <assert.h>
 #include "proto/limits.h"
 
 #include <malloc.h>
@@ -26,6 +24,7 @@ struct load {
 void index_init(struct index *index)
 {
 	list_init(&index->unused);
+	list_init(&index->woken);
 }
 
 static void slot_free(void *pointer)
@@ -60,14 +59,14 @@ static void drop_unused(struct index *index, uint64_t used_before_ms, size_t kep
 	}
 }
 
-void index_tick(struct daemon *daemon)
+void index_tick(struct index *index, bool idle)
 {
-	uint64_t now = uv_now(&daemon->loop);
+	uint64_t now = uv_now(index->loop);
 
-	drop_unused(&daemon->index, now > UNUSED_MS ? now - UNUSED_MS : 0,
-		    daemon->config.without & SPEEDUP_HOT ? 0 : HOT_MEMORY);
-	if (daemon->index.needs_trim && now - daemon->last_busy_ms > 1000) {
-		daemon->index.needs_trim = false;
+	drop_unused(index, now > UNUSED_MS ? now - UNUSED_MS : 0,
+		    index->config->without & SPEEDUP_HOT ? 0 : HOT_MEMORY);
+	if (index->needs_trim && idle) {
+		index->needs_trim = false;
 		malloc_trim(0);
 	}
 }
@@ -78,8 +77,8 @@ static void slot_recount(struct slot *slot)
 
 	for (size_t i = 0; i < slot->variants.count; i++)
 		memory += variant_memory(slot->variants.at[i]);
-	slot->daemon->index.memory += memory - slot->memory;
-	slot->daemon->index.needs_trim = true;
+	slot->index->memory += memory - slot->memory;
+	slot->index->needs_trim = true;
 	slot->memory = memory;
 }
 
@@ -130,23 +129,29 @@ bool slot_add(struct slot *slot, struct variant *variant)
 	return true;
 }
 
+void waiter_wake(struct waiter *waiter, struct index *index)
+{
+	if (list_empty(&waiter->in_woken))
+		list_append(&index->woken, &waiter->in_woken);
+}
+
 void slot_wake(struct slot *slot)
 {
-	list_for_each (link, &slot->asks)
-		ask_wake(CONTAINER_OF(link, struct ask, in_slot));
+	list_for_each (link, &slot->waiters)
+		waiter_wake(CONTAINER_OF(link, struct waiter, in_slot), slot->index);
 }
 
 static void load_work(struct chore *chore)
 {
 	struct load *load = CONTAINER_OF(chore, struct load, chore);
-	struct daemon *daemon = load->slot->daemon;
+	struct index *index = load->slot->index;
 
 	if (load->variant)
-		load->result = store_read_result(daemon->store, load->variant->id);
+		load->result = store_read_result(index->store, load->variant->id);
 	else if (load->source == SLOT_READING_STORE)
-		store_find(daemon->store, load->slot->key, &load->found);
+		store_find(index->store, load->slot->key, &load->found);
 	else
-		tier_find(daemon->tier, load->slot->key, &load->found);
+		mounts_find(index->mounts, load->slot->key, &load->found);
 }
 
 static void take_result(struct slot *slot, struct variant *variant, struct blob *result)
@@ -168,14 +173,13 @@ static void load_done(struct chore *chore)
 
 	if (load->variant)
 		take_result(slot, load->variant, load->result);
-	else if (load->source == SLOT_READING_STORE && tier_may_find(slot->daemon->tier, slot->key))
+	else if (load->source == SLOT_READING_STORE &&
+		 mounts_may_have(slot->index->mounts, slot->key))
 		start_load(slot, NULL, SLOT_READING_BUNDLES);
 	else
 		slot->reading = SLOT_READ;
 	for (size_t i = load->found.count; i--;)
 		slot_add(slot, load->found.at[i]);
-	if (store_needs_care(slot->daemon->store))
-		keeper_flush(slot->daemon);
 	slot_wake(slot);
 
 	slot_unref(slot);
@@ -185,10 +189,9 @@ static void load_done(struct chore *chore)
 	free(load);
 }
 
-/* Bundles have a lane of their own, as they often lie on a network. */
 static void start_load(struct slot *slot, struct variant *variant, enum slot_reading source)
 {
-	struct daemon *daemon = slot->daemon;
+	struct index *index = slot->index;
 	struct load *load = must(calloc(1, sizeof(*load)));
 
 	load->chore = (struct chore){ .work = load_work, .done = load_done };
@@ -197,7 +200,7 @@ static void start_load(struct slot *slot, struct variant *variant, enum slot_rea
 	load->source = source;
 	if (!variant)
 		slot->reading = source;
-	lane_submit(source == SLOT_READING_STORE ? daemon->read_lane : daemon->bundle_lane,
+	lane_submit(source == SLOT_READING_STORE ? index->read_lane : index->bundle_lane,
 		    &load->chore);
 }
 
@@ -213,19 +216,19 @@ struct slot *index_peek(const struct index *index, const uint8_t key[DIGEST_SIZE
 	return table_get(&index->slots, span_of(key, DIGEST_SIZE));
 }
 
-struct slot *index_get(struct daemon *daemon, const uint8_t key[DIGEST_SIZE])
+struct slot *index_get(struct index *index, const uint8_t key[DIGEST_SIZE])
 {
-	struct slot *slot = index_peek(&daemon->index, key);
+	struct slot *slot = index_peek(index, key);
 
 	if (slot)
 		return slot_ref(slot);
 	slot = must(calloc(1, sizeof(*slot)));
 	memcpy(slot->key, key, DIGEST_SIZE);
-	slot->daemon = daemon;
-	list_init(&slot->asks);
+	slot->index = index;
+	list_init(&slot->waiters);
 	list_init(&slot->jobs);
 	list_init(&slot->unused);
-	must_succeed(table_add(&daemon->index.slots, span_of(slot->key, DIGEST_SIZE), slot));
+	must_succeed(table_add(&index->slots, span_of(slot->key, DIGEST_SIZE), slot));
 	start_load(slot, NULL, SLOT_READING_STORE);
 	return slot_ref(slot);
 }
@@ -239,25 +242,26 @@ struct slot *slot_ref(struct slot *slot)
 
 void slot_unref(struct slot *slot)
 {
-	struct daemon *daemon = slot->daemon;
+	struct index *index = slot->index;
 
 	if (--slot->refs)
 		return;
-	tier_release(daemon->tier, slot->key);
+	assert(list_empty(&slot->waiters) && list_empty(&slot->jobs));
+	if (slot->fetch)
+		slot->released(slot);
 	slot->remote = REMOTE_UNASKED;
 	if (slot->variants.count == 0) {
-		drop(&daemon->index, slot);
+		drop(index, slot);
 		return;
 	}
-	slot->used_ms = uv_now(&daemon->loop);
-	list_append(&daemon->index.unused, &slot->unused);
-	drop_unused(&daemon->index, 0, 0);
+	slot->used_ms = uv_now(index->loop);
+	list_append(&index->unused, &slot->unused);
+	drop_unused(index, 0, 0);
 }
 
 /* An unused slot goes whole, so that it is loaded anew, with whatever the bundles have. */
-void index_forget(struct daemon *daemon, const struct store_losses *losses)
+void index_forget(struct index *index, const struct store_losses *losses)
 {
-	struct index *index = &daemon->index;
 	const struct entry_name *names = (const struct entry_name *)losses->names.data;
 	size_t cursor = 0;
 

@@ -1,6 +1,5 @@
 #include "daemon/inspect.h"
 
-#include "daemon/daemon.h"
 #include "daemon/explain.h"
 #include "daemon/store/history.h"
 #include "proto/result.h"
@@ -49,7 +48,7 @@ static void put_entry(struct buf *out, const struct entry *entry)
 
 bool inspect_resolve(struct call *call, const char *prefix, struct entries *found)
 {
-	int r = catalog_match(call->daemon->store, call->uid, prefix, 2, found);
+	int r = catalog_match(call->admin->store, call->uid, prefix, 2, found);
 
 	if (r == -EINVAL)
 		call_fail(call, FAILURE_INVALID,
@@ -69,7 +68,7 @@ static bool next_page(struct call *call, size_t limit, struct entries *page)
 		return false;
 	}
 	return call_store_ok(
-		call, catalog_after(call->daemon->store, call->uid, (int64_t)after, limit, page));
+		call, catalog_after(call->admin->store, call->uid, (int64_t)after, limit, page));
 }
 
 static void do_ls(struct call *call)
@@ -94,7 +93,7 @@ static void whole_deinit(struct whole_entry *whole)
 /* Returns as catalog_read. Deinit it either way. */
 static int whole_read(struct whole_entry *whole, struct call *call, const struct entry *entry)
 {
-	struct store *store = call->daemon->store;
+	struct store *store = call->admin->store;
 
 	*whole = (struct whole_entry){ 0 };
 	int r = catalog_read(store, entry, &whole->variant);
@@ -169,9 +168,9 @@ static void put_details(struct buf *out, const struct entry *entry, const struct
  * The path to give a daemon that is to compile it again. On a system daemon that is never a
  * user's word: the administrator's own daemon might be made to load it.
  */
-static const char *library_of(const struct daemon *daemon, const struct whole_entry *whole)
+static const char *library_of(const struct admin *admin, const struct whole_entry *whole)
 {
-	return templates_library(daemon, row_text(whole->variant->label, "compiler"),
+	return templates_library(admin->templates, row_text(whole->variant->label, "compiler"),
 				 fields_text(whole->dossier.places, TAG_LIBRARY));
 }
 
@@ -186,7 +185,7 @@ static void put_contents(struct call *call, const struct whole_entry *whole)
 	for (size_t i = 0; i < COUNT_OF(requests); i++)
 		if (fields_find(blob_span(whole->dossier_bytes), requests[i], &request))
 			field_put(out, requests[i], request);
-	field_put_text(out, TAG_LIBRARY, library_of(call->daemon, whole));
+	field_put_text(out, TAG_LIBRARY, library_of(call->admin, whole));
 	for (size_t i = 0; i < roots->count; i++)
 		field_put_text(out, i ? TAG_ROOT : TAG_CWD, roots->at[i]);
 }
@@ -216,7 +215,7 @@ static void put_miss(struct call *call, const struct past_miss *miss)
 
 	if (miss->id) {
 		hex_encode(id, miss->id, DIGEST_SIZE);
-		catalog_match(call->daemon->store, call->uid, id, 1, &found);
+		catalog_match(call->admin->store, call->uid, id, 1, &found);
 	}
 	if (found.count) {
 		put_entry(out, found.at);
@@ -247,7 +246,7 @@ static void explain_anew(struct call *call, const struct entry *entry)
 	struct whole_entry whole;
 
 	if (whole_need(&whole, call, entry)) {
-		explain(call->daemon->store,
+		explain(call->admin->store,
 			&(struct inquiry){ .viewer = call->uid,
 					   .key = entry->key,
 					   .portrait = { whole.variant->label, &whole.dossier },
@@ -275,7 +274,7 @@ static void do_explain(struct call *call)
 	struct entries found = { 0 };
 
 	if (!call->argument_count || inspect_resolve(call, call->arguments[0], &found))
-		call_store_ok(call, history_misses(call->daemon->store, call->uid,
+		call_store_ok(call, history_misses(call->admin->store, call->uid,
 						   found.count ? found.at->id : NULL,
 						   last		 ? last
 						   : found.count ? 1

@@ -5,9 +5,6 @@
 #include "daemon/command.h"
 #include "daemon/store/catalog.h"
 
-/* Ends with a handler that has no name. */
-extern const struct command_handler inspect_commands[];
-
 /* Finds the one entry that a prefix names; or fails the call. */
 bool inspect_resolve(struct call *call, const char *prefix, struct entries *found);
 

@@ -1,11 +1,10 @@
 #include "daemon/job.h"
 
+#include <assert.h>
 #include "compiler/run.h"
-#include "daemon/daemon.h"
 #include "daemon/label.h"
 #include "daemon/prefix/use.h"
 #include "daemon/relay.h"
-#include "daemon/tier.h"
 #include "proto/limits.h"
 #include "proto/units.h"
 
@@ -13,7 +12,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-/* How long a leader's client may take over one answer while others are held up by it. */
+/* How long a job's client may take over one answer while others are held up by it. */
 #define ANSWER_MS 4000
 /* How long to wait for another user's job once it depends on that user's files. */
 #define STRANGER_MS 30000
@@ -21,106 +20,109 @@
 /* A killed worker that was no larger than this is safe for the client to stand in for. */
 #define SUSPECT_MEMORY (512 * MIB)
 
+/* A job goes through these in order, and may end from any. */
+enum job_state {
+	JOB_CHOOSING, /* the client's answers are about precompiled headers */
+	JOB_RUNNING, /* the worker has its order */
+	JOB_ENDED, /* it is freed once its socket has closed */
+};
+
 struct job {
+	enum job_state state;
+	struct jobs *jobs;
+	struct job_spec *spec; /* NULL once it has ended */
 	struct channel channel;
 	struct worker worker;
-	struct daemon *daemon;
-	struct ask *leader; /* NULL once the job has ended */
-	struct list in_daemon;
+	struct list in_jobs;
 	struct list in_slot;
 	uint64_t started_ms;
+
 	struct prefix_use prefix;
-	bool ordered; /* until then, the client's answers are about prefixes */
 	struct relay relay;
 
+	/* The worker's last frame and its exit status come by different ways, in either order. */
 	bool channel_closed;
 	bool exited;
 	int wait_status;
 };
 
+static void assert_live(const struct job *job)
+{
+	assert(job->state != JOB_ENDED && job->spec->job == job);
+	assert(!list_empty(&job->in_jobs) && !list_empty(&job->in_slot));
+	/* A question of the worker's is open exactly while the client owes its answer. */
+	assert(job->state != JOB_RUNNING || !job->relay.question == !job->spec->client->awaited);
+}
+
 static void free_if_finished(struct job *job)
 {
-	if (job->leader || !job->channel_closed)
+	if (job->state != JOB_ENDED || !job->channel_closed)
 		return;
 	relay_deinit(&job->relay);
 	free(job);
 }
 
-/* Returns the leader, which is a leader no more. */
-static struct ask *end(struct job *job)
+void job_cancel(struct job *job)
 {
-	struct ask *leader = job->leader;
+	struct job_spec *spec = job->spec;
 
+	assert_live(job);
 	worker_dismiss(&job->worker);
 	channel_close(&job->channel);
 	prefix_use_deinit(&job->prefix);
-	client_withdraw_question(leader->client);
-	list_remove(&job->in_daemon);
+	client_withdraw_question(spec->client);
+	list_remove(&job->in_jobs);
 	list_remove(&job->in_slot);
-	job->daemon->queue.running--;
-	leader->client->user->running--;
-	leader->job = NULL;
-	job->leader = NULL;
-	slot_wake(leader->slot);
+	scheduler_note_end(job->jobs->scheduler, spec->client->user);
+	spec->job = NULL;
+	job->spec = NULL;
+	job->state = JOB_ENDED;
+	slot_wake(spec->slot);
 	free_if_finished(job);
-	return leader;
 }
 
-void job_cancel(struct job *job)
+static void end(struct job *job, struct job_outcome outcome)
 {
-	end(job);
+	struct job_spec *spec = job->spec;
+
+	outcome.read_a_file = job->relay.tracer.read_a_file;
+	job_cancel(job);
+	spec->ended(spec, &outcome);
 }
 
 static const char *compiler_of(const struct job *job)
 {
-	return compiler_name(compiler_for(&job->leader->request));
+	return compiler_name(compiler_for(&job->spec->submission->request));
 }
 
-/*
- * Nothing is stored. If the outcome did not depend on any file, those who waited get it too.
- * Otherwise they compile side by side, rather than each in turn meeting the same time-out.
- */
 static void fail(struct job *job, enum failure failure, const char *text)
 {
-	const struct why *inherited = &job->daemon->inherited_limit;
+	struct templates *templates = job->jobs->templates;
 	struct why why;
 
 	/* Whatever went wrong may have been the prefix's doing. */
 	if (job->prefix.chosen && failure != FAILURE_TIMED_OUT) {
 		log_debug("compiling again without precompiled headers: %s", text);
-		end(job)->plain = true;
+		job->spec->cuts.count = 0;
+		end(job, (struct job_outcome){ 0 });
 		return;
 	}
-	/* So may a limit that is not the request's, nor its client's: that can compile for itself.
-	 */
-	if (inherited->text[0] && (failure == FAILURE_MEMORY || failure == FAILURE_CRASHED ||
-				   failure == FAILURE_TOOLKIT)) {
+	/* Or that of a limit which the client does not have; it can compile for itself. */
+	if (templates->inherited_limit.text[0] &&
+	    (failure == FAILURE_MEMORY || failure == FAILURE_CRASHED ||
+	     failure == FAILURE_TOOLKIT)) {
 		failure = why_set(&why, FAILURE_BUSY,
 				  "%s failed in a daemon that was started under %s",
-				  compiler_of(job), inherited->text);
+				  compiler_of(job), templates->inherited_limit.text);
 		text = why.text;
 		log_warn("%s", text);
-		job->daemon->hampered = true;
+		templates->hampered = true;
 	}
-
-	bool final = failure >= FAILURE_CRASHED;
-	bool shared = final && !job->relay.tracer.read_a_file;
-	if (final) {
-		job->daemon->counters.values[COUNT_WORKER_FAILURES]++;
+	if (failure >= FAILURE_CRASHED) {
+		job->spec->client->owner->counters->values[COUNT_WORKER_FAILURES]++;
 		log_warn("%s", text);
 	}
-	struct ask *leader = end(job);
-	list_for_each (link, &leader->slot->asks) {
-		struct ask *ask = CONTAINER_OF(link, struct ask, in_slot);
-		if (ask == leader || !ask->waiting_since_ms || ask->job || ask->made ||
-		    ask->difference != leader->difference)
-			continue;
-		if (shared)
-			ask_fail(ask, failure, text);
-		else
-			ask->solo = true;
-	}
-	ask_fail(leader, failure, text);
+	end(job, (struct job_outcome){ .failure = failure, .text = text });
 }
 
 static void fail_with_memory_limit(struct job *job, enum failure failure, const char *what)
@@ -128,7 +130,8 @@ static void fail_with_memory_limit(struct job *job, enum failure failure, const 
 	struct why why;
 
 	why_set(&why, 0, "%s %s; its memory limit is %s (--compile-memory, CUBIND_COMPILE_MEMORY)",
-		compiler_of(job), what, format_size(job->daemon->config.compile_memory).text);
+		compiler_of(job), what,
+		format_size(job->jobs->templates->config->compile_memory).text);
 	fail(job, failure, why.text);
 }
 
@@ -139,8 +142,8 @@ static void judge_exit(struct job *job)
 	struct why why;
 
 	if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP) {
-		if (++job->leader->lost_workers < LOST_WORKERS_MAX)
-			end(job);
+		if (++job->spec->lost_workers < LOST_WORKERS_MAX)
+			end(job, (struct job_outcome){ 0 });
 		else if (job->worker.peak_memory > SUSPECT_MEMORY)
 			fail_with_memory_limit(
 				job, FAILURE_MEMORY,
@@ -150,7 +153,7 @@ static void judge_exit(struct job *job)
 	} else if (signal == SIGSYS) {
 		fail(job, FAILURE_UNCACHEABLE, "the compiler made a call that its sandbox forbids");
 	} else if (signal) {
-		const char *hint = job->leader->request.kind != REQUEST_COMPILE
+		const char *hint = job->spec->submission->request.kind != REQUEST_COMPILE
 					   ? ", as it does on damaged input"
 				   : signal == SIGSEGV ? ", as it does when deep nesting passes "
 							 "the stack limit (ulimit -s)"
@@ -175,13 +178,12 @@ static void on_worker_gone(struct worker *worker, int wait_status, const char *b
 		judge_exit(job);
 }
 
-/* Its last frame and its exit status come by different ways, in either order. */
 static void on_closed(struct channel *channel)
 {
 	struct job *job = CONTAINER_OF(channel, struct job, channel);
 
 	job->channel_closed = true;
-	if (!job->leader)
+	if (job->state == JOB_ENDED)
 		free_if_finished(job);
 	else if (job->exited)
 		judge_exit(job);
@@ -205,16 +207,26 @@ static void fail_if(struct job *job, int status)
 /* Sends the worker its order, once the client has said enough to choose a prefix or none. */
 static void order_when_ready(struct job *job)
 {
-	const struct ask *leader = job->leader;
+	const struct submission *submission = job->spec->submission;
 	struct buf order = { 0 };
+	int image = -1;
 
-	job->ordered = prefix_use_choose(&job->prefix, leader->client);
-	if (!job->ordered)
+	assert(job->state == JOB_CHOOSING);
+	if (!prefix_use_choose(&job->prefix, job->spec->client))
 		return;
+	job->state = JOB_RUNNING;
+
 	size_t frame = field_open(&order, MSG_COMPILE);
-	field_put(&order, TAG_DATA, span_of(leader->slot->key, DIGEST_SIZE));
-	int image = prefix_use_put_order(&job->prefix, leader, &job->relay, &order);
+	field_put(&order, TAG_DATA, span_of(submission->key, DIGEST_SIZE));
+	if (job->prefix.chosen)
+		image = prefix_use_put_order(&job->prefix, &submission->request, &job->relay,
+					     &order);
+	else
+		field_put(&order, TAG_REQUEST, submission->encoded);
 	field_close(&order, frame);
+	if (!job->prefix.chosen && job->prefix.cuts.count)
+		job->relay.snapshot = &job->prefix.snapshot;
+
 	if (order.failed)
 		fail(job, FAILURE_BUSY, "the daemon is out of memory");
 	else if (image < 0)
@@ -226,15 +238,19 @@ static void order_when_ready(struct job *job)
 
 bool job_answered(struct job *job, const struct field *answer)
 {
-	if (!job->ordered) {
-		if (!check_take_answer(&job->prefix.check, job->leader->client, answer))
+	struct job_spec *spec = job->spec;
+	const char *cwd = spec->cwd ? NULL : fields_text(answer->value, TAG_CWD);
+
+	if (cwd && strlen(cwd) < LIMIT_PATH)
+		spec->cwd = blob_new(span_of(cwd, strlen(cwd) + 1));
+	if (job->state == JOB_CHOOSING) {
+		if (!check_take_answer(&job->prefix.check, spec->client, answer))
 			return false;
 		order_when_ready(job);
 		return true;
 	}
 
-	int status = relay_answer(&job->relay, answer, job->leader->client, &job->channel);
-
+	int status = relay_answer(&job->relay, answer, spec->client, &job->channel);
 	if (status >= 0)
 		fail_if(job, status);
 	return status >= 0;
@@ -242,10 +258,9 @@ bool job_answered(struct job *job, const struct field *answer)
 
 static void take_result(struct job *job, struct span message)
 {
-	struct ask *leader = job->leader;
-	struct slot *slot = leader->slot;
+	struct job_spec *spec = job->spec;
 	struct buf label = { 0 };
-	struct variant *variant = NULL;
+	struct variant *made = NULL;
 	struct result result;
 	struct span encoded;
 
@@ -253,26 +268,18 @@ static void take_result(struct job *job, struct span message)
 		fail(job, FAILURE_CRASHED, "the worker sent a malformed result");
 		return;
 	}
-	label_write(&label, &leader->request, &result);
-	buf_append(&label, leader->label_digests.data, leader->label_digests.len);
-	variant_new(&variant, slot->key, buf_span(&label),
+	label_write(&label, &spec->submission->request, &result);
+	buf_append(&label, spec->label_digests.data, spec->label_digests.len);
+	variant_new(&made, spec->submission->key, buf_span(&label),
 		    tracer_trace(&job->relay.tracer, fields_number(message, TAG_OPENED, 1)),
 		    encoded);
 	buf_deinit(&label);
-	if (!variant) {
+	if (!made) {
 		fail(job, FAILURE_BUSY, "the daemon is out of memory");
 		return;
 	}
-
-	leader->made = variant;
-	prefix_use_learn(&job->prefix, leader, &job->relay);
-	end(job);
-	leader->disk_since_ms = 0;
-	if (leader->flags & COMPILE_AFRESH)
-		return;
-	if (slot_add(slot, variant))
-		tier_offer(slot->daemon->tier, variant);
-	keeper_put(slot, variant, leader->client->user->uid);
+	prefix_use_learn(&job->prefix, spec->submission, made, &job->relay);
+	end(job, (struct job_outcome){ .made = made });
 }
 
 static void take_failure(struct job *job, struct span message)
@@ -293,7 +300,8 @@ static bool on_admit(struct channel *channel, uint32_t type, size_t len)
 {
 	struct job *job = CONTAINER_OF(channel, struct job, channel);
 
-	if ((job->ordered || type == MSG_FAILURE) && relay_admits(&job->relay, type, len))
+	if ((job->state == JOB_RUNNING || type == MSG_FAILURE) &&
+	    relay_admits(&job->relay, type, len))
 		return true;
 	fail(job, FAILURE_CRASHED, "the worker sent a message out of turn");
 	return false;
@@ -303,6 +311,7 @@ static void on_frame(struct channel *channel, const struct field *frame)
 {
 	struct job *job = CONTAINER_OF(channel, struct job, channel);
 
+	assert_live(job);
 	if (frame->tag == MSG_RESULT)
 		take_result(job, frame->value);
 	else if (frame->tag == MSG_FAILURE)
@@ -310,56 +319,58 @@ static void on_frame(struct channel *channel, const struct field *frame)
 	else if (frame->tag == MSG_USED)
 		fail_if(job, relay_used(&job->relay, frame->value));
 	else
-		fail_if(job, relay_question(&job->relay, frame, job->leader->client));
+		fail_if(job, relay_question(&job->relay, frame, job->spec->client));
 }
 
-void job_start(struct ask *ask)
+void job_start(struct jobs *jobs, struct job_spec *spec)
 {
 	static const struct channel_ops ops = { on_admit, on_frame, on_closed };
-	struct daemon *daemon = ask->client->daemon;
+	const struct submission *submission = spec->submission;
 	struct job *job = must(calloc(1, sizeof(*job)));
 	struct why why;
 	int fd;
 
+	assert(!spec->job);
 	job->worker.gone = on_worker_gone;
-	int failure = worker_hire(daemon, &job->worker, &ask->request, ask->library, &fd, &why);
+	int failure = worker_hire(jobs->templates, &job->worker, &submission->request,
+				  submission->library, &fd, &why);
 	if (failure) {
 		free(job);
-		ask_fail(ask, (enum failure)failure, why.text);
+		spec->ended(spec, &(struct job_outcome){ .failure = (enum failure)failure,
+							 .text = why.text });
 		return;
 	}
-	job->daemon = daemon;
-	job->leader = ask;
-	job->started_ms = uv_now(&daemon->loop);
-	list_init(&job->in_daemon);
-	list_init(&job->in_slot);
-	list_append(&daemon->jobs, &job->in_daemon);
-	list_append(&ask->slot->jobs, &job->in_slot);
-	daemon->queue.running++;
-	ask->client->user->running++;
-	ask->job = job;
-	if (ask->request.kind != REQUEST_LINK_STEP) {
-		daemon->counters.values[COUNT_COMPILES]++;
-		daemon->counters.values[COUNT_MISSES] += !ask->counted;
-	}
-	ask->counted = true;
 
-	slot_wake(ask->slot);
-	channel_open(&job->channel, &daemon->loop, fd, &ops);
-	prefix_use_begin(&job->prefix, ask, job->worker.lineage);
+	job->jobs = jobs;
+	job->spec = spec;
+	job->started_ms = uv_now(jobs->templates->loop);
+	list_init(&job->in_jobs);
+	list_init(&job->in_slot);
+	list_append(&jobs->all, &job->in_jobs);
+	list_append(&spec->slot->jobs, &job->in_slot);
+	scheduler_note_start(jobs->scheduler, spec->client->user);
+	spec->job = job;
+	if (submission->request.kind != REQUEST_LINK_STEP) {
+		struct counters *counters = spec->client->owner->counters;
+		counters->values[COUNT_COMPILES]++;
+		counters->values[COUNT_MISSES] +=
+			!spec->started && !(submission->flags & COMPILE_AFRESH);
+	}
+	spec->started++;
+	slot_wake(spec->slot);
+
+	channel_open(&job->channel, jobs->templates->loop, fd, &ops);
+	prefix_use_begin(&job->prefix, jobs->prefixes, &spec->cuts, job->worker.lineage);
 	order_when_ready(job);
 }
 
-bool job_may_suit(const struct ask *ask)
+bool job_may_suit(const struct job_spec *spec, uint64_t waited_ms)
 {
-	uint64_t now = uv_now(&ask->client->daemon->loop);
-	bool weary = ask->waiting_since_ms && now - ask->waiting_since_ms > STRANGER_MS;
-
-	list_for_each (link, &ask->slot->jobs) {
+	list_for_each (link, &spec->slot->jobs) {
 		const struct job *job = CONTAINER_OF(link, struct job, in_slot);
-		bool stranger = job->leader->client->user != ask->client->user;
-		if (job->leader->difference == ask->difference &&
-		    !(weary && stranger && job->relay.tracer.read_a_file))
+		bool stranger = job->spec->client->user != spec->client->user;
+		if (job->spec->difference == spec->difference &&
+		    !(waited_ms > STRANGER_MS && stranger && job->relay.tracer.read_a_file))
 			return true;
 	}
 	return false;
@@ -367,19 +378,20 @@ bool job_may_suit(const struct ask *ask)
 
 static bool holds_others_up(const struct job *job)
 {
-	const struct list *asks = &job->leader->slot->asks;
+	const struct list *waiters = &job->spec->slot->waiters;
 
-	return asks->next != asks->prev || !list_empty(&job->daemon->queue.users);
+	return waiters->next != waiters->prev || job->jobs->scheduler->queued;
 }
 
-void job_tick_all(struct daemon *daemon)
+void jobs_tick(struct jobs *jobs)
 {
-	uint64_t now = uv_now(&daemon->loop), limit = daemon->config.compile_timeout;
+	uint64_t now = uv_now(jobs->templates->loop),
+		 limit = jobs->templates->config->compile_timeout;
 	struct why why;
 
-	list_for_each (link, &daemon->jobs) {
-		struct job *job = CONTAINER_OF(link, struct job, in_daemon);
-		struct client *client = job->leader->client;
+	list_for_each (link, &jobs->all) {
+		struct job *job = CONTAINER_OF(link, struct job, in_jobs);
+		struct client *client = job->spec->client;
 		bool stalled = client->awaited && now - client->asked_ms > ANSWER_MS;
 		/* Loading the compiler from a cold disk is not the compile's time, and has its own
 		 * limit. */

@@ -1,7 +1,5 @@
 #include "daemon/keeper.h"
 
-#include "daemon/daemon.h"
-
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +19,7 @@ struct put {
 static void chore_work(struct chore *base)
 {
 	struct store_chore *chore = CONTAINER_OF(base, struct store_chore, chore);
-	struct store *store = chore->daemon->store;
+	struct store *store = chore->keeper->index->store;
 
 	store_flush(store, (const struct store_touch *)chore->touches.data,
 		    chore->touches.len / sizeof(struct store_touch));
@@ -33,23 +31,23 @@ static void chore_done(struct chore *base)
 {
 	struct store_chore *chore = CONTAINER_OF(base, struct store_chore, chore);
 
-	index_forget(chore->daemon, &chore->losses);
+	index_forget(chore->keeper->index, &chore->losses);
 	buf_deinit(&chore->losses.names);
 	buf_deinit(&chore->touches);
 	chore->done(chore);
 }
 
-void keeper_submit(struct daemon *daemon, struct store_chore *chore)
+void keeper_submit(struct keeper *keeper, struct store_chore *chore)
 {
-	struct table *touches = &daemon->keeper.touches;
+	struct table *touches = &keeper->touches;
 	size_t cursor = 0;
 
 	for (const struct store_touch *touch; (touch = table_next(touches, &cursor));)
 		buf_append(&chore->touches, touch, sizeof(*touch));
 	table_deinit(touches, free);
 	chore->chore = (struct chore){ .work = chore_work, .done = chore_done };
-	chore->daemon = daemon;
-	lane_submit(daemon->write_lane, &chore->chore);
+	chore->keeper = keeper;
+	lane_submit(keeper->lane, &chore->chore);
 }
 
 static void put_work(struct store_chore *chore)
@@ -57,14 +55,14 @@ static void put_work(struct store_chore *chore)
 	struct put *put = CONTAINER_OF(chore, struct put, chore);
 	struct variants one = { &put->variant, 1 };
 
-	put->status = store_put(chore->daemon->store, &one, put->uid);
+	put->status = store_put(chore->keeper->index->store, &one, put->uid);
 }
 
 static void put_done(struct store_chore *chore)
 {
 	struct put *put = CONTAINER_OF(chore, struct put, chore);
 
-	chore->daemon->keeper.backlog -= put->size;
+	chore->keeper->backlog -= put->size;
 	put->variant->saving = false;
 	put->variant->unsaved = put->status == -EIO;
 	slot_wake(put->slot);
@@ -73,10 +71,8 @@ static void put_done(struct store_chore *chore)
 	free(put);
 }
 
-void keeper_put(struct slot *slot, struct variant *variant, int64_t uid)
+void keeper_put(struct keeper *keeper, struct slot *slot, struct variant *variant, int64_t uid)
 {
-	struct keeper *keeper = &slot->daemon->keeper;
-
 	variant->unsaved = keeper->backlog > KEEPER_BACKLOG_MAX;
 	if (variant->unsaved)
 		return;
@@ -89,19 +85,19 @@ void keeper_put(struct slot *slot, struct variant *variant, int64_t uid)
 	put->uid = uid;
 	variant->saving = true;
 	keeper->backlog += put->size;
-	keeper_submit(slot->daemon, &put->chore);
+	keeper_submit(keeper, &put->chore);
 }
 
-void keeper_touch(struct slot *slot, struct variant *variant, int64_t uid, bool hit)
+void keeper_touch(struct keeper *keeper, struct slot *slot, struct variant *variant, int64_t uid)
 {
-	struct table *touches = &slot->daemon->keeper.touches;
+	struct table *touches = &keeper->touches;
 	struct store_touch wanted = { .uid = uid };
 	size_t key_len = offsetof(struct store_touch, hits);
 
 	if (variant->origin == ORIGIN_BUNDLE)
 		return;
-	if (variant->unsaved && hit && !lane_pending(slot->daemon->write_lane))
-		keeper_put(slot, variant, uid);
+	if (variant->unsaved && !lane_pending(keeper->lane))
+		keeper_put(keeper, slot, variant, uid);
 
 	memcpy(wanted.id, variant->id, DIGEST_SIZE);
 	struct store_touch *touch = table_get(touches, span_of(&wanted, key_len));
@@ -111,32 +107,40 @@ void keeper_touch(struct slot *slot, struct variant *variant, int64_t uid, bool 
 		touch = memcpy(must(malloc(sizeof(*touch))), &wanted, sizeof(wanted));
 		must_succeed(table_add(touches, span_of(touch, key_len), touch));
 	}
-	touch->hits += hit;
+	touch->hits++;
 	touch->used_us = wall_clock_us();
 }
 
 static void maintain(struct store_chore *chore)
 {
-	store_maintain(chore->daemon->store);
+	store_maintain(chore->keeper->index->store);
 }
 
-static void free_chore(struct store_chore *chore)
+static void flushed(struct store_chore *chore)
 {
+	chore->keeper->flushes--;
 	free(chore);
 }
 
-void keeper_flush(struct daemon *daemon)
+void keeper_flush(struct keeper *keeper)
 {
 	struct store_chore *chore = must(calloc(1, sizeof(*chore)));
 
-	*chore = (struct store_chore){ .work = maintain, .done = free_chore };
-	keeper_submit(daemon, chore);
+	*chore = (struct store_chore){ .work = maintain, .done = flushed };
+	keeper->flushes++;
+	keeper_submit(keeper, chore);
 }
 
-void keeper_tick(struct daemon *daemon)
+void keeper_poll(struct keeper *keeper)
 {
-	if (daemon->keeper.ticks++ % FLUSH_TICKS == 0 && !lane_pending(daemon->write_lane))
-		keeper_flush(daemon);
+	if (!keeper->flushes && store_needs_care(keeper->index->store))
+		keeper_flush(keeper);
+}
+
+void keeper_tick(struct keeper *keeper)
+{
+	if (keeper->ticks++ % FLUSH_TICKS == 0 && !lane_pending(keeper->lane))
+		keeper_flush(keeper);
 }
 
 void keeper_deinit(struct keeper *keeper)

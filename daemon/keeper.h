@@ -7,16 +7,21 @@
 
 #define KEEPER_BACKLOG_MAX ((size_t)256 << 20)
 
+/* Set the first two members. */
 struct keeper {
+	struct index *index;
+	struct lane *lane; /* the one that writes to the store */
+
 	struct table touches; /* of struct store_touch */
 	size_t backlog; /* bytes waiting to be written */
 	unsigned ticks;
+	unsigned flushes; /* under way */
 };
 
 /* Work on the write lane that may add or remove entries. */
 struct store_chore {
 	struct chore chore;
-	struct daemon *daemon;
+	struct keeper *keeper;
 	void (*work)(struct store_chore *chore); /* on the lane, after the hits so far are saved */
 	void (*done)(struct store_chore *chore); /* on the loop; frees the chore */
 	struct buf touches;
@@ -24,15 +29,17 @@ struct store_chore {
 };
 
 /* Set `work` and `done`, and zero the rest. What the work removes leaves the index too. */
-void keeper_submit(struct daemon *daemon, struct store_chore *chore);
+void keeper_submit(struct keeper *keeper, struct store_chore *chore);
 
 /* Stores a variant of that slot's; it is `saving` meanwhile. */
-void keeper_put(struct slot *slot, struct variant *variant, int64_t uid);
+void keeper_put(struct keeper *keeper, struct slot *slot, struct variant *variant, int64_t uid);
 /* Notes that the user was served the variant. */
-void keeper_touch(struct slot *slot, struct variant *variant, int64_t uid, bool hit);
+void keeper_touch(struct keeper *keeper, struct slot *slot, struct variant *variant, int64_t uid);
 
-void keeper_flush(struct daemon *daemon);
-void keeper_tick(struct daemon *daemon);
+void keeper_flush(struct keeper *keeper);
+/* Has the store see to any damage that a lookup has met. */
+void keeper_poll(struct keeper *keeper);
+void keeper_tick(struct keeper *keeper);
 void keeper_deinit(struct keeper *keeper);
 
 #endif

@@ -1,6 +1,5 @@
 #include "cubind.h"
 #include "daemon/daemon.h"
-#include "daemon/machine.h"
 #include "daemon/tenancy.h"
 #include "proto/units.h"
 
@@ -93,7 +92,7 @@ static void announce_ready(const struct daemon *daemon, int ready_fd)
 	close(ready_fd);
 }
 
-static void prepare_process(struct daemon *daemon)
+static void prepare_process(void)
 {
 	uint64_t seed[2];
 
@@ -101,8 +100,6 @@ static void prepare_process(struct daemon *daemon)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	machine_raise_limits(daemon->config.compile_memory, daemon->config.compile_timeout,
-			     &daemon->inherited_limit);
 	if (getrandom(seed, sizeof(seed), GRND_NONBLOCK) == sizeof(seed))
 		table_seed(seed);
 }
@@ -114,7 +111,7 @@ static int serve(struct daemon *daemon)
 	struct why why;
 
 	log_threshold = config->log_level;
-	prepare_process(daemon);
+	prepare_process();
 	if (chdir("/") < 0)
 		log_warn("cannot leave the working directory: %s", strerror(errno));
 	/* On demand, a manager's variables are those of the client's own service. */
@@ -127,7 +124,7 @@ static int serve(struct daemon *daemon)
 		announce_ready(daemon, ready_fd);
 	if (daemon->place.note[0])
 		log_info("using %s: %s", daemon->place.dir, daemon->place.note);
-	if (tenancy_is_shared(daemon))
+	if (tenancy_is_shared(daemon->server.dir_fd))
 		log_warn("the store in %s is writable by its group, whose members can plant code",
 			 daemon->place.dir);
 	if (!daemon->templates.sandbox)

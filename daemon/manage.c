@@ -1,10 +1,8 @@
-#include "daemon/manage.h"
-
+/* The commands that count and manage the store and the daemon. */
+#include "daemon/command.h"
 #include "cubind.h"
-#include "daemon/daemon.h"
 #include "daemon/inspect.h"
 #include "daemon/store/catalog.h"
-#include "daemon/tier.h"
 #include "proto/row.h"
 
 #include <fcntl.h>
@@ -32,12 +30,12 @@ static void change_each(struct call *call, int (*change)(struct call *, const st
 
 static int remove_one(struct call *call, const struct entry *entry)
 {
-	return catalog_remove(call->daemon->store, call->uid, entry);
+	return catalog_remove(call->admin->store, call->uid, entry);
 }
 
 static int pin_one(struct call *call, const struct entry *entry)
 {
-	return catalog_pin(call->daemon->store, entry, strcmp(call->handler->name, "pin") == 0);
+	return catalog_pin(call->admin->store, entry, strcmp(call->handler->name, "pin") == 0);
 }
 
 static void do_rm(struct call *call)
@@ -52,19 +50,19 @@ static void do_pin(struct call *call)
 
 static void do_clear(struct call *call)
 {
-	call_store_ok(call, catalog_clear(call->daemon->store));
+	call_store_ok(call, catalog_clear(call->admin->store));
 }
 
 static void do_zero(struct call *call)
 {
 	for (enum counter each = 0; each < COUNTER_COUNT; each++)
-		call->daemon->counters.values[each] = 0;
+		call->admin->counters->values[each] = 0;
 }
 
 /* The cells of the buckets that hold anything are named by their limits, in microseconds. */
 static void put_histogram(struct call *call, const char *name, enum counter histogram)
 {
-	const _Atomic uint64_t *values = &call->daemon->counters.values[histogram];
+	const _Atomic uint64_t *values = &call->admin->counters->values[histogram];
 	size_t row = field_open(&call->reply, TAG_LATENCY);
 	char limit[24];
 
@@ -80,14 +78,14 @@ static void put_histogram(struct call *call, const char *name, enum counter hist
 
 static void do_stats(struct call *call)
 {
-	struct daemon *daemon = call->daemon;
+	struct admin *admin = call->admin;
 
-	store_maintain(daemon->store);
-	struct store_totals totals = store_totals(daemon->store);
+	store_maintain(admin->store);
+	struct store_totals totals = store_totals(admin->store);
 	size_t row = field_open(&call->reply, TAG_ROW);
 	for (enum counter each = 0; each < COUNT_HIT_LATENCY; each++)
 		row_put_number(&call->reply, counter_name(each).text,
-			       daemon->counters.values[each]);
+			       admin->counters->values[each]);
 	field_close(&call->reply, row);
 
 	row = field_open(&call->reply, TAG_ROW);
@@ -102,26 +100,26 @@ static void do_stats(struct call *call)
 /* The first row is of counters; the rest say how things stand now. */
 static void finish_stats(struct call *call)
 {
-	const struct daemon *daemon = call->daemon;
+	const struct admin *admin = call->admin;
 	struct buf *out = &call->reply;
-	size_t queued = 0;
-
-	list_for_each (link, &daemon->queue.users)
-		queued += CONTAINER_OF(link, struct user, in_queue)->queued_count;
+	const struct courier *remote = admin->tier->courier;
 	size_t row = field_open(out, TAG_ROW);
-	row_put_number(out, "max_bytes", daemon->config.max_size);
-	row_put_number(out, "workers", daemon->config.workers);
-	row_put_number(out, "running", daemon->queue.running);
-	row_put_number(out, "queued", queued);
-	row_put_number(out, "connections", daemon->server.client_count);
-	row_put_number(out, "system", daemon->config.system);
-	row_put_number(out, "sandbox", daemon->templates.sandbox);
+	row_put_number(out, "max_bytes", admin->config->max_size);
+	row_put_number(out, "workers", admin->config->workers);
+	row_put_number(out, "running", admin->scheduler->running);
+	row_put_number(out, "queued", admin->scheduler->queued);
+	row_put_number(out, "connections", admin->server->clients->count);
+	row_put_number(out, "system", admin->config->system);
+	row_put_number(out, "sandbox", admin->templates->sandbox);
 	row_put_number(out, "pid", (uint64_t)getpid());
 	row_put_text(out, "version", CUBIND_VERSION);
-	row_put_text(out, "dir", daemon->place.dir);
-	row_put_text(out, "dir_note", daemon->place.note);
-	row_put_text(out, "socket", daemon->server.path);
-	tier_put_stats(daemon->tier, out);
+	row_put_text(out, "dir", admin->place->dir);
+	row_put_text(out, "dir_note", admin->place->note);
+	row_put_text(out, "socket", admin->server->path);
+	row_put_text(out, "remote", remote ? courier_label(remote) : "");
+	row_put_number(out, "bundle_entries", mounts_entry_count(admin->mounts));
+	row_put_number(out, "remote_up", remote && courier_is_up(remote));
+	row_put_number(out, "remote_backlog", remote ? courier_backlog(remote) : 0);
 	field_close(out, row);
 }
 
@@ -129,7 +127,7 @@ static void do_verify_file(struct call *call)
 {
 	size_t row = field_open(&call->reply, TAG_ROW);
 
-	row_put_number(&call->reply, "damaged", !catalog_check_file(call->daemon->store));
+	row_put_number(&call->reply, "damaged", !catalog_check_file(call->admin->store));
 	field_close(&call->reply, row);
 }
 
@@ -141,9 +139,9 @@ static void finish_stop(struct call *call)
 	if (call->client && uv_fileno((uv_handle_t *)&call->client->channel.pipe, &fd) == 0)
 		fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	size_t row = field_open(&call->reply, TAG_ROW);
-	row_put_number(&call->reply, "activated", call->daemon->server.inherited);
+	row_put_number(&call->reply, "activated", call->admin->server->inherited);
 	field_close(&call->reply, row);
-	call->stops_daemon = true;
+	call->admin->stop_wanted = true;
 }
 
 const struct command_handler manage_commands[] = {

@@ -6,12 +6,18 @@
 #ifndef CUBIND_DAEMON_MISS_H
 #define CUBIND_DAEMON_MISS_H
 
-#include "daemon/ask.h"
+#include "daemon/keeper.h"
+#include "daemon/submission.h"
 
-/* Call it as any ask ends. It does nothing unless the ask was counted as a miss. */
-void miss_note(const struct ask *ask);
+struct miss {
+	struct submission *submission;
+	struct blob *cwd; /* the client's, if it told the job; or NULL */
+	struct variant *made; /* or NULL */
+	enum failure failure; /* with neither this nor `made`, the client went away */
+};
 
-/* Takes the client's working directory from an answer to the ask's job, if that has it. */
-void miss_hear(struct ask *ask, const struct field *answer);
+/* Takes references of its own. */
+void miss_log(struct keeper *keeper, struct counters *counters, const struct slot *slot,
+	      const struct miss *miss);
 
 #endif

@@ -1,39 +1,30 @@
 #include "daemon/queue.h"
 
-#include "daemon/ask.h"
-#include "daemon/daemon.h"
+#include <assert.h>
 
-void queue_init(struct queue *queue)
+bool scheduler_add(struct scheduler *scheduler, struct ticket *ticket)
 {
-	list_init(&queue->users);
-}
+	struct user *user = ticket->user;
+	struct list *queued = &user->queued[ticket->background];
 
-bool queue_add(struct ask *ask)
-{
-	struct daemon *daemon = ask->client->daemon;
-	struct user *user = ask->client->user;
-	struct list *queued = &user->queued[(ask->flags & COMPILE_BACKGROUND) != 0];
-
-	if (user->queued_count >= daemon->config.user_jobs && !ask->had_turn) {
-		daemon->counters.values[COUNT_REFUSED]++;
+	assert(list_empty(&ticket->link));
+	if (user->queued_count >= scheduler->config->user_jobs && !ticket->had_turn)
 		return false;
-	}
-	/* One that has had its turn and must try again goes to the front. */
-	list_append(ask->had_turn ? queued->next : queued, &ask->in_queue);
+	list_append(ticket->had_turn ? queued->next : queued, &ticket->link);
+	scheduler->queued++;
 	if (user->queued_count++ == 0)
-		list_append(&daemon->queue.users, &user->in_queue);
+		list_append(&scheduler->users, &user->in_queue);
 	return true;
 }
 
-void queue_remove(struct ask *ask)
+void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket)
 {
-	struct user *user = ask->client->user;
-
-	if (list_empty(&ask->in_queue))
+	if (list_empty(&ticket->link))
 		return;
-	list_remove(&ask->in_queue);
-	if (--user->queued_count == 0)
-		list_remove(&user->in_queue);
+	list_remove(&ticket->link);
+	scheduler->queued--;
+	if (--ticket->user->queued_count == 0)
+		list_remove(&ticket->user->in_queue);
 }
 
 static bool goes_before(const struct user *user, const struct user *other)
@@ -43,12 +34,11 @@ static bool goes_before(const struct user *user, const struct user *other)
 	return live != other_live ? live : user->running < other->running;
 }
 
-struct ask *queue_take(struct daemon *daemon)
+struct ticket *scheduler_take(struct scheduler *scheduler)
 {
-	struct queue *queue = &daemon->queue;
 	struct user *best = NULL;
 
-	list_for_each (link, &queue->users) {
+	list_for_each (link, &scheduler->users) {
 		struct user *user = CONTAINER_OF(link, struct user, in_queue);
 		if (!best || goes_before(user, best))
 			best = user;
@@ -61,12 +51,26 @@ struct ask *queue_take(struct daemon *daemon)
 	 * running may start one live compile beyond the limit, up to twice the limit in all.
 	 */
 	bool background = list_empty(&best->queued[0]);
-	uint64_t limit = daemon->config.workers * (best->running || background ? 1 : 2);
-	if (queue->running >= limit)
+	uint64_t limit = scheduler->config->workers * (best->running || background ? 1 : 2);
+	if (scheduler->running >= limit)
 		return NULL;
 
-	struct ask *ask = CONTAINER_OF(best->queued[background].next, struct ask, in_queue);
-	list_append(&queue->users, &best->in_queue);
-	queue_remove(ask);
-	return ask;
+	struct ticket *ticket = CONTAINER_OF(best->queued[background].next, struct ticket, link);
+	list_append(&scheduler->users, &best->in_queue);
+	scheduler_remove(scheduler, ticket);
+	ticket->had_turn = true;
+	return ticket;
+}
+
+void scheduler_note_start(struct scheduler *scheduler, struct user *user)
+{
+	scheduler->running++;
+	user->running++;
+}
+
+void scheduler_note_end(struct scheduler *scheduler, struct user *user)
+{
+	assert(scheduler->running && user->running);
+	scheduler->running--;
+	user->running--;
 }

@@ -5,22 +5,34 @@
 #ifndef CUBIND_DAEMON_QUEUE_H
 #define CUBIND_DAEMON_QUEUE_H
 
-#include "proto/list.h"
+#include "daemon/config.h"
+#include "daemon/user.h"
 
-struct ask;
-struct daemon;
+/* A place in the queue. Set the first two members, and initialise the link. */
+struct ticket {
+	struct user *user;
+	bool background;
 
-struct queue {
-	struct list users; /* that have queued asks */
+	bool had_turn; /* it then goes to the front, and is never refused */
+	struct list link; /* empty unless it is queued */
+};
+
+/* Set the config, and initialise the list. */
+struct scheduler {
+	const struct config *config;
+	struct list users; /* that have queued tickets */
+	size_t queued;
 	size_t running;
 };
 
-void queue_init(struct queue *queue);
 /* Returns false if the user has too many queued. */
-bool queue_add(struct ask *ask);
+bool scheduler_add(struct scheduler *scheduler, struct ticket *ticket);
 /* Harmless if it is not queued. */
-void queue_remove(struct ask *ask);
-/* The ask that may start a compile now, taken off the queue; or NULL. */
-struct ask *queue_take(struct daemon *daemon);
+void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket);
+/* The ticket that may start a compile now, taken off the queue; or NULL. */
+struct ticket *scheduler_take(struct scheduler *scheduler);
+
+void scheduler_note_start(struct scheduler *scheduler, struct user *user);
+void scheduler_note_end(struct scheduler *scheduler, struct user *user);
 
 #endif

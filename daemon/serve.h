@@ -1,21 +1,16 @@
-/* The sending and counting of results, and the hits that need no ask. */
+/* The sending and counting of results. */
 #ifndef CUBIND_DAEMON_SERVE_H
 #define CUBIND_DAEMON_SERVE_H
 
 #include "daemon/client.h"
-#include "daemon/index.h"
-#include "proto/request.h"
-
-/* What a request comes with. */
-struct order {
-	struct client *client;
-	enum request_kind kind;
-	uint64_t flags;
-	uint64_t started_us;
-};
+#include "daemon/submission.h"
+#include "daemon/variant.h"
 
 /* `origin` is COMPILED or COALESCED, or else CACHE for a hit of any kind. */
-void serve(const struct order *order, struct slot *slot, struct variant *variant,
-	   enum origin origin);
+void reply_send(struct client *client, const struct submission *submission,
+		const struct variant *variant, enum origin origin);
+/* Returns false if the request only looked, and so is no use of the entry. */
+bool reply_count(struct counters *counters, const struct submission *submission,
+		 const struct variant *variant, enum origin origin);
 
 #endif

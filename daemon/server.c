@@ -1,8 +1,6 @@
 #include "daemon/server.h"
 
-#include "daemon/client.h"
-#include "daemon/daemon.h"
-
+#include <stdio.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -17,16 +15,16 @@
 
 struct listener {
 	uv_poll_t poll;
-	struct daemon *daemon;
+	struct server *server;
 	int fd;
 };
 
-static void turn_away(struct daemon *daemon, int fd, enum failure failure, const char *text)
+static void turn_away(struct server *server, int fd, enum failure failure, const char *text)
 {
 	struct buf frame = { 0 };
 
 	log_debug("turned a client away: %s", text);
-	daemon->counters.values[COUNT_REFUSED]++;
+	server->clients->counters->values[COUNT_REFUSED]++;
 	message_put_failure(&frame, failure, text);
 	send(fd, frame.data, frame.len, MSG_NOSIGNAL);
 	buf_deinit(&frame);
@@ -37,11 +35,11 @@ static void turn_away(struct daemon *daemon, int fd, enum failure failure, const
  * Closes an idle connection of that user's, or else of anybody's. It costs its owner nothing but
  * a reconnect. Failing that, one goes from a user who has more than `user` would have.
  */
-static bool make_room(struct daemon *daemon, const struct user *user, bool own_only)
+static bool make_room(struct server *server, const struct user *user, bool own_only)
 {
 	struct client *greedy = NULL;
 
-	list_for_each (link, &daemon->server.clients) {
+	list_for_each (link, &server->clients->all) {
 		struct client *client = CONTAINER_OF(link, struct client, link);
 		if (client->channel.closing || (own_only && client->user != user))
 			continue;
@@ -58,27 +56,28 @@ static bool make_room(struct daemon *daemon, const struct user *user, bool own_o
 	return greedy != NULL;
 }
 
-static void admit(struct daemon *daemon, int fd)
+static void admit(struct server *server, int fd)
 {
 	struct ucred peer;
 	socklen_t len = sizeof(peer);
 
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0 ||
-	    (!daemon->config.system && peer.uid != geteuid() && peer.uid != 0)) {
-		turn_away(daemon, fd, FAILURE_DENIED,
+	    (!server->clients->config->system && peer.uid != geteuid() && peer.uid != 0)) {
+		turn_away(server, fd, FAILURE_DENIED,
 			  "it serves only its owner; a shared daemon needs --system");
 		return;
 	}
 	log_debug("pid %d of uid %u has connected", peer.pid, peer.uid);
-	struct user *user = user_get(&daemon->users, peer.uid, daemon->config.user_memory);
-	if (user->connections >= daemon->config.user_connections && !make_room(daemon, user, true))
-		turn_away(daemon, fd, FAILURE_BUSY,
+	struct user *user =
+		user_get(&server->clients->users, peer.uid, server->clients->config->user_memory);
+	if (user->connections >= server->clients->config->user_connections &&
+	    !make_room(server, user, true))
+		turn_away(server, fd, FAILURE_BUSY,
 			  "this user has too many connections (--user-connections)");
-	else if (daemon->server.client_count >= daemon->server.client_limit &&
-		 !make_room(daemon, user, false))
-		turn_away(daemon, fd, FAILURE_BUSY, "it has too many connections (ulimit -n)");
+	else if (server->clients->count >= server->client_limit && !make_room(server, user, false))
+		turn_away(server, fd, FAILURE_BUSY, "it has too many connections (ulimit -n)");
 	else
-		client_open(daemon, fd, user);
+		client_open(server->clients, fd, user);
 }
 
 static void on_connection(uv_poll_t *poll, int status, int events)
@@ -89,7 +88,7 @@ static void on_connection(uv_poll_t *poll, int status, int events)
 	for (int i = 0; status == 0 && i < ACCEPTS_PER_TURN; i++) {
 		int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 		if (fd >= 0) {
-			admit(listener->daemon, fd);
+			admit(listener->server, fd);
 			continue;
 		}
 		/* Out of descriptors, the socket would stay readable and spin the loop. */
@@ -111,7 +110,7 @@ static bool socket_file_is_ours(const struct server *server)
 	return lstat(server->path, &st) == 0 && st.st_ino == server->inode;
 }
 
-static void stop_listening(struct server *server)
+void server_close(struct server *server)
 {
 	if (!server->listener)
 		return;
@@ -122,63 +121,61 @@ static void stop_listening(struct server *server)
 	server->listener = NULL;
 }
 
-static int clear_the_way(const struct daemon *daemon, struct why *why)
+static int clear_the_way(const struct server *server, struct why *why)
 {
-	const char *path = daemon->server.path;
+	const char *path = server->path;
 	char parent[PATH_MAX];
 	struct stat st;
 
 	memcpy(parent, path, sizeof(parent));
 	path_strip_last(parent);
-	if (mkdir(parent, 0700) == 0 && daemon->config.system)
+	if (mkdir(parent, 0700) == 0 && server->clients->config->system)
 		chmod(parent, 0755);
 	if (lstat(path, &st) < 0)
 		return 0;
 	/* In our own directory, whatever has that name is left over. */
-	if (daemon->config.socket && !S_ISSOCK(st.st_mode))
+	if (server->clients->config->socket && !S_ISSOCK(st.st_mode))
 		return why_set(why, -EEXIST, "%s exists and is not a socket", path);
-	if (daemon->config.socket && place_listening(path))
+	if (server->clients->config->socket && place_listening(path))
 		return why_set(why, -EADDRINUSE, "something is listening on %s already", path);
 	unlink(path);
 	return 0;
 }
 
 /* So that clients who know only the directory find a daemon that listens elsewhere. */
-static void link_from_dir(const struct daemon *daemon)
+static void link_from_dir(const struct server *server)
 {
 	struct stat st;
 
-	if (fstatat(daemon->dir_fd, SOCKET_NAME, &st, 0) == 0 && st.st_ino == daemon->server.inode)
+	if (fstatat(server->dir_fd, SOCKET_NAME, &st, 0) == 0 && st.st_ino == server->inode)
 		return;
-	unlinkat(daemon->dir_fd, SOCKET_NAME, 0);
-	if (symlinkat(daemon->server.path, daemon->dir_fd, SOCKET_NAME) < 0)
-		log_warn("cannot link to the socket from %s: %s", daemon->place.dir,
-			 strerror(errno));
+	unlinkat(server->dir_fd, SOCKET_NAME, 0);
+	if (symlinkat(server->path, server->dir_fd, SOCKET_NAME) < 0)
+		log_warn("cannot link to the socket from %s: %s", server->dir, strerror(errno));
 }
 
-static void start_accepting(struct daemon *daemon, int fd)
+static void start_accepting(struct server *server, int fd)
 {
-	struct listener *listener = daemon->server.listener = must(calloc(1, sizeof(*listener)));
+	struct listener *listener = server->listener = must(calloc(1, sizeof(*listener)));
 
-	link_from_dir(daemon);
-	listener->daemon = daemon;
+	link_from_dir(server);
+	listener->server = server;
 	listener->fd = fd;
 	listener->poll.data = listener;
-	must_succeed(uv_poll_init(&daemon->loop, &listener->poll, fd));
+	must_succeed(uv_poll_init(server->clients->loop, &listener->poll, fd));
 	must_succeed(uv_poll_start(&listener->poll, UV_READABLE, on_connection));
 }
 
-static int bind_socket(struct daemon *daemon, struct why *why)
+static int bind_socket(struct server *server, struct why *why)
 {
-	struct server *server = &daemon->server;
 	struct stat st = { 0 };
-	int r = clear_the_way(daemon, why);
+	int r = clear_the_way(server, why);
 	if (r < 0)
 		return r;
 
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	r = fd < 0 ? -errno : place_bind(fd, server->path);
-	if (r == 0 && (chmod(server->path, daemon->config.system ? 0666 : 0600) < 0 ||
+	if (r == 0 && (chmod(server->path, server->clients->config->system ? 0666 : 0600) < 0 ||
 		       lstat(server->path, &st) < 0 || listen(fd, SOMAXCONN) < 0))
 		r = -errno;
 	if (r < 0) {
@@ -187,77 +184,64 @@ static int bind_socket(struct daemon *daemon, struct why *why)
 		return why_set(why, r, "cannot listen on %s: %s", server->path, strerror(-r));
 	}
 	server->inode = st.st_ino;
-	start_accepting(daemon, fd);
+	start_accepting(server, fd);
 	return 0;
 }
 
-static void adopt_socket(struct daemon *daemon)
+static void adopt_socket(struct server *server, int fd, const char *path)
 {
-	struct server *server = &daemon->server;
-	struct service *service = &daemon->service;
-	const char *named = daemon->config.socket;
+	const char *named = server->clients->config->socket;
 	struct stat st = { 0 };
 
-	memcpy(server->path, service->listen_path, sizeof(service->listen_path));
+	snprintf(server->path, sizeof(server->path), "%s", path);
 	if (named && strcmp(named, server->path) != 0 && strcmp(named, SYSTEM_SOCKET) != 0)
 		log_warn("not listening on %s, as a socket was passed; change its ListenStream=",
 			 named);
 	lstat(server->path, &st);
 	server->inode = st.st_ino;
 	server->inherited = true;
-	start_accepting(daemon, service->listen_fd);
-	service->listen_fd = -1;
+	start_accepting(server, fd);
 }
 
-int server_listen(struct daemon *daemon, struct why *why)
+int server_listen(struct server *server, int passed_fd, const char *passed_path, struct why *why)
 {
-	struct server *server = &daemon->server;
 	struct rlimit files = { 1024, 1024 };
 
 	getrlimit(RLIMIT_NOFILE, &files);
-	uint64_t reserved = 64 + 4 * daemon->config.workers + daemon->config.bundles.count;
+	uint64_t reserved =
+		64 + 4 * server->clients->config->workers + server->clients->config->bundles.count;
 	server->client_limit =
 		files.rlim_cur > 2 * reserved ? files.rlim_cur - reserved : files.rlim_cur / 3 + 1;
 
-	if (daemon->service.listen_fd >= 0) {
-		adopt_socket(daemon);
+	if (passed_fd >= 0) {
+		adopt_socket(server, passed_fd, passed_path);
 		return 0;
 	}
-	int r = daemon->config.socket ? path_absolute(server->path, daemon->config.socket)
-				      : path_join(server->path, daemon->place.dir, SOCKET_NAME);
-	return r < 0 ? why_set(why, r, "the socket's path is too long") : bind_socket(daemon, why);
+	int r = server->clients->config->socket
+			? path_absolute(server->path, server->clients->config->socket)
+			: path_join(server->path, server->dir, SOCKET_NAME);
+	return r < 0 ? why_set(why, r, "the socket's path is too long") : bind_socket(server, why);
 }
 
-void server_tick(struct daemon *daemon)
+void server_tick(struct server *server)
 {
-	struct server *server = &daemon->server;
 
-	list_for_each (link, &server->clients)
-		client_tick(CONTAINER_OF(link, struct client, link));
 	if (!uv_is_active((uv_handle_t *)&server->listener->poll))
 		uv_poll_start(&server->listener->poll, UV_READABLE, on_connection);
 }
 
-void server_check_socket(struct daemon *daemon, ino_t seen)
+bool server_check_socket(struct server *server, ino_t seen)
 {
-	struct server *server = &daemon->server;
 	struct why why;
 
 	/* A passed socket's file need not be in our view at all. */
 	if (!server->inode || seen == server->inode)
-		return;
-	stop_listening(server);
+		return true;
+	server_close(server);
 	if (server->inherited)
 		why_set(&why, 0, "the socket %s was deleted or replaced", server->path);
-	else if (bind_socket(daemon, &why) == 0)
-		return;
+	else if (bind_socket(server, &why) == 0)
+		return true;
 	log_error("%s; stopping", why.text);
-	daemon_stop(daemon);
-}
-
-void server_close(struct daemon *daemon)
-{
-	stop_listening(&daemon->server);
-	list_for_each (link, &daemon->server.clients)
-		client_close(CONTAINER_OF(link, struct client, link));
+	return false;
 }

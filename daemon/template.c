@@ -1,7 +1,6 @@
 #include "daemon/template.h"
 
 #include "compiler/run.h"
-#include "daemon/daemon.h"
 #include "daemon/worker/control.h"
 #include "proto/passing.h"
 
@@ -133,16 +132,16 @@ static void on_exited(uv_process_t *process, int64_t status, int signal)
 	uv_close((uv_handle_t *)process, on_handle_closed);
 }
 
-static int spawn(struct daemon *daemon, struct template_process *parent, enum compiler_kind kind,
-		 int fd)
+static int spawn(struct templates *templates, struct template_process *parent,
+		 enum compiler_kind kind, int fd)
 {
 	char memory[24];
-	const char *argv[] = { daemon->templates.program,
+	const char *argv[] = { templates->program,
 			       kind == COMPILER_NVRTC ? "nvrtc" : "nvjitlink",
 			       parent->library,
 			       parent->id,
 			       memory,
-			       daemon->templates.sandbox ? "sandbox" : "no-sandbox",
+			       templates->sandbox ? "sandbox" : "no-sandbox",
 			       NULL };
 	/* The compilers read a score of variables, so they get none of ours. */
 	const char *environment[] = { "TZ=UTC0", NULL, NULL };
@@ -151,7 +150,7 @@ static int spawn(struct daemon *daemon, struct template_process *parent, enum co
 		[CONTROL_FD] = { .flags = UV_INHERIT_FD, .data.fd = fd },
 	};
 	uv_process_options_t options = { .exit_cb = on_exited,
-					 .file = daemon->upgrade.worker,
+					 .file = templates->executable,
 					 .args = (char **)argv,
 					 .env = (char **)environment,
 					 .flags = UV_PROCESS_DETACHED,
@@ -161,11 +160,11 @@ static int spawn(struct daemon *daemon, struct template_process *parent, enum co
 	for (char **entry = environ; *entry; entry++)
 		if (text_starts_with(*entry, "LD_LIBRARY_PATH="))
 			environment[1] = *entry;
-	snprintf(memory, sizeof(memory), "%" PRIu64, daemon->config.compile_memory);
-	return uv_spawn(&daemon->loop, &parent->process, &options);
+	snprintf(memory, sizeof(memory), "%" PRIu64, templates->config->compile_memory);
+	return uv_spawn(templates->loop, &parent->process, &options);
 }
 
-static int template_new(struct template_process **out, struct daemon *daemon,
+static int template_new(struct template_process **out, struct templates *templates,
 			const struct request *request, const char *library)
 {
 	int ends[2];
@@ -175,14 +174,14 @@ static int template_new(struct template_process **out, struct daemon *daemon,
 	struct template_process *parent = must(calloc(1, sizeof(*parent)));
 	parent->process.data = parent->poll.data = parent;
 	parent->fd = ends[0];
-	parent->lineage = ++daemon->job_serial;
+	parent->lineage = ++templates->serial;
 	parent->library = must(strdup(library));
-	parent->used_ms = uv_now(&daemon->loop);
+	parent->used_ms = uv_now(templates->loop);
 	snprintf(parent->id, sizeof(parent->id), "%s", request->compiler);
 	list_init(&parent->link);
 	list_init(&parent->workers);
 
-	int r = spawn(daemon, parent, compiler_for(request), ends[1]);
+	int r = spawn(templates, parent, compiler_for(request), ends[1]);
 	close(ends[1]);
 	parent->open_handles = r < 0 ? 1 : 2;
 	if (r < 0) {
@@ -190,7 +189,7 @@ static int template_new(struct template_process **out, struct daemon *daemon,
 		uv_close((uv_handle_t *)&parent->process, on_handle_closed);
 		return r;
 	}
-	must_succeed(uv_poll_init(&daemon->loop, &parent->poll, parent->fd));
+	must_succeed(uv_poll_init(templates->loop, &parent->poll, parent->fd));
 	must_succeed(uv_poll_start(&parent->poll, UV_READABLE, on_readable));
 	*out = parent;
 	return 0;
@@ -205,27 +204,28 @@ static void send_order(struct template_process *parent, enum control_op op, uint
 		uv_process_kill(&parent->process, SIGKILL);
 }
 
-static int order_fork(struct fork *fork, struct daemon *daemon, struct template_process *parent,
-		      enum control_op op)
+static int order_fork(struct fork *fork, struct templates *templates,
+		      struct template_process *parent, enum control_op op)
 {
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return -errno;
-	*fork = (struct fork){ ++daemon->job_serial, ends[0] };
+	*fork = (struct fork){ ++templates->serial, ends[0] };
 	send_order(parent, op, fork->serial, ends[1]);
 	close(ends[1]);
 	return 0;
 }
 
 /* Takes the spare if there is one, and has the next prepared while this one compiles. */
-static int take_fork(struct fork *fork, struct daemon *daemon, struct template_process *parent)
+static int take_fork(struct fork *fork, struct templates *templates,
+		     struct template_process *parent)
 {
 	*fork = parent->spare;
 	parent->spare.serial = 0;
-	int r = fork->serial ? 0 : order_fork(fork, daemon, parent, CONTROL_RUN);
-	if (r == 0 && !(daemon->config.without & SPEEDUP_SPARE))
-		order_fork(&parent->spare, daemon, parent, CONTROL_SPARE);
+	int r = fork->serial ? 0 : order_fork(fork, templates, parent, CONTROL_RUN);
+	if (r == 0 && !(templates->config->without & SPEEDUP_SPARE))
+		order_fork(&parent->spare, templates, parent, CONTROL_SPARE);
 	return r;
 }
 
@@ -248,21 +248,21 @@ static struct template_process *find_template(struct templates *templates,
 	return NULL;
 }
 
-int worker_hire(struct daemon *daemon, struct worker *worker, const struct request *request,
+int worker_hire(struct templates *templates, struct worker *worker, const struct request *request,
 		const char *library, int *fd, struct why *why)
 {
 	struct fork fork = { 0 };
 
-	library = templates_library_for(daemon, request, library, why);
+	library = templates_library_for(templates, request, library, why);
 	if (!library)
 		return FAILURE_TOOLKIT;
 
-	struct template_process *parent = find_template(&daemon->templates, request, library);
-	int r = parent ? 0 : template_new(&parent, daemon, request, library);
+	struct template_process *parent = find_template(templates, request, library);
+	int r = parent ? 0 : template_new(&parent, templates, request, library);
 	if (parent)
-		list_append(&daemon->templates.all, &parent->link);
+		list_append(&templates->all, &parent->link);
 	if (r == 0 && parent)
-		r = take_fork(&fork, daemon, parent);
+		r = take_fork(&fork, templates, parent);
 	if (r != 0 || !parent)
 		return why_set(why, FAILURE_BUSY, "the daemon cannot start a worker: %s",
 			       strerror(-r));
@@ -273,7 +273,7 @@ int worker_hire(struct daemon *daemon, struct worker *worker, const struct reque
 	list_init(&worker->link);
 	list_append(&parent->workers, &worker->link);
 	if (parent->ready)
-		parent->used_ms = uv_now(&daemon->loop);
+		parent->used_ms = uv_now(templates->loop);
 	*fd = fork.fd;
 	return 0;
 }
@@ -290,12 +290,12 @@ void worker_dismiss(struct worker *worker)
 	worker->parent = NULL;
 }
 
-bool lineage_keep(struct daemon *daemon, uint64_t lineage)
+bool lineage_keep(struct templates *templates, uint64_t lineage)
 {
-	list_for_each (link, &daemon->templates.all) {
+	list_for_each (link, &templates->all) {
 		struct template_process *parent = CONTAINER_OF(link, struct template_process, link);
 		if (parent->lineage == lineage) {
-			parent->used_ms = uv_now(&daemon->loop);
+			parent->used_ms = uv_now(templates->loop);
 			return true;
 		}
 	}
@@ -307,11 +307,11 @@ bool worker_has_started(const struct worker *worker)
 	return !worker->parent || worker->parent->ready;
 }
 
-void templates_tick(struct daemon *daemon)
+void templates_tick(struct templates *templates)
 {
-	uint64_t now = uv_now(&daemon->loop);
+	uint64_t now = uv_now(templates->loop);
 
-	list_for_each (link, &daemon->templates.all) {
+	list_for_each (link, &templates->all) {
 		struct template_process *parent = CONTAINER_OF(link, struct template_process, link);
 		if (parent->ready && !list_empty(&parent->workers))
 			parent->used_ms = now;
@@ -322,8 +322,8 @@ void templates_tick(struct daemon *daemon)
 	}
 }
 
-void templates_close(struct daemon *daemon)
+void templates_close(struct templates *templates)
 {
-	list_for_each (link, &daemon->templates.all)
+	list_for_each (link, &templates->all)
 		retire(CONTAINER_OF(link, struct template_process, link), NULL);
 }

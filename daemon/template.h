@@ -5,13 +5,23 @@
 #ifndef CUBIND_DAEMON_TEMPLATE_H
 #define CUBIND_DAEMON_TEMPLATE_H
 
+#include "daemon/base.h"
+#include "daemon/config.h"
+#include "proto/message.h"
+#include <uv.h>
 #include "compiler/toolkit.h"
 #include "proto/list.h"
 #include "proto/request.h"
 
-struct daemon;
-
+/* Set the first three members, and initialise the list. */
 struct templates {
+	uv_loop_t *loop;
+	const struct config *config;
+	const char *executable; /* leads to `program` as it was when the daemon started */
+
+	uint64_t serial; /* of the latest template or worker */
+	struct why inherited_limit; /* one that is too low for a compile; or empty */
+	bool hampered; /* a compile has failed under it */
 	struct list all; /* the longest unused first */
 	char program[PATH_MAX];
 	bool sandbox;
@@ -30,27 +40,28 @@ struct worker {
 };
 
 /* Finds the worker's program, tries the sandbox, and reads a system daemon's toolkits. */
-int templates_init(struct daemon *daemon, struct why *why);
+int templates_init(struct templates *templates, struct why *why);
 /* The library to load, or NULL. A system daemon never takes the one that a client has `offered`. */
-const char *templates_library(const struct daemon *daemon, const char *id, const char *offered);
+const char *templates_library(const struct templates *templates, const char *id,
+			      const char *offered);
 /* The same for a request, with the reason for NULL. */
-const char *templates_library_for(const struct daemon *daemon, const struct request *request,
+const char *templates_library_for(const struct templates *templates, const struct request *request,
 				  const char *offered, struct why *why);
 /* Ends templates that have long been unused. */
-void templates_tick(struct daemon *daemon);
-void templates_close(struct daemon *daemon);
+void templates_tick(struct templates *templates);
+void templates_close(struct templates *templates);
 void templates_deinit(struct templates *templates);
 
 /*
  * Has a worker forked for the request's compiler, of which `library` is the client's copy, or
  * NULL. Set worker->gone first. Returns 0 with the worker's socket in *fd, or an enum failure.
  */
-int worker_hire(struct daemon *daemon, struct worker *worker, const struct request *request,
+int worker_hire(struct templates *templates, struct worker *worker, const struct request *request,
 		const char *library, int *fd, struct why *why);
 /* Kills the worker if it is still there. `gone` is not called after this. */
 void worker_dismiss(struct worker *worker);
 /* Counts as a use of that template. Returns false if it has gone. */
-bool lineage_keep(struct daemon *daemon, uint64_t lineage);
+bool lineage_keep(struct templates *templates, uint64_t lineage);
 /* False while its template is still loading the compiler. */
 bool worker_has_started(const struct worker *worker);
 

@@ -1,6 +1,8 @@
 /* What templates are made of: the worker's program, its sandbox, and the compilers it may load. */
+#include "daemon/template.h"
+#include "proto/place.h"
+#include <unistd.h>
 #include "compiler/run.h"
-#include "daemon/daemon.h"
 
 #include <errno.h>
 #include <spawn.h>
@@ -9,23 +11,23 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-const char *templates_library(const struct daemon *daemon, const char *id, const char *offered)
+const char *templates_library(const struct templates *templates, const char *id,
+			      const char *offered)
 {
-	const struct templates *templates = &daemon->templates;
 	const char *library = NULL;
 
-	if (!daemon->config.system)
+	if (!templates->config->system)
 		return strlen(id) < COMPILER_ID_SIZE ? offered : NULL;
 	for (size_t i = 0; !library && i < templates->toolkit_count; i++)
 		library = toolkit_library_with_id(templates->toolkits[i], id);
 	return library;
 }
 
-const char *templates_library_for(const struct daemon *daemon, const struct request *request,
+const char *templates_library_for(const struct templates *templates, const struct request *request,
 				  const char *offered, struct why *why)
 {
 	const char *kind = compiler_for(request) == COMPILER_NVRTC ? "nvrtc:" : "nvjitlink:";
-	const char *library = templates_library(daemon, request->compiler, offered);
+	const char *library = templates_library(templates, request->compiler, offered);
 
 	if (library && text_starts_with(request->compiler, kind))
 		return library;
@@ -34,9 +36,9 @@ const char *templates_library_for(const struct daemon *daemon, const struct requ
 	return NULL;
 }
 
-static int try_sandbox(struct daemon *daemon, struct why *why)
+static int try_sandbox(struct templates *templates, struct why *why)
 {
-	const char *argv[] = { daemon->templates.program, "check-sandbox", NULL };
+	const char *argv[] = { templates->program, "check-sandbox", NULL };
 	int status = 0;
 	pid_t pid;
 
@@ -46,18 +48,17 @@ static int try_sandbox(struct daemon *daemon, struct why *why)
 	if (error || (WIFEXITED(status) && WEXITSTATUS(status) == 127))
 		return why_set(why, -ENOEXEC, "cannot run %s: %s", argv[0],
 			       error ? strerror(error) : "a library is missing");
-	daemon->templates.sandbox = status == 0;
-	if (status != 0 && daemon->config.system)
+	templates->sandbox = status == 0;
+	if (status != 0 && templates->config->system)
 		return why_set(why, -ENOSYS,
 			       "seccomp is not available, and a system daemon does not run "
 			       "compilers without a sandbox");
 	return 0;
 }
 
-static int read_toolkits(struct daemon *daemon, const char *home, struct why *why)
+static int read_toolkits(struct templates *templates, const char *home, struct why *why)
 {
-	const struct path_list *listed = &daemon->config.toolkits;
-	struct templates *templates = &daemon->templates;
+	const struct path_list *listed = &templates->config->toolkits;
 	size_t count = listed->count ? listed->count : 1;
 
 	templates->toolkits = must(calloc(count, sizeof(struct toolkit *)));
@@ -77,7 +78,7 @@ static int read_toolkits(struct daemon *daemon, const char *home, struct why *wh
 	return 0;
 }
 
-int templates_init(struct daemon *daemon, struct why *why)
+int templates_init(struct templates *templates, struct why *why)
 {
 	char home[PATH_MAX];
 	size_t size = sizeof(home);
@@ -85,12 +86,12 @@ int templates_init(struct daemon *daemon, struct why *why)
 
 	if (r == 0) {
 		path_strip_last(home);
-		r = path_join(daemon->templates.program, home, "../lib/cubind/cubind-worker");
+		r = path_join(templates->program, home, "../lib/cubind/cubind-worker");
 	}
 	if (r < 0)
 		return why_set(why, r, "cannot find cubind-worker: %s", strerror(-r));
-	r = try_sandbox(daemon, why);
-	return r == 0 && daemon->config.system ? read_toolkits(daemon, home, why) : r;
+	r = try_sandbox(templates, why);
+	return r == 0 && templates->config->system ? read_toolkits(templates, home, why) : r;
 }
 
 void templates_deinit(struct templates *templates)

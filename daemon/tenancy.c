@@ -1,6 +1,8 @@
 #include "daemon/tenancy.h"
 
-#include "daemon/daemon.h"
+#include "daemon/log.h"
+#include "proto/place.h"
+#include <sys/socket.h>
 #include "proto/message.h"
 #include "proto/stream.h"
 
@@ -41,49 +43,44 @@ static void ask_to_stop(const char *path)
  * Clients are already waiting on a socket that was passed in, so its daemon displaces one that
  * listens in the directory, as one started on demand does. A link there may lead to our own socket.
  */
-static bool holder_stays(const struct daemon *daemon)
+static bool holder_stays(const char *dir, const char *passed_path)
 {
 	char path[PATH_MAX];
 	struct stat theirs, ours;
 
-	if (path_join(path, daemon->place.dir, SOCKET_NAME) < 0)
+	if (path_join(path, dir, SOCKET_NAME) < 0)
 		return false;
-	if (!daemon->service.listen_path[0])
+	if (!passed_path[0])
 		return place_listening(path);
 	if (lstat(path, &theirs) == 0 && S_ISSOCK(theirs.st_mode) &&
-	    stat(daemon->service.listen_path, &ours) == 0 &&
+	    stat(passed_path, &ours) == 0 &&
 	    (theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino))
 		ask_to_stop(path);
 	return false;
 }
 
 /* The lock is on the directory itself, which no tidying of its files can take away. */
-int tenancy_take(struct daemon *daemon, struct why *why)
+int tenancy_take(int *fd, const char *dir, const char *passed_path, struct why *why)
 {
-	const char *dir = daemon->place.dir;
 	uint64_t deadline = monotonic_us() + UINT64_C(1000) * LOCK_WAIT_MS;
 
-	daemon->dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (daemon->dir_fd < 0)
+	*fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (*fd < 0)
 		return why_set(why, -errno, "cannot open %s: %s", dir, strerror(errno));
-	while (flock(daemon->dir_fd, LOCK_EX | LOCK_NB) < 0) {
+	while (flock(*fd, LOCK_EX | LOCK_NB) < 0) {
 		if (errno != EWOULDBLOCK)
 			return why_set(why, -errno, "cannot lock %s: %s", dir, strerror(errno));
-		if (monotonic_us() > deadline || holder_stays(daemon))
+		if (monotonic_us() > deadline || holder_stays(dir, passed_path))
 			return why_set(why, -EBUSY, "another daemon is using %s", dir);
 		usleep(10000);
 	}
-	/* Other users must be able to reach a socket in it. Its files stay private. */
-	if (fstat(daemon->dir_fd, &daemon->dir_stat) == 0 && daemon->config.system)
-		fchmod(daemon->dir_fd, (daemon->dir_stat.st_mode & 07777) | S_IXGRP | S_IXOTH);
 	return 0;
 }
 
-bool tenancy_is_shared(const struct daemon *daemon)
+bool tenancy_is_shared(int fd)
 {
 	struct stat st;
 
-	return (fstat(daemon->dir_fd, &st) == 0 && (st.st_mode & S_IWGRP)) ||
-	       (fstatat(daemon->dir_fd, "store.db", &st, 0) == 0 &&
-		(st.st_mode & (S_IWGRP | S_IWOTH)));
+	return (fstat(fd, &st) == 0 && (st.st_mode & S_IWGRP)) ||
+	       (fstatat(fd, "store.db", &st, 0) == 0 && (st.st_mode & (S_IWGRP | S_IWOTH)));
 }

@@ -6,11 +6,14 @@
 
 #include <stdbool.h>
 
-struct daemon;
+#include <stdbool.h>
 
-/* Opens and locks the directory as daemon->dir_fd. Returns 0, -EBUSY or another -errno. */
-int tenancy_take(struct daemon *daemon, struct why *why);
+/*
+ * `passed_path` is that of a service manager's socket, or empty. Returns 0, -EBUSY or another
+ * -errno. Close *fd either way, unless it is -1.
+ */
+int tenancy_take(int *fd, const char *dir, const char *passed_path, struct why *why);
 /* Whether other users can write to the directory or the store in it, and so plant code. */
-bool tenancy_is_shared(const struct daemon *daemon);
+bool tenancy_is_shared(int fd);
 
 #endif

@@ -1,5 +1,6 @@
 #include "daemon/user.h"
 
+#include <unistd.h>
 #include "daemon/base.h"
 
 #include <stdlib.h>
@@ -76,6 +77,11 @@ void user_free(void *pointer)
 	table_deinit(&user->stamps.pages, free);
 	table_deinit(&user->supplied, free);
 	free(user);
+}
+
+bool uid_is_administrator(uid_t uid)
+{
+	return uid == 0 || uid == geteuid();
 }
 
 bool user_has_supplied(const struct user *user, const uint8_t digest[DIGEST_SIZE])

@@ -25,8 +25,8 @@ struct user {
 	size_t remembered; /* in its own tables and its connections' */
 	size_t remembered_max; /* leaves most of its memory for requests */
 
-	struct list in_queue; /* among the users with queued asks */
-	struct list queued[2]; /* asks, by whether they are background work */
+	struct list in_queue; /* among the users with queued tickets */
+	struct list queued[2]; /* tickets, by whether they are background work */
 	size_t queued_count;
 	size_t running;
 
@@ -37,6 +37,8 @@ struct user {
 /* Users are made at first sight, and kept. */
 struct user *user_get(struct table *users, uid_t uid, size_t memory_limit);
 void user_free(void *user);
+/* Root, or the daemon's own user. */
+bool uid_is_administrator(uid_t uid);
 
 /* The book is the user's own or one of its connections', and is charged to it. */
 void stamp_book_note(struct user *user, struct stamp_book *book, const struct stamp *stamp,

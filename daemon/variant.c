@@ -8,14 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Change this whenever the same request could give another result: see docs/key.md. */
-#define KEY_FORMAT "cubind key 1\n"
 #define LABEL_MAX 65536
-
-void key_of_request(uint8_t key[DIGEST_SIZE], struct span encoded)
-{
-	digest_of(key, span_of_text(KEY_FORMAT), encoded);
-}
 
 int variant_from_head(struct variant **out, struct span head)
 {

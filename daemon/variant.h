@@ -48,9 +48,6 @@ struct variants {
 	size_t count;
 };
 
-/* The key of a canonical request. */
-void key_of_request(uint8_t key[DIGEST_SIZE], struct span encoded);
-
 /* These copy and check what they are given, and return 0, -EBADMSG or -ENOMEM. */
 int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], struct span label,
 		struct span trace, struct span result);

@@ -1,6 +1,5 @@
 #include "daemon/prefix/maker.h"
 
-#include "daemon/daemon.h"
 #include "daemon/log.h"
 #include "daemon/prefix/typedefs.h"
 #include "daemon/worker/control.h"
@@ -15,7 +14,7 @@ struct maker {
 	struct channel channel;
 	struct worker worker;
 	struct relay relay;
-	struct daemon *daemon;
+	struct prefixes *prefixes;
 	uint64_t started_ms;
 	uint64_t mark;
 	struct prefix *prefix; /* NULL once all is over; sealed for the trial */
@@ -23,9 +22,7 @@ struct maker {
 	bool between_runs;
 
 	struct snapshot snapshot;
-	struct blob *message; /* holds the next three */
-	struct request request;
-	const char *library;
+	struct submission *submission;
 	struct cut cut;
 	struct variant *plain;
 };
@@ -43,7 +40,7 @@ static void end(struct maker *maker)
 	end_run(maker);
 	prefix_unref(maker->prefix);
 	maker->prefix = NULL;
-	maker->daemon->prefixes.maker = NULL;
+	maker->prefixes->maker = NULL;
 }
 
 static void refuse(struct maker *maker, const char *why)
@@ -51,8 +48,9 @@ static void refuse(struct maker *maker, const char *why)
 	if (!maker->prefix)
 		return;
 	log_debug("no precompiled headers for %s: %s",
-		  maker->request.name ? maker->request.name : "a program", why);
-	mark_set(maker->daemon, maker->mark, MARK_REFUSED);
+		  maker->submission->request.name ? maker->submission->request.name : "a program",
+		  why);
+	mark_set(maker->prefixes, maker->mark, MARK_REFUSED);
 	end(maker);
 }
 
@@ -70,8 +68,8 @@ static bool probe_may_be_misled(const struct maker *maker)
 	for (size_t cursor = 0; snapshot_next(&maker->snapshot, &cursor, &text);)
 		if (typedefs_tested_by(maker->cut.lead, text))
 			return true;
-	for (size_t i = 0; i < maker->request.item_count; i++)
-		if (typedefs_tested_by(maker->cut.lead, maker->request.items[i].data))
+	for (size_t i = 0; i < maker->submission->request.item_count; i++)
+		if (typedefs_tested_by(maker->cut.lead, maker->submission->request.items[i].data))
 			return true;
 	return false;
 }
@@ -96,7 +94,7 @@ static void take_image(struct maker *maker, struct span message)
 	struct span trace =
 		tracer_trace(&maker->relay.tracer, fields_number(message, TAG_OPENED, 1));
 
-	if (maker->relay.bytes_traced + request_header_bytes(&maker->request) <
+	if (maker->relay.bytes_traced + request_header_bytes(&maker->submission->request) <
 	    PREFIX_COSTLY_BYTES) {
 		refuse(maker, "there is little to save");
 		return;
@@ -125,7 +123,7 @@ static void judge_trial(struct maker *maker, struct span message)
 		return;
 	}
 	log_debug("precompiled headers: %s", format_size(maker->prefix->image_size).text);
-	maker->daemon->counters.values[COUNT_PREFIX_BUILDS]++;
+	maker->prefixes->counters->values[COUNT_PREFIX_BUILDS]++;
 	prefix_keep(maker->prefix);
 	end(maker);
 }
@@ -185,7 +183,7 @@ static void send_order(struct maker *maker)
 
 	size_t frame = field_open(&order, MSG_COMPILE);
 	field_put(&order, TAG_DATA, span_of(maker->plain->key, DIGEST_SIZE));
-	cut_put_order(&maker->cut, &maker->request, maker->run, &order);
+	cut_put_order(&maker->cut, &maker->submission->request, maker->run, &order);
 	if (maker->run != CUT_PROBE)
 		prefix_put_order(prefix, &order);
 
@@ -214,9 +212,10 @@ static bool start_run(struct maker *maker)
 
 	maker->between_runs = false;
 	maker->worker.gone = on_worker_gone;
-	if (worker_hire(maker->daemon, &maker->worker, &maker->request, maker->library, &fd, &why))
+	if (worker_hire(maker->prefixes->templates, &maker->worker, &maker->submission->request,
+			maker->submission->library, &fd, &why))
 		return false;
-	channel_open(&maker->channel, &maker->daemon->loop, fd, &ops);
+	channel_open(&maker->channel, maker->prefixes->loop, fd, &ops);
 	if (maker->run == CUT_WHOLE && prefix->lineage != maker->worker.lineage) {
 		end(maker);
 	} else {
@@ -230,8 +229,7 @@ static void maker_free(struct maker *maker)
 {
 	end(maker);
 	snapshot_deinit(&maker->snapshot);
-	request_deinit(&maker->request);
-	blob_unref(maker->message);
+	submission_unref(maker->submission);
 	variant_unref(maker->plain);
 	free(maker);
 }
@@ -248,43 +246,39 @@ static void on_closed(struct channel *channel)
 		maker_free(maker);
 }
 
-void maker_start(const struct ask *ask, const struct cut *cut, uint64_t mark,
-		 struct snapshot *snapshot)
+void maker_start(struct prefixes *prefixes, struct submission *submission, struct variant *plain,
+		 const struct cut *cut, uint64_t mark, struct snapshot *snapshot)
 {
-	struct daemon *daemon = ask->client->daemon;
 	struct maker *maker = must(malloc(sizeof(*maker)));
-	struct why why;
 
 	*maker = (struct maker){ .channel.closing = true,
-				 .daemon = daemon,
-				 .started_ms = uv_now(&daemon->loop),
+				 .prefixes = prefixes,
+				 .started_ms = uv_now(prefixes->loop),
 				 .mark = mark,
-				 .prefix = prefix_new(daemon, cut->digest),
+				 .prefix = prefix_new(prefixes, cut->digest),
 				 .snapshot = *snapshot,
-				 .message = blob_ref(ask->message),
-				 .library = ask->library,
+				 .submission = submission_ref(submission),
 				 .cut = *cut,
 				 .run = cut->hoists ? CUT_PROBE : CUT_PREFIX,
-				 .plain = variant_ref(ask->made) };
+				 .plain = variant_ref(plain) };
 	*snapshot = (struct snapshot){ 0 };
-	mark_set(daemon, mark, MARK_NONE);
+	mark_set(prefixes, mark, MARK_NONE);
 	if (maker->prefix)
-		daemon->prefixes.maker = maker;
-	if (!maker->prefix || request_decode(&maker->request, ask->encoded, &why) < 0 ||
-	    !start_run(maker))
+		prefixes->maker = maker;
+	if (!maker->prefix || !start_run(maker))
 		maker_free(maker);
 }
 
-void maker_tick(struct daemon *daemon)
+void maker_tick(struct prefixes *prefixes)
 {
-	struct maker *maker = daemon->prefixes.maker;
+	struct maker *maker = prefixes->maker;
 
-	if (maker && uv_now(&daemon->loop) - maker->started_ms > daemon->config.compile_timeout)
+	if (maker && uv_now(prefixes->loop) - maker->started_ms > prefixes->config->compile_timeout)
 		refuse(maker, "they took too long");
 }
 
-void maker_cancel(struct daemon *daemon)
+void maker_cancel(struct prefixes *prefixes)
 {
-	if (daemon->prefixes.maker)
-		end(daemon->prefixes.maker);
+	if (prefixes->maker)
+		end(prefixes->maker);
 }

@@ -9,19 +9,21 @@
 #ifndef CUBIND_DAEMON_PREFIX_MAKER_H
 #define CUBIND_DAEMON_PREFIX_MAKER_H
 
-#include "daemon/ask.h"
+#include "daemon/prefix/prefix.h"
+#include "daemon/submission.h"
+#include "daemon/variant.h"
 #include "daemon/prefix/cuts.h"
 #include "daemon/prefix/snapshot.h"
 
 /*
- * `ask` has `made` its result. Takes over the snapshot. The mark is cleared, and becomes
+ * `plain` is the submission's result. Takes over the snapshot. The mark is cleared, and becomes
  * MARK_REFUSED if the prefix turns out to be of no use.
  */
-void maker_start(const struct ask *ask, const struct cut *cut, uint64_t mark,
-		 struct snapshot *snapshot);
+void maker_start(struct prefixes *prefixes, struct submission *submission, struct variant *plain,
+		 const struct cut *cut, uint64_t mark, struct snapshot *snapshot);
 
 /* Enforces the limit on time. Both are harmless if nothing is being made. */
-void maker_tick(struct daemon *daemon);
-void maker_cancel(struct daemon *daemon);
+void maker_tick(struct prefixes *prefixes);
+void maker_cancel(struct prefixes *prefixes);
 
 #endif

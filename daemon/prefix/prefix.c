@@ -1,7 +1,5 @@
 #include "daemon/prefix/prefix.h"
 
-#include "daemon/daemon.h"
-#include "daemon/prefix/maker.h"
 #include "daemon/worker/control.h"
 #include "proto/limits.h"
 
@@ -27,42 +25,40 @@ static size_t heap_size(const struct config *config)
 	return size / MIB * MIB;
 }
 
-bool prefixes_enabled(const struct daemon *daemon)
+bool prefixes_enabled(const struct prefixes *prefixes)
 {
-	return !(daemon->config.without & SPEEDUP_PREFIX) && heap_size(&daemon->config);
+	return !(prefixes->config->without & SPEEDUP_PREFIX) && heap_size(prefixes->config);
 }
 
-enum mark mark_get(const struct daemon *daemon, uint64_t name)
+enum mark mark_get(const struct prefixes *prefixes, uint64_t name)
 {
-	const struct prefixes *prefixes = &daemon->prefixes;
 	const struct placed_mark *placed = &prefixes->marks[name % COUNT_OF(prefixes->marks)];
 
-	return placed->name == name && uv_now(&daemon->loop) < placed->until_ms ? placed->mark
-										: MARK_NONE;
+	return placed->name == name && uv_now(prefixes->loop) < placed->until_ms ? placed->mark
+										 : MARK_NONE;
 }
 
-void mark_set(struct daemon *daemon, uint64_t name, enum mark mark)
+void mark_set(struct prefixes *prefixes, uint64_t name, enum mark mark)
 {
-	struct prefixes *prefixes = &daemon->prefixes;
 
-	prefixes->marks[name % COUNT_OF(prefixes->marks)] =
-		(struct placed_mark){ name, uv_now(&daemon->loop) + daemon->config.prefix_timeout,
-				      mark };
+	prefixes->marks[name % COUNT_OF(prefixes->marks)] = (struct placed_mark){
+		name, uv_now(prefixes->loop) + prefixes->config->prefix_timeout, mark
+	};
 }
 
-struct prefix *prefix_new(struct daemon *daemon, const uint8_t digest[DIGEST_SIZE])
+struct prefix *prefix_new(struct prefixes *prefixes, const uint8_t digest[DIGEST_SIZE])
 {
 	int image = memfd_create("cubind-prefix", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 
 	if (image < 0)
 		return NULL;
-	if (ftruncate(image, (off_t)heap_size(&daemon->config)) < 0 ||
+	if (ftruncate(image, (off_t)heap_size(prefixes->config)) < 0 ||
 	    fcntl(image, F_ADD_SEALS, F_SEAL_GROW) < 0) {
 		close(image);
 		return NULL;
 	}
 	struct prefix *prefix = must(calloc(1, sizeof(*prefix)));
-	prefix->daemon = daemon;
+	prefix->prefixes = prefixes;
 	prefix->refs = 1;
 	prefix->image = image;
 	memcpy(prefix->digest, digest, DIGEST_SIZE);
@@ -72,7 +68,7 @@ struct prefix *prefix_new(struct daemon *daemon, const uint8_t digest[DIGEST_SIZ
 
 int prefix_seal(struct prefix *prefix, size_t size)
 {
-	if (size == 0 || size > heap_size(&prefix->daemon->config))
+	if (size == 0 || size > heap_size(prefix->prefixes->config))
 		return -EINVAL;
 	if (ftruncate(prefix->image, (off_t)size) < 0 ||
 	    fcntl(prefix->image, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
@@ -103,7 +99,7 @@ void prefix_unref(struct prefix *prefix)
 	if (!prefix || --prefix->refs)
 		return;
 	prefix->disposal = (struct chore){ .work = close_image, .done = prefix_free };
-	lane_submit(prefix->daemon->write_lane, &prefix->disposal);
+	lane_submit(prefix->prefixes->disposal_lane, &prefix->disposal);
 }
 
 static void let_go(struct prefix *prefix)
@@ -114,14 +110,14 @@ static void let_go(struct prefix *prefix)
 
 void prefix_touch(struct prefix *prefix)
 {
-	prefix->used_ms = uv_now(&prefix->daemon->loop);
+	prefix->used_ms = uv_now(prefix->prefixes->loop);
 	if (!list_empty(&prefix->link))
-		list_append(&prefix->daemon->prefixes.ready, &prefix->link);
+		list_append(&prefix->prefixes->ready, &prefix->link);
 }
 
 void prefix_keep(struct prefix *prefix)
 {
-	struct prefixes *prefixes = &prefix->daemon->prefixes;
+	struct prefixes *prefixes = prefix->prefixes;
 	size_t count = 0, variants = 0, memory = 0;
 
 	prefix->refs++;
@@ -133,7 +129,7 @@ void prefix_keep(struct prefix *prefix)
 		bool sibling = memcmp(each->digest, prefix->digest, DIGEST_SIZE) == 0;
 		link = link->prev;
 		if (count == PREFIXES_MAX || (sibling && variants == PREFIX_VARIANTS_MAX) ||
-		    memory + each->image_size > prefix->daemon->config.prefix_memory) {
+		    memory + each->image_size > prefix->prefixes->config->prefix_memory) {
 			let_go(each);
 			continue;
 		}
@@ -143,28 +139,27 @@ void prefix_keep(struct prefix *prefix)
 	}
 }
 
-void prefixes_tick(struct daemon *daemon)
+void prefixes_tick(struct prefixes *prefixes)
 {
-	uint64_t now = uv_now(&daemon->loop);
+	uint64_t now = uv_now(prefixes->loop);
 
-	maker_tick(daemon);
-	list_for_each (link, &daemon->prefixes.ready) {
+	list_for_each (link, &prefixes->ready) {
 		struct prefix *prefix = CONTAINER_OF(link, struct prefix, link);
-		if (now - prefix->used_ms > daemon->config.prefix_timeout ||
-		    !lineage_keep(daemon, prefix->lineage))
+		if (now - prefix->used_ms > prefixes->config->prefix_timeout ||
+		    !lineage_keep(prefixes->templates, prefix->lineage))
 			let_go(prefix);
 	}
 }
 
-void prefixes_close(struct daemon *daemon)
+void prefixes_close(struct prefixes *prefixes)
 {
-	maker_cancel(daemon);
-	list_for_each (link, &daemon->prefixes.ready)
+	prefixes->closed = true;
+	list_for_each (link, &prefixes->ready)
 		let_go(CONTAINER_OF(link, struct prefix, link));
 }
 
 void prefix_put_order(const struct prefix *prefix, struct buf *order)
 {
-	field_put_number(order, JOB_TAG_HEAP_SIZE, heap_size(&prefix->daemon->config));
+	field_put_number(order, JOB_TAG_HEAP_SIZE, heap_size(prefix->prefixes->config));
 	field_put_number(order, JOB_TAG_IMAGE_SIZE, prefix->image_size);
 }

@@ -1,14 +1,11 @@
 /*
  * A prefix is the leading directives of a source, precompiled, with the trace of what they read.
  * Here are those that are kept, and the marks that say which are worth making.
- *
- *     cuts.c   where a prefix may end       use.c       one job's choice of a prefix
- *     maker.c  makes one, and tries it      snapshot.c  the files that it is made from
- *     lexing.c steps over source text       typedefs.c  those that a prefix may pass over
  */
 #ifndef CUBIND_DAEMON_PREFIX_PREFIX_H
 #define CUBIND_DAEMON_PREFIX_PREFIX_H
 
+#include "daemon/template.h"
 #include "daemon/lane.h"
 #include "daemon/relay.h"
 
@@ -18,7 +15,7 @@
 #define PREFIX_VARIANTS_MAX 4
 
 struct prefix {
-	struct daemon *daemon;
+	struct prefixes *prefixes;
 	unsigned refs;
 	struct list link;
 	struct chore disposal;
@@ -41,7 +38,15 @@ enum mark {
 	MARK_REFUSED, /* it cannot be made, or is not worth it */
 };
 
+/* Set the first five members, and initialise the list. */
 struct prefixes {
+	uv_loop_t *loop;
+	const struct config *config;
+	struct counters *counters;
+	struct templates *templates;
+	struct lane *disposal_lane;
+
+	bool closed;
 	struct list ready; /* the longest unused first */
 	struct maker *maker; /* one at a time; or NULL */
 	/* A mark pushes out whichever had its place, which at worst delays a prefix. */
@@ -52,16 +57,16 @@ struct prefixes {
 	} marks[1024];
 };
 
-bool prefixes_enabled(const struct daemon *daemon);
+bool prefixes_enabled(const struct prefixes *prefixes);
 /* Lets go of those that have expired, or whose template has gone. */
-void prefixes_tick(struct daemon *daemon);
-void prefixes_close(struct daemon *daemon);
+void prefixes_tick(struct prefixes *prefixes);
+void prefixes_close(struct prefixes *prefixes);
 
-enum mark mark_get(const struct daemon *daemon, uint64_t name);
-void mark_set(struct daemon *daemon, uint64_t name, enum mark mark);
+enum mark mark_get(const struct prefixes *prefixes, uint64_t name);
+void mark_set(struct prefixes *prefixes, uint64_t name, enum mark mark);
 
 /* With an empty image that cannot grow past the cap. NULL if that cannot be had. */
-struct prefix *prefix_new(struct daemon *daemon, const uint8_t digest[DIGEST_SIZE]);
+struct prefix *prefix_new(struct prefixes *prefixes, const uint8_t digest[DIGEST_SIZE]);
 /* Cuts the image to its size, and seals it. Returns 0 or -errno. */
 int prefix_seal(struct prefix *prefix, size_t size);
 /* Makes it available, under a reference of its own. Others go to make room. */

@@ -1,6 +1,5 @@
 #include "daemon/prefix/use.h"
 
-#include "daemon/daemon.h"
 #include "daemon/prefix/maker.h"
 #include "daemon/prefix/typedefs.h"
 #include "daemon/worker/control.h"
@@ -18,14 +17,15 @@ static bool is_of_cut(const struct prefix *prefix, const struct cut *cut)
 	       (!cut->hoists || typedefs_among(cut->lead, buf_span(&prefix->hoistable)));
 }
 
-void prefix_use_begin(struct prefix_use *use, const struct ask *ask, uint64_t lineage)
+void prefix_use_begin(struct prefix_use *use, struct prefixes *prefixes, const struct cuts *cuts,
+		      uint64_t lineage)
 {
-	struct daemon *daemon = ask->client->daemon;
-	const struct list *ready = &daemon->prefixes.ready;
+	const struct list *ready = &prefixes->ready;
 
-	if (!prefixes_enabled(daemon) || ask->plain)
+	if (!prefixes_enabled(prefixes))
 		return;
-	use->cuts = ask->cuts;
+	use->prefixes = prefixes;
+	use->cuts = *cuts;
 	for (size_t cut = use->cuts.count; cut--;)
 		for (struct list *link = ready->prev; link != ready; link = link->prev) {
 			struct prefix *prefix = CONTAINER_OF(link, struct prefix, link);
@@ -47,12 +47,13 @@ void prefix_use_deinit(struct prefix_use *use)
 }
 
 /* Only a plain compile shows all the files of a prefix that is wanted. */
-static bool longer_is_wanted(const struct prefix_use *use, const struct daemon *daemon, size_t cut)
+static bool longer_is_wanted(const struct prefix_use *use, const struct prefixes *prefixes,
+			     size_t cut)
 {
-	if (daemon->prefixes.maker)
+	if (prefixes->maker)
 		return false;
 	while (++cut < use->cuts.count)
-		if (mark_get(daemon, mark_name(use, cut)) == MARK_WANTED)
+		if (mark_get(prefixes, mark_name(use, cut)) == MARK_WANTED)
 			return true;
 	return false;
 }
@@ -62,7 +63,7 @@ bool prefix_use_choose(struct prefix_use *use, struct client *client)
 	for (; use->next < use->count; use->next++) {
 		const struct candidate *candidate = &use->candidates[use->next];
 		if (!use->checking) {
-			if (longer_is_wanted(use, client->daemon, candidate->cut))
+			if (longer_is_wanted(use, use->prefixes, candidate->cut))
 				break;
 			check_begin(&use->check, &candidate->prefix->trace,
 				    use->next + 1 == use->count);
@@ -81,18 +82,12 @@ bool prefix_use_choose(struct prefix_use *use, struct client *client)
 	return true;
 }
 
-int prefix_use_put_order(struct prefix_use *use, const struct ask *ask, struct relay *relay,
+int prefix_use_put_order(struct prefix_use *use, const struct request *request, struct relay *relay,
 			 struct buf *order)
 {
-	if (!use->chosen) {
-		field_put(order, TAG_REQUEST, ask->encoded);
-		relay->snapshot = use->cuts.count ? &use->snapshot : NULL;
-		return -1;
-	}
-
 	struct prefix *prefix = use->chosen->prefix;
 	prefix_touch(prefix);
-	cut_put_order(&use->cuts.at[use->chosen->cut], &ask->request, CUT_WHOLE, order);
+	cut_put_order(&use->cuts.at[use->chosen->cut], request, CUT_WHOLE, order);
 	prefix_put_order(prefix, order);
 	size_t opened = field_open(order, JOB_TAG_INHERITED);
 	for (size_t i = 0; i < prefix->trace.count; i++)
@@ -103,11 +98,11 @@ int prefix_use_put_order(struct prefix_use *use, const struct ask *ask, struct r
 }
 
 /* Whether a prefix for that cut has become ready since the job began. */
-static bool overtaken(const struct prefix_use *use, const struct daemon *daemon, size_t cut)
+static bool overtaken(const struct prefix_use *use, const struct prefixes *prefixes, size_t cut)
 {
 	size_t unknown = 0;
 
-	list_for_each (link, &daemon->prefixes.ready) {
+	list_for_each (link, &prefixes->ready) {
 		const struct prefix *prefix = CONTAINER_OF(link, struct prefix, link);
 		bool known = !is_of_cut(prefix, &use->cuts.at[cut]);
 		for (size_t i = 0; i < use->count; i++)
@@ -117,40 +112,43 @@ static bool overtaken(const struct prefix_use *use, const struct daemon *daemon,
 	return unknown != 0;
 }
 
-static void learn_from_plain(struct prefix_use *use, const struct ask *ask)
+static void learn_from_plain(struct prefix_use *use, struct submission *submission,
+			     struct variant *made)
 {
-	struct daemon *daemon = ask->client->daemon;
+	struct prefixes *prefixes = use->prefixes;
 
 	for (size_t cut = use->cuts.count; cut--;) {
-		enum mark mark = mark_get(daemon, mark_name(use, cut));
-		if (overtaken(use, daemon, cut))
+		enum mark mark = mark_get(prefixes, mark_name(use, cut));
+		if (overtaken(use, prefixes, cut))
 			return;
 		if (mark == MARK_NONE) {
-			mark_set(daemon, mark_name(use, cut), MARK_SEEN);
+			mark_set(prefixes, mark_name(use, cut), MARK_SEEN);
 		} else if (mark != MARK_REFUSED) {
-			if (!daemon->prefixes.maker)
-				maker_start(ask, &use->cuts.at[cut], mark_name(use, cut),
-					    &use->snapshot);
+			if (!prefixes->maker)
+				maker_start(prefixes, submission, made, &use->cuts.at[cut],
+					    mark_name(use, cut), &use->snapshot);
 			return;
 		}
 	}
 }
 
-void prefix_use_learn(struct prefix_use *use, const struct ask *ask, const struct relay *relay)
+void prefix_use_learn(struct prefix_use *use, struct submission *submission, struct variant *made,
+		      const struct relay *relay)
 {
-	struct daemon *daemon = ask->client->daemon;
+	struct prefixes *prefixes = use->prefixes;
 
-	daemon->counters.values[COUNT_PREFIX_COMPILES] += use->chosen != NULL;
-	if (!use->cuts.count || ask->made->failed || daemon->state != DAEMON_SERVING)
+	if (use->chosen)
+		prefixes->counters->values[COUNT_PREFIX_COMPILES]++;
+	if (!use->cuts.count || made->failed || prefixes->closed)
 		return;
 	if (!use->chosen) {
-		if (relay->bytes_traced + request_header_bytes(&ask->request) >=
+		if (relay->bytes_traced + request_header_bytes(&submission->request) >=
 		    PREFIX_COSTLY_BYTES)
-			learn_from_plain(use, ask);
+			learn_from_plain(use, submission, made);
 		return;
 	}
 	for (size_t cut = use->chosen->cut + 1;
 	     cut < use->cuts.count && relay->bytes_traced >= PREFIX_COSTLY_BYTES; cut++)
-		if (mark_get(daemon, mark_name(use, cut)) != MARK_REFUSED)
-			mark_set(daemon, mark_name(use, cut), MARK_WANTED);
+		if (mark_get(prefixes, mark_name(use, cut)) != MARK_REFUSED)
+			mark_set(prefixes, mark_name(use, cut), MARK_WANTED);
 }

@@ -5,13 +5,16 @@
 #ifndef CUBIND_DAEMON_PREFIX_USE_H
 #define CUBIND_DAEMON_PREFIX_USE_H
 
-#include "daemon/ask.h"
+#include "daemon/check.h"
+#include "daemon/submission.h"
+#include "daemon/variant.h"
 #include "daemon/prefix/cuts.h"
 #include "daemon/prefix/prefix.h"
 #include "daemon/prefix/snapshot.h"
 
 /* All zero is a job that has nothing to do with them. */
 struct prefix_use {
+	struct prefixes *prefixes;
 	struct cuts cuts;
 	struct candidate {
 		struct prefix *prefix;
@@ -30,20 +33,19 @@ struct prefix_use {
 	struct snapshot snapshot;
 };
 
-void prefix_use_begin(struct prefix_use *use, const struct ask *ask, uint64_t lineage);
+void prefix_use_begin(struct prefix_use *use, struct prefixes *prefixes, const struct cuts *cuts,
+		      uint64_t lineage);
 void prefix_use_deinit(struct prefix_use *use);
 
 /* Returns false if it has asked the client something: call it again after check_take_answer. */
 bool prefix_use_choose(struct prefix_use *use, struct client *client);
 
-/*
- * Readies the relay, and adds the request to the worker's order. Returns the descriptor to send
- * with that, or -1 for a plain compile.
+/* Once one is chosen: adds the request in that form to the order. Returns the descriptor to send.
  */
-int prefix_use_put_order(struct prefix_use *use, const struct ask *ask, struct relay *relay,
+int prefix_use_put_order(struct prefix_use *use, const struct request *request, struct relay *relay,
 			 struct buf *order);
-
-/* The ask has `made` its result. */
-void prefix_use_learn(struct prefix_use *use, const struct ask *ask, const struct relay *relay);
+/* After any compile that gave a result. */
+void prefix_use_learn(struct prefix_use *use, struct submission *submission, struct variant *made,
+		      const struct relay *relay);
 
 #endif

@@ -251,8 +251,7 @@ static int open_entry(struct variant **out, struct mount *mount, const struct mo
 	return r;
 }
 
-void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE],
-		 const struct keyring *keyring, struct counters *counters, struct variants *out)
+void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE], struct variants *out)
 {
 	size_t count;
 	const struct mounted_entry *entries = search(mounts, key, &count);
@@ -261,7 +260,7 @@ void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE],
 		struct mount *mount = &mounts->at[entries[i].mount];
 		struct variant *variant = NULL;
 		struct why why;
-		int r = open_entry(&variant, mount, &entries[i], key, keyring, &why);
+		int r = open_entry(&variant, mount, &entries[i], key, mounts->keyring, &why);
 		if (r == -ETIMEDOUT)
 			continue;
 		if (r == 0 && !listed(out, variant)) {
@@ -271,7 +270,8 @@ void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE],
 		}
 		variant_unref(variant);
 		if (r < 0)
-			counters->values[r == -EKEYREJECTED || r == -ESTALE ? COUNT_BUNDLE_REFUSED
+			mounts->counters
+				->values[r == -EKEYREJECTED || r == -ESTALE ? COUNT_BUNDLE_REFUSED
 									    : COUNT_CORRUPT]++;
 		if (r < 0 && !atomic_exchange(&mount->complained, true))
 			log_warn("an entry of %s %s; such entries are passed over", mount->path,

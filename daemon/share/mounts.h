@@ -8,8 +8,11 @@
 #include "daemon/counters.h"
 #include "daemon/share/seal.h"
 
-/* All zero is no bundle. Once they are all added, any thread may search them. */
+/* Set the first two members. Once the bundles are all added, any thread may search them. */
 struct mounts {
+	const struct keyring *keyring;
+	struct counters *counters;
+
 	struct mount *at;
 	size_t count;
 	struct buf places; /* an array of struct mounted_entry, by key */
@@ -40,7 +43,6 @@ bool mounts_may_have(const struct mounts *mounts, const uint8_t key[DIGEST_SIZE]
  * Adds the key's variants that `out` lacks. Bad entries are counted and passed over. A bundle whose
  * file system stalls blocks this once, for two seconds, and is skipped until it answers.
  */
-void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE],
-		 const struct keyring *keyring, struct counters *counters, struct variants *out);
+void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE], struct variants *out);
 
 #endif

@@ -1,7 +1,7 @@
-#include "daemon/share/transfer.h"
-
+/* The daemon's half of `cubinctl export` and `import`. proto/bundle.h has the fields. */
+#include "daemon/key.h"
+#include "daemon/command.h"
 #include "compiler/arch.h"
-#include "daemon/daemon.h"
 #include "daemon/store/catalog.h"
 #include "proto/bundle.h"
 
@@ -13,7 +13,6 @@
 
 struct export_page {
 	struct call *call;
-	const struct keyring *keyring;
 	struct arch archs[ARCH_LIST_MAX];
 	size_t arch_count;
 	int64_t used_since_us; /* 0 for any age */
@@ -58,7 +57,7 @@ static bool is_wanted(const struct export_page *page, const struct entry *entry)
 static void put_variant(struct export_page *page, const struct variant *variant)
 {
 	size_t opened = field_open(&page->call->reply, TRANSFER_ENTRY);
-	int r = seal_variant(&page->call->reply, variant, page->keyring);
+	int r = seal_variant(&page->call->reply, variant, page->call->admin->tier->keyring);
 
 	field_close(&page->call->reply, opened);
 	if (r < 0)
@@ -82,7 +81,7 @@ static void put_entry(struct export_page *page, const struct entry *entry)
 		field_put_text(&page->call->reply, TRANSFER_ARCH, entry->arch);
 		return;
 	}
-	int r = catalog_read(page->call->daemon->store, entry, &variant);
+	int r = catalog_read(page->call->admin->store, entry, &variant);
 	if (r == 0 && !variant->withdrawn)
 		put_variant(page, variant);
 	else if (r != 0 && r != -ENOENT && r != -EBADMSG)
@@ -97,7 +96,7 @@ static void put_page(struct export_page *page)
 	struct entries entries = { 0 };
 	size_t done = 0;
 
-	if (catalog_after(call->daemon->store, call->uid, after, PAGE_ENTRIES, &entries) < 0)
+	if (catalog_after(call->admin->store, call->uid, after, PAGE_ENTRIES, &entries) < 0)
 		cannot_read(call);
 	while (done < entries.count && !call->failure && call->reply.len < PAGE_BYTES)
 		put_entry(page, &entries.at[done++]);
@@ -106,7 +105,7 @@ static void put_page(struct export_page *page)
 	arena_deinit(&entries.arena);
 }
 
-static void put_one(struct export_page *page, struct span request, struct mounts *mounts)
+static void put_one(struct export_page *page, struct span request)
 {
 	uint8_t key[DIGEST_SIZE], id[DIGEST_SIZE];
 	char hex[2 * DIGEST_SIZE + 1];
@@ -119,13 +118,13 @@ static void put_one(struct export_page *page, struct span request, struct mounts
 	key_of_request(key, request);
 	digest_of(id, span_of(key, DIGEST_SIZE), trace);
 	hex_encode(hex, id, DIGEST_SIZE);
-	if (catalog_match(call->daemon->store, call->uid, hex, 1, &entries) < 0)
+	if (catalog_match(call->admin->store, call->uid, hex, 1, &entries) < 0)
 		cannot_read(call);
 	else if (entries.count)
 		put_entry(page, entries.at);
 	/* The trace is only the client's word, so this is not for other users. */
 	else if (call->uid == STORE_ANYONE && !page->used_since_us)
-		mounts_find(mounts, key, page->keyring, &call->daemon->counters, &mounted);
+		mounts_find(call->admin->mounts, key, &mounted);
 	for (size_t i = 0; i < mounted.count; i++)
 		if (memcmp(mounted.at[i]->id, id, DIGEST_SIZE) == 0)
 			put_variant(page, mounted.at[i]);
@@ -133,9 +132,9 @@ static void put_one(struct export_page *page, struct span request, struct mounts
 	arena_deinit(&entries.arena);
 }
 
-void transfer_export(struct call *call, const struct keyring *keyring, struct mounts *mounts)
+static void do_export(struct call *call)
 {
-	struct export_page page = { .call = call, .keyring = keyring };
+	struct export_page page = { .call = call };
 	size_t opened = field_open(&call->reply, TAG_DATA);
 	struct span request;
 
@@ -143,7 +142,7 @@ void transfer_export(struct call *call, const struct keyring *keyring, struct mo
 	if (call->failure)
 		return;
 	if (fields_find(call->data, TRANSFER_REQUEST, &request))
-		put_one(&page, request, mounts);
+		put_one(&page, request);
 	else
 		put_page(&page);
 	field_close(&call->reply, opened);
@@ -154,7 +153,7 @@ static void too_large(struct call *call)
 	call_fail(call, FAILURE_LIMIT, "an entry is larger than the whole cache (--max-size)");
 }
 
-void transfer_import(struct call *call, const struct keyring *keyring)
+static void do_import(struct call *call)
 {
 	bool check_only = fields_number(call->data, TRANSFER_CHECK_ONLY, 0);
 	struct reader reader = reader_of(call->data);
@@ -165,9 +164,10 @@ void transfer_import(struct call *call, const struct keyring *keyring)
 	while (!call->failure && field_next(&reader, &field)) {
 		if (field.tag != TRANSFER_ENTRY)
 			continue;
-		int r = field.value.len > call->daemon->config.max_size
+		int r = field.value.len > call->admin->config->max_size
 				? -EFBIG
-				: seal_open(&variant, field.value, NULL, keyring, &why);
+				: seal_open(&variant, field.value, NULL, call->admin->tier->keyring,
+					    &why);
 		if (r == -EFBIG)
 			too_large(call);
 		else if (r == -ESTALE)
@@ -184,7 +184,7 @@ void transfer_import(struct call *call, const struct keyring *keyring)
 
 	int r = call->failure || !call->added.count
 			? 0
-			: store_put(call->daemon->store, &call->added, STORE_ANYONE);
+			: store_put(call->admin->store, &call->added, STORE_ANYONE);
 	if (r == -EFBIG)
 		too_large(call);
 	else if (r < 0)
@@ -193,3 +193,10 @@ void transfer_import(struct call *call, const struct keyring *keyring)
 	if (call->failure)
 		variants_deinit(&call->added);
 }
+
+/* Each does one page or batch at a time, so that others get their turn at the store. */
+const struct command_handler transfer_commands[] = {
+	{ .name = "export", .work = do_export },
+	{ .name = "import", .admin_only = true, .work = do_import },
+	{ 0 },
+};
