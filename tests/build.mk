@@ -22,7 +22,7 @@ $(INTERNALS): $(filter-out %/main.o,$(CLIENT_OBJECTS) $(DAEMON_OBJECTS) \
 
 $(BUILD)/obj/tests/%.o: PART_CPPFLAGS += $(DAEMON_CPPFLAGS)
 # cmocka gives every test a parameter that few need.
-$(BUILD)/obj/tests/unit/%.o: WARNINGS += -Wno-unused-parameter
+$(BUILD)/obj/tests/unit/%.o $(BUILD)/obj/tests/fuzz/fuzz_frames.o: WARNINGS += -Wno-unused-parameter
 
 $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(INTERNALS)
 	$(call link,$(TEST_LIBS) $(INTERNAL_LIBS) -lcmocka)

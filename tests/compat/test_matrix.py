@@ -130,6 +130,7 @@ def test_bundled_headers(cache, release):
     assert len(outputs) == 1
 
     cache.write("k.cu", source)
+    cache.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # NVRTC leaks its own error's text
     done = cache.ctl(
         "compile", "k.cu", "--arch", "90", *flags_for(release), "--",
         "--use-bundled-headers=/proc/none", status=1,

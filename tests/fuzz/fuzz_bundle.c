@@ -39,16 +39,17 @@ static void find_each(const struct bundle *bundle, const char *path)
 {
 	struct counters counters = { 0 };
 	struct keyring no_keys = { 0 };
-	struct mounts mounts = { 0 };
+	struct mounts mounts = { .keyring = &no_keys, .counters = &counters };
 	struct why why;
 
 	assert(mounts_add(&mounts, path, &why) == 0);
 	assert(mounts_entry_count(&mounts) == bundle->count);
 	for (size_t i = 0; i < bundle->count && i < 8; i++) {
 		struct variants found = { 0 };
-		uint64_t corrupt = counters.values[COUNT_CORRUPT];
-		mounts_find(&mounts, bundle->rows[i].key, &no_keys, &counters, &found);
-		assert(found.count || counters.values[COUNT_CORRUPT] > corrupt);
+		counters.values[COUNT_CORRUPT] = counters.values[COUNT_BUNDLE_REFUSED] = 0;
+		mounts_find(&mounts, bundle->rows[i].key, &found);
+		assert(found.count || counters.values[COUNT_CORRUPT] ||
+		       counters.values[COUNT_BUNDLE_REFUSED]);
 		for (size_t j = 0; j < found.count; j++)
 			assert(found.at[j]->result &&
 			       memcmp(found.at[j]->key, bundle->rows[i].key, DIGEST_SIZE) == 0);
@@ -65,6 +66,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct why why;
 	char path[32];
 
+	log_threshold = 0;
 	memcpy(bytes, data, size);
 	mend_checksums(bytes, size);
 	assert(io_write(fd, span_of(bytes, size)) == 0);
