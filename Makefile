@@ -30,7 +30,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 link = @mkdir -p $(@D) && echo "  LINK  $@" && \
 	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(1)
 
-COMMON_SOURCES := $(wildcard proto/*.c compiler/*.c)
+COMMON_SOURCES := $(wildcard proto/*.c compiler/*.c compiler/*/*.c)
 COMMON_OBJECTS := $(call objects,$(COMMON_SOURCES))
 
 .PHONY: all test-programs clean distclean

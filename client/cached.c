@@ -1,11 +1,10 @@
 #include "client/cached.h"
 
-#include "client/bundled_headers.h"
 #include "client/naming.h"
 #include "client/process.h"
 #include "client/recorder.h"
 #include "client/tally.h"
-#include "compiler/options.h"
+#include "compiler/compiler.h"
 #include "proto/stream.h"
 #include "proto/units.h"
 
@@ -24,7 +23,7 @@ static bool refuse(struct refusal *refusal, enum bypass bypass, enum failure fai
 static bool may_cache(const struct cached_call *call, struct refusal *refusal)
 {
 	const struct request *request = call->request;
-	const char *variable = compiler_variable_set();
+	const char *variable = compiler_variable_set(call->build->compiler);
 	struct option_use use;
 
 	if (parse_switch(process_variable("CUBIND_DISABLE"))) {
@@ -89,9 +88,10 @@ static void note_pwd(struct request *request, struct arena *arena)
 static bool settle(struct cached_call *call, struct request *request, struct arena *arena,
 		   struct refusal *refusal)
 {
-	if (bundled_headers_install(request, call->build, arena, &refusal->why) < 0)
+	if (call->build->compiler->prepare &&
+	    call->build->compiler->prepare(request, call->build, arena, &refusal->why) < 0)
 		return refuse(refusal, BYPASS_OPTION, 0);
-	if (request->kind == REQUEST_COMPILE &&
+	if (request_type(request)->has_source &&
 	    (call->real_paths || option_find(request, OPTION_DEBUG_INFO, NULL)))
 		note_pwd(request, arena);
 	if (arena->failed) {
@@ -139,7 +139,7 @@ bool cached_run(const struct cached_call *call, struct served *served, struct re
 	arena_deinit(&scratch);
 	if (!answered)
 		return false;
-	if (call->request->kind != REQUEST_LINK_STEP)
+	if (!request_type(call->request)->is_step)
 		tally_append(&(struct tally_mark){ .origin = served->origin,
 						   .compile_us = served->result.micros,
 						   .waited_us = monotonic_us() - started });

@@ -6,7 +6,6 @@
 #include "client/text.h"
 #include "client/toolkits.h"
 #include "compiler/options.h"
-#include "compiler/run.h"
 #include "proto/limits.h"
 
 #include <stdio.h>
@@ -110,7 +109,7 @@ static cubind_status unit_compile(struct unit *unit, const struct arch *arch,
 			more[count++] = unit->toolkit->include_options[i];
 	if (!target_apply(&request, arch, more, count, unit->arena))
 		return error_no_memory();
-	return result_obtain(result, &request, &unit->toolkit->nvrtc, unit->attempt);
+	return result_obtain(result, &request, unit->toolkit->builds, unit->attempt);
 }
 
 /* The archs that NVRTC knows, if it refused the one that it was given; or NULL. */
@@ -118,15 +117,13 @@ static const char *refused_arch(const cubind_result *result)
 {
 	const struct result *answer = &result->served.result;
 
-	return answer->status == NVRTC_STATUS_INVALID_OPTION && strstr(result->log, "-arch")
-		       ? answer->archs
-		       : NULL;
+	return strstr(result->log, "-arch") ? answer->archs : NULL;
 }
 
 static void list_archs(struct buf *out, const struct unit *unit, const char *known)
 {
-	buf_printf(out, "NVRTC %d.%d knows these archs: sm_", unit->toolkit->nvrtc.major,
-		   unit->toolkit->nvrtc.minor);
+	buf_printf(out, "%s %d.%d knows these archs: sm_", unit->toolkit->builds->compiler->title,
+		   unit->toolkit->builds->major, unit->toolkit->builds->minor);
 	for (; *known; known++)
 		buf_printf(out, *known == ' ' ? ",%csm_" : "%c", *known);
 }

@@ -38,7 +38,7 @@ static cubind_status load_nvfatbin(struct nvfatbin *api, const struct toolkit *t
 	};
 	char name[32], path[PATH_MAX];
 
-	snprintf(name, sizeof(name), "libnvfatbin.so.%d", toolkit->nvrtc.major);
+	snprintf(name, sizeof(name), "libnvfatbin.so.%d", toolkit->builds->major);
 	bool found = toolkit_find_library(toolkit, name, path) ||
 		     toolkit_search_library(name, process_home(), path);
 	void *library = dlopen(found ? path : name, RTLD_NOW | RTLD_LOCAL);
@@ -46,7 +46,7 @@ static cubind_status load_nvfatbin(struct nvfatbin *api, const struct toolkit *t
 		return error_set(CUBIND_E_TOOLKIT,
 				 "a fatbin needs nvFatbin, from `pip install nvidia-nvfatbin%s` or "
 				 "conda-forge's libnvfatbin: %s",
-				 toolkit->nvrtc.major == 12 ? "-cu12" : "", dlerror());
+				 toolkit->builds->major == 12 ? "-cu12" : "", dlerror());
 	for (size_t i = 0; i < COUNT_OF(symbols); i++) {
 		void *function = dlsym(library, symbols[i].name);
 		if (!function)

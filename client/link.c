@@ -132,7 +132,7 @@ static void explain_failure(cubind_result *result, const struct request *request
 	/* Before 12.3, nvJitLink does not tell its minor version. */
 	int linker = answer->release >= RELEASE(12, 3)
 			     ? answer->release
-			     : RELEASE(toolkit->nvrtc.major, toolkit->nvrtc.minor);
+			     : RELEASE(toolkit->builds->major, toolkit->builds->minor);
 
 	if (answer->steps == 0) {
 		result_add_to_log(result, "nvJitLink %d.%d refused the arch %s or another option\n",
@@ -167,7 +167,7 @@ static cubind_status link_for(const struct target *target, struct request reques
 {
 	if (!target_apply(&request, target->count ? target->archs : NULL, NULL, 0, arena))
 		return error_no_memory();
-	return result_obtain(result, &request, &toolkit->nvjitlink, attempt);
+	return result_obtain(result, &request, toolkit_build(toolkit, REQUEST_LINK), attempt);
 }
 
 static cubind_status link_in(struct arena *arena, const cubind_link_request *given,
@@ -186,9 +186,10 @@ static cubind_status link_in(struct arena *arena, const cubind_link_request *giv
 	if (!items)
 		return error_no_memory();
 	cubind_status status = toolkits_get(given->toolkit, &toolkit);
-	if (status == CUBIND_OK && !toolkit->has_nvjitlink)
-		status = error_set(CUBIND_E_TOOLKIT, "no libnvJitLink.so.%d was installed with %s",
-				   toolkit->nvrtc.major, toolkit->nvrtc.library);
+	if (status == CUBIND_OK && !toolkit_build(toolkit, REQUEST_LINK))
+		status = error_set(CUBIND_E_TOOLKIT, "no %s.so.%d was installed with %s",
+				   compiler_for(REQUEST_LINK)->library, toolkit->builds->major,
+				   toolkit->builds->library);
 	for (size_t i = 0, total = 0; status == CUBIND_OK && i < given->input_count; i++) {
 		status = read_input(&items[i], &given->inputs[i], i, toolkit, arena);
 		lto |= items[i].type == INPUT_LTOIR;

@@ -79,7 +79,7 @@ bool name_is_temporary(const struct request *request)
 {
 	const char *name = request->name;
 
-	if (request->kind != REQUEST_COMPILE || !name || name_digest_length(name) ||
+	if (!request_type(request)->has_source || !name || name_digest_length(name) ||
 	    !looks_random(name))
 		return false;
 	for (size_t i = 0; i < request->item_count; i++)

@@ -134,7 +134,7 @@ static void virtualize_inputs(struct paths *paths, struct request *request)
 /* An in-memory header is found by its name as text, which a virtual root would no longer match. */
 static bool header_named_under_root(const struct paths *paths, const struct request *request)
 {
-	for (size_t i = 0; request->kind == REQUEST_COMPILE && i < request->item_count; i++) {
+	for (size_t i = 0; request_type(request)->has_source && i < request->item_count; i++) {
 		const char *name = request->items[i].name;
 		if (name[0] == '/')
 			return true;
@@ -198,10 +198,10 @@ int paths_virtualize(struct paths *paths, struct request *canonical, const struc
 	paths->root_count = 1;
 	canonical->cwd = ROOT_PREFIX "0" ROOT_PADDING;
 	canonical->pwd = NULL;
-	if (request->kind == REQUEST_COMPILE) {
+	if (request_type(request)->has_source) {
 		virtualize_name(paths, canonical);
 		virtualize_options(paths, canonical, options);
-	} else {
+	} else if (request_type(request)->links) {
 		virtualize_inputs(paths, canonical);
 	}
 	if (header_named_under_root(paths, request))

@@ -175,7 +175,7 @@ void recorder_add_refused(const char *spool, const struct cached_call *call,
 		snprintf(label, sizeof(label), "%s",
 			 call->request->name ? call->request->name : "");
 		stub.name = label[0] ? label : NULL;
-		stub.source = stub.kind == REQUEST_COMPILE ? "" : NULL;
+		stub.source = request_type(&stub)->has_source ? "" : NULL;
 		put_call(&out, call, &stub, 0);
 		field_put_text(&out, CALL_TAG_OBSTACLE, why.text);
 	}

@@ -12,7 +12,7 @@
 static cubind_status run_here(struct served *served, const struct request *request,
 			      const struct compiler_build *build)
 {
-	struct compiler compiler;
+	struct loaded_compiler compiler;
 	struct why why;
 
 	/* The loader needs a descriptor, and ours may be the last ones. */

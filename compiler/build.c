@@ -1,8 +1,7 @@
 #include "compiler/build.h"
 
-#include "proto/place.h"
+#include "compiler/compiler.h"
 
-#include <dirent.h>
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -80,8 +79,7 @@ int build_id_read(int fd, struct build_id *id)
 	return -ENODATA;
 }
 
-/* Leaves the id empty if the library has none. */
-static int read_id(const char *path, struct build_id *id, struct why *why)
+int build_id_of_library(const char *path, struct build_id *id, struct why *why)
 {
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
@@ -92,8 +90,7 @@ static int read_id(const char *path, struct build_id *id, struct why *why)
 	return r == -ENOEXEC ? why_set(why, r, "%s is not a shared library", path) : 0;
 }
 
-/* Reads "13.0" from "libnvrtc.so.13.0.88". What the name does not say is left at -1. */
-static void version_in_name(const char *name, int *major, int *minor)
+void version_in_name(const char *name, int *major, int *minor)
 {
 	const char *suffix = strstr(name, ".so.");
 	char *rest;
@@ -106,45 +103,6 @@ static void version_in_name(const char *name, int *major, int *minor)
 		*minor = (int)strtol(rest + 1, NULL, 10);
 }
 
-/* NVRTC loads libnvrtc-builtins.so.MAJOR.MINOR. A wheel's libnvrtc has no minor in its name. */
-static int find_builtins(struct compiler_build *build, const char *name, struct why *why)
-{
-	const char *stem = strstr(name, ".alt.") ? "libnvrtc-builtins.alt" : "libnvrtc-builtins";
-	char dir[PATH_MAX], wanted[64];
-	int major = build->major, minor = build->minor;
-
-	memcpy(dir, build->library, sizeof(dir));
-	path_strip_last(dir);
-	snprintf(wanted, sizeof(wanted), "%s.so.", stem);
-
-	DIR *listing = build->minor < 0 ? opendir(dir) : NULL;
-	if (!listing && build->minor < 0 && errno != EACCES)
-		return why_set(why, -errno, "cannot list %s: %s", dir, strerror(errno));
-	for (struct dirent *entry; listing && (entry = readdir(listing));) {
-		int its_major, its_minor;
-		version_in_name(entry->d_name, &its_major, &its_minor);
-		if (text_starts_with(entry->d_name, wanted) && its_minor > minor &&
-		    (build->major < 0 || its_major == build->major)) {
-			major = its_major;
-			minor = its_minor;
-		}
-	}
-	if (listing)
-		closedir(listing);
-	if (minor < 0)
-		return 0;
-
-	build->major = major;
-	build->minor = minor;
-	snprintf(wanted, sizeof(wanted), "%s.so.%d.%d", stem, major, minor);
-	if (path_join(build->builtins, dir, wanted) < 0)
-		return why_set(why, -ENAMETOOLONG, "the path of %s is too long", wanted);
-	if (access(build->builtins, F_OK) == 0)
-		return read_id(build->builtins, &build->builtins_id, why);
-	build->builtins[0] = 0;
-	return 0;
-}
-
 static char *put_id(char *end, const struct build_id *id)
 {
 	*end++ = ':';
@@ -152,34 +110,30 @@ static char *put_id(char *end, const struct build_id *id)
 	return end + 2 * id->len;
 }
 
-int compiler_identify(struct compiler_build *build, enum compiler_kind kind, const char *library,
-		      struct why *why)
+int compiler_identify(struct compiler_build *build, const struct compiler *compiler,
+		      const char *library, struct why *why)
 {
-	bool nvrtc = kind == COMPILER_NVRTC;
-
-	*build = (struct compiler_build){ .kind = kind };
+	*build = (struct compiler_build){ .compiler = compiler };
 	if (!realpath(library, build->library))
 		return why_set(why, -errno, "cannot find %s: %s", library, strerror(errno));
-	const char *name = strrchr(build->library, '/') + 1;
-	version_in_name(name, &build->major, &build->minor);
-	int r = read_id(build->library, &build->library_id, why);
-	if (r == 0 && nvrtc)
-		r = find_builtins(build, name, why);
-	if (r != 0)
-		return r;
-	build->major = MAX(build->major, 0);
-	build->minor = nvrtc ? MAX(build->minor, 0) : 0;
+	version_in_name(basename(build->library), &build->major, &build->minor);
 
+	int r = build_id_of_library(build->library, &build->library_id, why);
+	if (r == 0 && compiler->identify)
+		r = compiler->identify(build, why);
+	build->major = MAX(build->major, 0);
+	build->minor = compiler->identify ? MAX(build->minor, 0) : 0;
 	if (!build->library_id.len)
 		build->unidentified = "has no GNU build-id";
-	else if (nvrtc && !build->builtins[0])
-		build->unidentified = "has no libnvrtc-builtins beside it";
-	else if (nvrtc && !build->builtins_id.len)
-		build->unidentified = "has builtins with no GNU build-id";
-	else if (nvrtc)
-		put_id(put_id(stpcpy(build->id, "nvrtc"), &build->library_id), &build->builtins_id);
-	else
-		put_id(stpcpy(build->id, "nvjitlink"), &build->library_id);
+	if (r != 0 || build->unidentified)
+		return r;
+
+	char *end = stpcpy(build->id, compiler->name);
+	if (compiler->key_version)
+		end += sprintf(end, ".%u", compiler->key_version);
+	end = put_id(end, &build->library_id);
+	if (build->companion[0])
+		put_id(end, &build->companion_id);
 	return 0;
 }
 
@@ -213,9 +167,9 @@ static int maps_id(struct dl_phdr_info *object, size_t size, void *wanted)
 	return 0;
 }
 
-bool compiler_is_mapped(const struct compiler_build *build, bool with_builtins)
+bool compiler_is_mapped(const struct compiler_build *build, bool with_companion)
 {
 	return !build->unidentified && dl_iterate_phdr(maps_id, (void *)&build->library_id) &&
-	       (!with_builtins || !build->builtins_id.len ||
-		dl_iterate_phdr(maps_id, (void *)&build->builtins_id));
+	       (!with_companion || !build->companion_id.len ||
+		dl_iterate_phdr(maps_id, (void *)&build->companion_id));
 }

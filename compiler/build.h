@@ -1,4 +1,4 @@
-/* Which build of NVRTC or nvJitLink a file is, learnt without loading it. */
+/* Which build of a compiler a file is, learnt without loading it. */
 #ifndef CUBIND_COMPILER_BUILD_H
 #define CUBIND_COMPILER_BUILD_H
 
@@ -8,12 +8,7 @@
 #include <limits.h>
 
 #define BUILD_ID_MAX 64 /* bytes in one GNU build-id */
-#define COMPILER_ID_SIZE (16 + 4 * BUILD_ID_MAX)
-
-enum compiler_kind {
-	COMPILER_NVRTC,
-	COMPILER_NVJITLINK,
-};
+#define COMPILER_ID_SIZE (32 + 4 * BUILD_ID_MAX)
 
 struct build_id {
 	uint8_t bytes[BUILD_ID_MAX];
@@ -22,22 +17,28 @@ struct build_id {
 };
 
 struct compiler_build {
-	enum compiler_kind kind;
+	const struct compiler *compiler;
 	int major; /* from the files' names; 0 if they do not say */
-	int minor; /* NVRTC only */
-	/* In every key: "nvrtc:<build-id>:<its builtins' build-id>" or "nvjitlink:<build-id>". */
+	int minor; /* only where there is a companion */
+	/* In every key: the compiler's name and key version, and each file's build-id after a
+	 * colon. */
 	char id[COMPILER_ID_SIZE];
 	char library[PATH_MAX]; /* absolute, with links resolved */
-	char builtins[PATH_MAX]; /* NVRTC only: the one beside the library, if any */
+	char companion[PATH_MAX]; /* a second library that the first one loads; or empty */
 	struct build_id library_id;
-	struct build_id builtins_id;
+	struct build_id companion_id;
 	/* NULL; or why `id` is empty, as in "has no GNU build-id". It then compiles uncached. */
 	const char *unidentified;
 };
 
 /* Returns 0 or -errno. */
-int compiler_identify(struct compiler_build *build, enum compiler_kind kind, const char *library,
-		      struct why *why);
+int compiler_identify(struct compiler_build *build, const struct compiler *compiler,
+		      const char *library, struct why *why);
+
+/* For descriptors. Leaves the id empty if the library has none. Returns 0 or -errno. */
+int build_id_of_library(const char *path, struct build_id *id, struct why *why);
+/* Reads "13.0" from "libname.so.13.0.88". What the name does not say is left at -1. */
+void version_in_name(const char *name, int *major, int *minor);
 
 /* Finds the GNU build-id among ELF notes. Empty if there is none. */
 struct span build_id_in_notes(struct span notes, size_t align);
@@ -46,6 +47,6 @@ struct span build_id_in_notes(struct span notes, size_t align);
 int build_id_read(int fd, struct build_id *id);
 
 /* Whether this very build is loaded in this process: its file may have been replaced since. */
-bool compiler_is_mapped(const struct compiler_build *build, bool with_builtins);
+bool compiler_is_mapped(const struct compiler_build *build, bool with_companion);
 
 #endif

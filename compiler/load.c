@@ -1,4 +1,4 @@
-/* Binds the entry points of NVRTC and nvJitLink. */
+/* Binds a compiler's entry points. */
 #include "compiler/run.h"
 
 #include <dlfcn.h>
@@ -7,33 +7,22 @@
 #include <string.h>
 
 struct binder {
+	const struct compiler *compiler;
 	void *library;
-	char version[32];
-	const char *missing;
+	char soname[32]; /* which is also its symbols' version, if they have one */
 };
-
-const char *compiler_name(enum compiler_kind kind)
-{
-	return kind == COMPILER_NVRTC ? "NVRTC" : "nvJitLink";
-}
-
-enum compiler_kind compiler_for(const struct request *request)
-{
-	return request->kind == REQUEST_COMPILE ? COMPILER_NVRTC : COMPILER_NVJITLINK;
-}
 
 /* The drop-in, if it is in this process, answers dlsym with a way back to the cache. */
 extern void *cubind_dropin_unwrap(void *function) __attribute__((weak));
 
-static bool bind_optional(const struct binder *binder, void *function, const char *name)
+static bool bind(const struct binder *binder, void *function, const char *name)
 {
-	char suffixed[80];
-	void *found = dlvsym(binder->library, name, binder->version);
+	char old[80];
+	void *found = dlvsym(binder->library, name, binder->soname);
 
-	if (!found) {
-		/* Before 12.3, nvJitLink has these names alone. */
-		snprintf(suffixed, sizeof(suffixed), "__%s_12_0", name);
-		found = dlvsym(binder->library, suffixed, binder->version);
+	if (!found && binder->compiler->old_suffix) {
+		snprintf(old, sizeof(old), "__%s%s", name, binder->compiler->old_suffix);
+		found = dlvsym(binder->library, old, binder->soname);
 	}
 	if (!found)
 		found = dlsym(binder->library, name);
@@ -43,99 +32,58 @@ static bool bind_optional(const struct binder *binder, void *function, const cha
 	return found != NULL;
 }
 
-static void bind_required(struct binder *binder, void *function, const char *name)
+/* Returns the name of a function that is required and missing; or NULL. */
+static const char *bind_all(const struct binder *binder, struct loaded_compiler *loaded)
 {
-	if (!bind_optional(binder, function, name))
-		binder->missing = name;
-}
-
-static void bind_parts(struct binder *binder, struct compiler *compiler,
-		       const char *const names[PART_COUNT])
-{
+	const struct compiler *compiler = binder->compiler;
+	int (*version)(int *major, int *minor);
 	char size_name[64];
 
+	for (size_t i = 0; i < FUNCTIONS_MAX && compiler->functions[i]; i++)
+		if (!bind(binder, &loaded->functions[i], compiler->functions[i]) &&
+		    i < compiler->required)
+			return compiler->functions[i];
 	for (int part = 0; part < PART_COUNT; part++) {
-		if (!names[part])
+		if (!compiler->getters[part])
 			continue;
-		snprintf(size_name, sizeof(size_name), "%sSize", names[part]);
-		bind_optional(binder, &compiler->parts[part].size, size_name);
-		bind_optional(binder, &compiler->parts[part].copy, names[part]);
+		snprintf(size_name, sizeof(size_name), "%sSize", compiler->getters[part]);
+		bind(binder, &loaded->parts[part].size, size_name);
+		bind(binder, &loaded->parts[part].copy, compiler->getters[part]);
 	}
+	if (bind(binder, &version, compiler->version))
+		version(&loaded->major, &loaded->minor);
+	return bind(binder, &loaded->destroy, compiler->destroy) ? NULL : compiler->destroy;
 }
 
-static void bind_nvrtc(struct binder *binder, struct compiler *compiler)
+bool compiler_load_companion(const struct compiler_build *build)
 {
-	static const char *const parts[PART_COUNT] = {
-		[PART_LOG] = "nvrtcGetProgramLog",  [PART_CUBIN] = "nvrtcGetCUBIN",
-		[PART_PTX] = "nvrtcGetPTX",	    [PART_LTOIR] = "nvrtcGetLTOIR",
-		[PART_OPTIXIR] = "nvrtcGetOptiXIR", [PART_TILEIR] = "nvrtcGetTileIR",
-	};
-
-	bind_parts(binder, compiler, parts);
-	bind_required(binder, &compiler->nvrtc.create, "nvrtcCreateProgram");
-	bind_required(binder, &compiler->nvrtc.add_name, "nvrtcAddNameExpression");
-	bind_required(binder, &compiler->nvrtc.compile, "nvrtcCompileProgram");
-	bind_required(binder, &compiler->nvrtc.lowered_name, "nvrtcGetLoweredName");
-	bind_required(binder, &compiler->nvrtc.arch_count, "nvrtcGetNumSupportedArchs");
-	bind_required(binder, &compiler->nvrtc.archs, "nvrtcGetSupportedArchs");
-	bind_optional(binder, &compiler->nvrtc.set_pch_heap_size, "nvrtcSetPCHHeapSize");
-	bind_optional(binder, &compiler->nvrtc.install_headers, "nvrtcInstallBundledHeaders");
-	bind_required(binder, &compiler->destroy, "nvrtcDestroyProgram");
+	return !build->companion[0] || dlopen(build->companion, RTLD_NOW | RTLD_LOCAL);
 }
 
-static void bind_nvjitlink(struct binder *binder, struct compiler *compiler)
+int compiler_load(struct loaded_compiler *loaded, const struct compiler_build *build,
+		  struct why *why)
 {
-	static const char *const parts[PART_COUNT] = {
-		[PART_LOG] = "nvJitLinkGetErrorLog",	  [PART_INFO_LOG] = "nvJitLinkGetInfoLog",
-		[PART_CUBIN] = "nvJitLinkGetLinkedCubin", [PART_PTX] = "nvJitLinkGetLinkedPtx",
-		[PART_LTOIR] = "nvJitLinkGetLinkedLTOIR",
-	};
+	const struct compiler *compiler = build->compiler;
+	struct binder binder = { .compiler = compiler };
 
-	bind_parts(binder, compiler, parts);
-	bind_required(binder, &compiler->nvjitlink.create, "nvJitLinkCreate");
-	bind_required(binder, &compiler->nvjitlink.add, "nvJitLinkAddData");
-	bind_required(binder, &compiler->nvjitlink.complete, "nvJitLinkComplete");
-	bind_required(binder, &compiler->destroy, "nvJitLinkDestroy");
-}
-
-bool compiler_load_builtins(const struct compiler_build *build)
-{
-	return !build->builtins[0] || dlopen(build->builtins, RTLD_NOW | RTLD_LOCAL);
-}
-
-int compiler_load(struct compiler *compiler, const struct compiler_build *build, struct why *why)
-{
-	bool nvrtc = build->kind == COMPILER_NVRTC;
-	struct binder binder = { 0 };
-	int (*version)(int *major, int *minor);
-
-	*compiler = (struct compiler){ .kind = build->kind, .major = build->major };
-	snprintf(binder.version, sizeof(binder.version), "%s.so.%d",
-		 nvrtc ? "libnvrtc" : "libnvJitLink", build->major);
-	if (compiler_load_builtins(build))
+	*loaded = (struct loaded_compiler){ .compiler = compiler, .major = build->major };
+	snprintf(binder.soname, sizeof(binder.soname), "%s.so.%d", compiler->library, build->major);
+	if (compiler_load_companion(build))
 		binder.library = dlopen(build->library, RTLD_NOW | RTLD_LOCAL);
 	if (!binder.library)
-		why_set(why, 0, "cannot load %s: %s", compiler_name(build->kind), dlerror());
+		why_set(why, 0, "cannot load %s: %s", compiler->title, dlerror());
 	/* After chroot, or with no free descriptor, the program's own copy needs no file. */
 	if (!binder.library && compiler_is_mapped(build, false))
-		binder.library = dlopen(binder.version, RTLD_NOW | RTLD_NOLOAD);
+		binder.library = dlopen(binder.soname, RTLD_NOW | RTLD_NOLOAD);
 	if (!binder.library)
 		return -ELIBBAD;
 
-	if (nvrtc)
-		bind_nvrtc(&binder, compiler);
-	else
-		bind_nvjitlink(&binder, compiler);
-	if (bind_optional(&binder, &version, nvrtc ? "nvrtcVersion" : "nvJitLinkVersion"))
-		version(&compiler->major, &compiler->minor);
+	const char *missing = bind_all(&binder, loaded);
 	dlerror();
-
-	if (binder.missing)
-		return why_set(why, -ELIBBAD, "%s has no %s", build->library, binder.missing);
-	if (build->builtins[0] &&
-	    (compiler->major != build->major || compiler->minor != build->minor))
-		return why_set(why, -ELIBBAD,
-			       "%s is NVRTC %d.%d, but the builtins beside it are %s",
-			       build->library, compiler->major, compiler->minor, build->builtins);
+	if (missing)
+		return why_set(why, -ELIBBAD, "%s has no %s", build->library, missing);
+	if (build->companion[0] && (loaded->major != build->major || loaded->minor != build->minor))
+		return why_set(why, -ELIBBAD, "%s is %s %d.%d, but beside it is %s", build->library,
+			       compiler->title, loaded->major, loaded->minor, build->companion);
 	return 0;
 }

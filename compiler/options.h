@@ -1,5 +1,5 @@
 /*
- * Reads just enough of NVRTC's and nvJitLink's options to cache them. Anything else passes by
+ * Reads just enough of a compiler's options to cache them. Anything else passes by
  * untouched, and the compiler stays the judge of what is valid.
  */
 #ifndef CUBIND_COMPILER_OPTIONS_H
@@ -21,6 +21,19 @@ enum option_role {
 	OPTION_UNCACHEABLE, /* writes a file, reports timings, or reads a precompiled header */
 };
 
+enum option_form {
+	FORM_FLAG, /* -x */
+	FORM_EQUALS, /* -x, or -x=v */
+	FORM_VALUE, /* -x=v, or -x and v as two strings */
+	FORM_JOINED, /* those, -xv and "-x v" */
+};
+
+struct option_rule {
+	const char *name;
+	enum option_form form;
+	enum option_role role;
+};
+
 struct option_use {
 	enum option_role role;
 	size_t first; /* index of the string that names the option */
@@ -34,8 +47,5 @@ bool option_next(const struct request *request, size_t *cursor, struct option_us
 
 /* Finds the last option with that role, which is the one that counts. `use` may be NULL. */
 bool option_find(const struct request *request, enum option_role role, struct option_use *use);
-
-/* The name of a variable that is set and changes what the compilers do, or NULL. */
-const char *compiler_variable_set(void);
 
 #endif

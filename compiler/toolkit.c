@@ -27,7 +27,7 @@ static const char *const library_dirs[] = {
 	"lib/" MULTIARCH,
 	"targets/*/lib",
 	"{.,nvidia,{.,local}/lib/python3*/*-packages/nvidia}/cu1[0-9]/lib",
-	"{.,nvidia,{.,local}/lib/python3*/*-packages/nvidia}/{cuda_nvrtc,nvfatbin}/lib",
+	"{.,nvidia,{.,local}/lib/python3*/*-packages/nvidia}/{cuda_*,nvfatbin}/lib",
 };
 
 /* ENOMEM or EMFILE if this search may have passed over what it should have found. */
@@ -155,7 +155,7 @@ static bool match_beside(const struct toolkit *toolkit, const char *pattern, cha
 {
 	char dir[PATH_MAX];
 
-	memcpy(dir, toolkit->nvrtc.library, sizeof(dir));
+	memcpy(dir, toolkit->builds->library, sizeof(dir));
 	path_strip_last(dir);
 	return match_below(dir, pattern, path);
 }
@@ -163,7 +163,7 @@ static bool match_beside(const struct toolkit *toolkit, const char *pattern, cha
 bool toolkit_find_library(const struct toolkit *toolkit, const char *name, char path[PATH_MAX])
 {
 	static const char *const dirs[] = { ".", "../targets/*/lib",
-					    "../../{nvjitlink,nvfatbin,cuda_runtime}/lib" };
+					    "../../{nv*,cuda_runtime}/lib" };
 	char pattern[PATH_MAX];
 
 	for (size_t i = 0; i < COUNT_OF(dirs); i++)
@@ -199,58 +199,71 @@ static int find_includes(struct toolkit *toolkit)
 	return 0;
 }
 
-static bool is_cacheable_nvrtc(const char *path)
+static bool is_cacheable(const char *path)
 {
 	struct compiler_build build;
 	struct why ignored;
 
-	return compiler_identify(&build, COMPILER_NVRTC, path, &ignored) == 0 &&
-	       !build.unidentified;
+	return compiler_identify(&build, compilers[0], path, &ignored) == 0 && !build.unidentified;
 }
 
-static int locate_nvrtc(const char *where, const char *home, char path[PATH_MAX], struct why *why)
+static int locate_first(const char *where, const char *home, char path[PATH_MAX], struct why *why)
 {
-	static const char name[] = "libnvrtc.so.1[2-9]";
+	const struct compiler *first = compilers[0];
+	char name[64];
 
+	snprintf(name, sizeof(name), "%s.so.1[2-9]", first->library);
 	if (!where) {
-		if (search_everywhere(home,
-				      &(struct library_search){ name, is_cacheable_nvrtc, path }) ||
+		if (search_everywhere(home, &(struct library_search){ name, is_cacheable, path }) ||
 		    toolkit_search_library(name, home, path))
 			return 0;
 		return why_set(why, -ENOENT,
-			       "no NVRTC of CUDA 12 or later was found; set CUDA_HOME, or run "
-			       "`pip install 'cuda-toolkit[nvrtc,nvjitlink,cudart,cccl]'`");
+			       "no %s of CUDA 12 or later was found; set CUDA_HOME, or run "
+			       "`pip install 'cuda-toolkit[nvrtc,nvjitlink,cudart,cccl]'`",
+			       first->title);
 	}
 	if (search_root(where, &(struct library_search){ name, NULL, path }))
 		return 0;
-	const char *base = strrchr(where, '/');
-	if (!text_starts_with(base ? base + 1 : where, "libnvrtc"))
-		return why_set(why, -ENOENT, "the toolkit %s has no libnvrtc of CUDA 12 or later",
-			       where);
+	if (!text_starts_with(basename(where), first->library))
+		return why_set(why, -ENOENT, "the toolkit %s has no %s of CUDA 12 or later", where,
+			       first->library);
 	snprintf(path, PATH_MAX, "%s", where);
 	return 0;
+}
+
+/* Only those installed with the first: an older linker refuses its output. */
+static void find_others(struct toolkit *toolkit)
+{
+	char path[PATH_MAX], name[64];
+	struct why ignored;
+
+	for (const struct compiler *const *each = compilers + 1; *each; each++) {
+		snprintf(name, sizeof(name), "%s.so.%d", (*each)->library, toolkit->builds->major);
+		if (toolkit_find_library(toolkit, (*each)->location ? (*each)->location : name,
+					 path) &&
+		    compiler_identify(&toolkit->builds[toolkit->build_count], *each, path,
+				      &ignored) == 0)
+			toolkit->build_count++;
+	}
 }
 
 int toolkit_find(struct toolkit **out, const char *where, const char *home, struct why *why)
 {
 	struct toolkit *toolkit = calloc(1, sizeof(*toolkit));
-	char path[PATH_MAX], name[32];
+	char path[PATH_MAX];
 
 	*out = NULL;
 	if (!toolkit)
 		return why_set(why, -ENOMEM, "out of memory");
 	starved = 0;
-	int r = locate_nvrtc(where, home, path, why);
+	int r = locate_first(where, home, path, why);
 	if (r == 0)
-		r = compiler_identify(&toolkit->nvrtc, COMPILER_NVRTC, path, why);
+		r = compiler_identify(&toolkit->builds[toolkit->build_count++], compilers[0], path,
+				      why);
 	if (r == 0 && find_includes(toolkit) < 0)
 		r = why_set(why, -ENOMEM, "out of memory");
-
-	/* Only the linker installed with it: an older one refuses this NVRTC's output. */
-	snprintf(name, sizeof(name), "libnvJitLink.so.%d", toolkit->nvrtc.major);
-	toolkit->has_nvjitlink =
-		r == 0 && toolkit_find_library(toolkit, name, path) &&
-		compiler_identify(&toolkit->nvjitlink, COMPILER_NVJITLINK, path, why) == 0;
+	if (r == 0)
+		find_others(toolkit);
 	if (starved)
 		r = why_set(why, -starved, "cannot search for a toolkit: %s", strerror(starved));
 	if (r != 0) {
@@ -261,15 +274,17 @@ int toolkit_find(struct toolkit **out, const char *where, const char *home, stru
 	return 0;
 }
 
-static bool find_loaded(struct compiler_build *build, enum compiler_kind kind, const char *stem,
-			int major)
+static bool add_loaded(struct toolkit *toolkit, const struct compiler *compiler, int major)
 {
-	*build = (struct compiler_build){ .kind = kind,
-					  .major = major,
+	struct compiler_build *build = &toolkit->builds[toolkit->build_count];
+
+	*build = (struct compiler_build){ compiler, major,
 					  .unidentified =
 						  "is loaded, but its file cannot be found" };
-	snprintf(build->library, sizeof(build->library), "%s.so.%d", stem, major);
-	return dlopen(build->library, RTLD_NOW | RTLD_NOLOAD) != NULL;
+	snprintf(build->library, sizeof(build->library), "%s.so.%d", compiler->library, major);
+	bool loaded = dlopen(build->library, RTLD_NOW | RTLD_NOLOAD) != NULL;
+	toolkit->build_count += loaded;
+	return loaded;
 }
 
 struct toolkit *toolkit_of_loaded(void)
@@ -277,22 +292,29 @@ struct toolkit *toolkit_of_loaded(void)
 	struct toolkit *toolkit = calloc(1, sizeof(*toolkit));
 
 	for (int major = MAJOR_MAX; toolkit && major >= MAJOR_MIN; major--) {
-		if (!find_loaded(&toolkit->nvrtc, COMPILER_NVRTC, "libnvrtc", major))
+		if (!add_loaded(toolkit, compilers[0], major))
 			continue;
-		toolkit->has_nvjitlink =
-			find_loaded(&toolkit->nvjitlink, COMPILER_NVJITLINK, "libnvJitLink", major);
+		for (const struct compiler *const *each = compilers + 1; *each; each++)
+			add_loaded(toolkit, *each, major);
 		return toolkit;
 	}
 	free(toolkit);
 	return NULL;
 }
 
+const struct compiler_build *toolkit_build(const struct toolkit *toolkit, enum request_kind kind)
+{
+	for (size_t i = 0; i < toolkit->build_count; i++)
+		if (toolkit->builds[i].compiler == compiler_for(kind))
+			return &toolkit->builds[i];
+	return NULL;
+}
+
 const char *toolkit_library_with_id(const struct toolkit *toolkit, const char *id)
 {
-	if (strcmp(toolkit->nvrtc.id, id) == 0)
-		return toolkit->nvrtc.library;
-	if (toolkit->has_nvjitlink && strcmp(toolkit->nvjitlink.id, id) == 0)
-		return toolkit->nvjitlink.library;
+	for (size_t i = 0; i < toolkit->build_count; i++)
+		if (strcmp(toolkit->builds[i].id, id) == 0)
+			return toolkit->builds[i].library;
 	return NULL;
 }
 

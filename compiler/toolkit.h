@@ -1,33 +1,35 @@
 /*
- * Finds a CUDA toolkit: an NVRTC, and the linker and headers that were installed with it.
- * docs/configuration.md gives the order of the search.
+ * Finds a CUDA toolkit: the first compiler, and the others and the headers that were installed with
+ * it. docs/configuration.md gives the order of the search.
  */
 #ifndef CUBIND_COMPILER_TOOLKIT_H
 #define CUBIND_COMPILER_TOOLKIT_H
 
-#include "compiler/build.h"
+#include "compiler/compiler.h"
 
 #define TOOLKIT_INCLUDES_MAX 6
 
 struct toolkit {
-	struct compiler_build nvrtc;
-	struct compiler_build nvjitlink;
-	bool has_nvjitlink;
+	struct compiler_build
+		builds[COMPILERS_MAX]; /* those that it has; it is known by the first */
+	size_t build_count;
 	char *include_options[TOOLKIT_INCLUDES_MAX]; /* each "-I<directory>" */
 	size_t include_count;
 };
 
 /*
  * `where` is a toolkit's directory, a conda or Python environment, a directory of wheels, or
- * libnvrtc itself; NULL searches. `home` is the directory that cubind's own code was loaded from,
- * or NULL. Returns 0 or -errno.
+ * that compiler's library; NULL searches. `home` is the directory that cubind's own code was loaded
+ * from, or NULL. Returns 0 or -errno.
  */
 int toolkit_find(struct toolkit **out, const char *where, const char *home, struct why *why);
 /* The compilers that this process has loaded already, which cannot be cached; or NULL. */
 struct toolkit *toolkit_of_loaded(void);
 void toolkit_free(struct toolkit *toolkit);
 
-/* The path of its NVRTC or nvJitLink, if one of them is the build with that id; or NULL. */
+/* Its build of the compiler for that kind of request; or NULL. */
+const struct compiler_build *toolkit_build(const struct toolkit *toolkit, enum request_kind kind);
+/* The path of its build with that id; or NULL. */
 const char *toolkit_library_with_id(const struct toolkit *toolkit, const char *id);
 
 /* Finds a file, such as "libcudadevrt.a", among the toolkit's libraries. `name` is a pattern. */

@@ -104,7 +104,7 @@ static void end(struct query *query, enum failure failure)
 
 	if (spec->job)
 		job_cancel(spec->job);
-	if (spec->started && spec->submission->request.kind != REQUEST_LINK_STEP &&
+	if (spec->started && !request_type(&spec->submission->request)->is_step &&
 	    !has_flag(query, COMPILE_AFRESH))
 		miss_log(query->queries->keeper, spec->client->owner->counters, spec->slot,
 			 &(struct miss){ spec->submission, spec->cwd, query->made, failure });

@@ -5,6 +5,7 @@
 #include "daemon/label.h"
 #include "proto/row.h"
 #include "proto/table.h"
+#include "compiler/compiler.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -57,10 +58,9 @@ static void take_options_from_label(struct side *side)
 {
 	char *text = must(arena_text(&side->arena, row_text(side->label, "options")));
 	const char **options = must(arena_array(&side->arena, strlen(text) + 1, sizeof(*options)));
-	bool compile = strcmp(row_text(side->label, "kind"), "compile") == 0;
+	enum request_kind kind = request_kind_labelled(row_text(side->label, "kind"));
 
-	side->request = (struct request){ .kind = compile ? REQUEST_COMPILE : REQUEST_LINK,
-					  .options = options };
+	side->request = (struct request){ .kind = kind ? kind : REQUEST_LINK, .options = options };
 	for (char *word; (word = strsep(&text, " "));)
 		if (*word)
 			options[side->request.option_count++] = word;
@@ -121,7 +121,7 @@ static struct elements expressions_of(struct side *side)
 static struct elements items_of(struct side *side)
 {
 	struct elements list = room_for(side, side->request.item_count);
-	bool headers = side->request.kind == REQUEST_COMPILE;
+	bool headers = request_type(&side->request)->has_source;
 
 	for (; list.count < side->request.item_count; list.count++) {
 		const struct request_item *item = &side->request.items[list.count];
@@ -197,7 +197,7 @@ static void compare_lists(struct account *account, enum miss_reason reason, cons
 
 static void compare_compilers(struct account *account, struct side *now, struct side *was)
 {
-	const char *name = now->request.kind == REQUEST_COMPILE ? "NVRTC" : "nvJitLink";
+	const char *name = compiler_for(now->request.kind)->title;
 	const char *library = fields_text(now->dossier->places, TAG_LIBRARY);
 	const char *earlier = fields_text(was->dossier->places, TAG_LIBRARY);
 
@@ -245,7 +245,7 @@ static const char *arch_of(const struct side *side)
 static void compare_options(struct account *account, struct side *now, struct side *was)
 {
 	size_t roots = now->dossier->roots.count, earlier = was->dossier->roots.count;
-	bool real = now->request.kind == REQUEST_COMPILE && roots && earlier && roots != earlier;
+	bool real = request_type(&now->request)->has_source && roots && earlier && roots != earlier;
 
 	compare_lists(account, MISSED_OPTION, "option", options_of(now, real),
 		      options_of(was, real));
@@ -254,9 +254,9 @@ static void compare_options(struct account *account, struct side *now, struct si
 static void compare(struct account *account, struct side *now, struct side *was, bool outlined)
 {
 	unsigned parts = label_differences(now->label, was->label);
-	bool compile = now->request.kind == REQUEST_COMPILE;
+	bool compile = request_type(&now->request)->has_source;
 	enum miss_reason item_reason = compile ? MISSED_HEADER : MISSED_LINK_INPUT;
-	const char *item = compile ? "in-memory header" : "link input";
+	const char *item = request_type(&now->request)->item;
 
 	if (parts & LABEL_COMPILER)
 		compare_compilers(account, now, was);

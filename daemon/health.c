@@ -71,8 +71,8 @@ static void finish_health(struct call *call)
 	field_close(&call->reply, row);
 	for (size_t i = 0; i < templates->toolkit_count; i++) {
 		row = open_row(call, "toolkit");
-		row_put_text(&call->reply, "compiler", templates->toolkits[i]->nvrtc.id);
-		row_put_text(&call->reply, "library", templates->toolkits[i]->nvrtc.library);
+		row_put_text(&call->reply, "compiler", templates->toolkits[i]->builds->id);
+		row_put_text(&call->reply, "library", templates->toolkits[i]->builds->library);
 		field_close(&call->reply, row);
 	}
 }

@@ -92,7 +92,7 @@ static void end(struct job *job, struct job_outcome outcome)
 
 static const char *compiler_of(const struct job *job)
 {
-	return compiler_name(compiler_for(&job->spec->submission->request));
+	return compiler_for(job->spec->submission->request.kind)->title;
 }
 
 static void fail(struct job *job, enum failure failure, const char *text)
@@ -153,12 +153,9 @@ static void judge_exit(struct job *job)
 	} else if (signal == SIGSYS) {
 		fail(job, FAILURE_UNCACHEABLE, "the compiler made a call that its sandbox forbids");
 	} else if (signal) {
-		const char *hint = job->spec->submission->request.kind != REQUEST_COMPILE
-					   ? ", as it does on damaged input"
-				   : signal == SIGSEGV ? ", as it does when deep nesting passes "
-							 "the stack limit (ulimit -s)"
-						       : "";
-		why_set(&why, 0, "crashed with signal %d (%s)%s", signal, strsignal(signal), hint);
+		const char *hint = compiler_for(job->spec->submission->request.kind)->crash_hint;
+		why_set(&why, 0, "crashed with signal %d (%s)%s%s", signal, strsignal(signal),
+			hint ? ", as it does " : "", hint ? hint : "");
 		fail_with_memory_limit(job, FAILURE_CRASHED, why.text);
 	} else {
 		why_set(&why, 0, "crashed, exiting with status %d", WEXITSTATUS(job->wait_status));
@@ -350,7 +347,7 @@ void job_start(struct jobs *jobs, struct job_spec *spec)
 	list_append(&spec->slot->jobs, &job->in_slot);
 	scheduler_note_start(jobs->scheduler, spec->client->user);
 	spec->job = job;
-	if (submission->request.kind != REQUEST_LINK_STEP) {
+	if (!request_type(&submission->request)->is_step) {
 		struct counters *counters = spec->client->owner->counters;
 		counters->values[COUNT_COMPILES]++;
 		counters->values[COUNT_MISSES] +=

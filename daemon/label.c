@@ -94,9 +94,6 @@ static void put_cut(struct buf *out, const char *cell, struct span text, size_t 
 
 void label_write(struct buf *out, const struct request *request, const struct result *result)
 {
-	static const char *const kinds[] = { [REQUEST_COMPILE] = "compile",
-					     [REQUEST_LINK] = "link",
-					     [REQUEST_LINK_STEP] = "link-step" };
 	struct option_use arch = { 0 };
 	struct buf options = { 0 };
 
@@ -104,7 +101,7 @@ void label_write(struct buf *out, const struct request *request, const struct re
 	for (size_t i = 0; i < request->option_count && options.len < OPTIONS_MAX_LEN; i++)
 		buf_printf(&options, "%s%s", i ? " " : "", request->options[i]);
 
-	row_put_text(out, "kind", kinds[request->kind]);
+	row_put_text(out, "kind", request_type(request)->label);
 	put_cut(out, "name", name_of(request, result), NAME_MAX_LEN);
 	put_cut(out, "arch", span_of(arch.value, arch.value_len), NAME_MAX_LEN);
 	put_cut(out, "compiler", span_of_text(request->compiler), OPTIONS_MAX_LEN);
@@ -122,10 +119,14 @@ unsigned label_differences(struct span label, struct span other)
 	return parts;
 }
 
+const struct request_type *label_type(struct span label)
+{
+	return &request_types[request_kind_labelled(row_text(label, "kind"))];
+}
+
 uint64_t label_origin(struct span label)
 {
-	return row_number(label,
-			  cells[strcmp(row_text(label, "kind"), "compile") ? ITEMS : SOURCE]);
+	return row_number(label, cells[label_type(label)->has_source ? SOURCE : ITEMS]);
 }
 
 bool label_has_items(struct span label)

@@ -1,7 +1,7 @@
 /*
  * What an entry says about itself, for people and for filters. It plays no part in a hit.
  *
- * A label is a row (proto/row.h) with the texts "kind" (compile, link or link-step), "name",
+ * A label is a row (proto/row.h) with the texts "kind", "name",
  * "arch", "compiler" and "options", and short digests of the request's parts, by which
  * `cubinctl explain` tells how two requests differ.
  */
@@ -26,6 +26,7 @@ void label_put_digests(struct buf *out, const struct request *request);
 
 /* The bits of enum label_part in which the requests differ. */
 unsigned label_differences(struct span label, struct span other);
+const struct request_type *label_type(struct span label);
 /* A digest of a compile's source, or of a link's inputs. */
 uint64_t label_origin(struct span label);
 bool label_has_items(struct span label);

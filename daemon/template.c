@@ -133,11 +133,11 @@ static void on_exited(uv_process_t *process, int64_t status, int signal)
 }
 
 static int spawn(struct templates *templates, struct template_process *parent,
-		 enum compiler_kind kind, int fd)
+		 const struct compiler *compiler, int fd)
 {
 	char memory[24];
 	const char *argv[] = { templates->program,
-			       kind == COMPILER_NVRTC ? "nvrtc" : "nvjitlink",
+			       compiler->name,
 			       parent->library,
 			       parent->id,
 			       memory,
@@ -181,7 +181,7 @@ static int template_new(struct template_process **out, struct templates *templat
 	list_init(&parent->link);
 	list_init(&parent->workers);
 
-	int r = spawn(templates, parent, compiler_for(request), ends[1]);
+	int r = spawn(templates, parent, compiler_for(request->kind), ends[1]);
 	close(ends[1]);
 	parent->open_handles = r < 0 ? 1 : 2;
 	if (r < 0) {

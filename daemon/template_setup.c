@@ -26,13 +26,13 @@ const char *templates_library(const struct templates *templates, const char *id,
 const char *templates_library_for(const struct templates *templates, const struct request *request,
 				  const char *offered, struct why *why)
 {
-	const char *kind = compiler_for(request) == COMPILER_NVRTC ? "nvrtc:" : "nvjitlink:";
+	const struct compiler *compiler = compiler_for(request->kind);
 	const char *library = templates_library(templates, request->compiler, offered);
 
-	if (library && text_starts_with(request->compiler, kind))
+	if (library && text_starts_with(request->compiler, compiler->name))
 		return library;
 	why_set(why, 0, "that build of %s is not among the daemon's toolkits (--toolkit)",
-		compiler_name(compiler_for(request)));
+		compiler->title);
 	return NULL;
 }
 
@@ -65,10 +65,10 @@ static int read_toolkits(struct templates *templates, const char *home, struct w
 	for (size_t i = 0; i < count; i++) {
 		const char *where = listed->count ? listed->paths[i] : NULL;
 		int r = toolkit_find(&templates->toolkits[i], where, home, why);
-		if (r == 0 && templates->toolkits[i]->nvrtc.unidentified)
+		if (r == 0 && templates->toolkits[i]->builds->unidentified)
 			log_warn("%s %s, so it is never used",
-				 templates->toolkits[i]->nvrtc.library,
-				 templates->toolkits[i]->nvrtc.unidentified);
+				 templates->toolkits[i]->builds->library,
+				 templates->toolkits[i]->builds->unidentified);
 		if (r < 0 && where)
 			return r;
 		if (r < 0)

@@ -7,7 +7,6 @@
 #include "compiler/release.h"
 #include "daemon/label.h"
 #include "daemon/worker/control.h"
-#include "proto/row.h"
 
 #include <string.h>
 
@@ -24,7 +23,7 @@ static int release_of_outputs(const struct result *result)
 
 bool entry_is_withdrawn(struct span label, const struct trace *trace, const struct result *result)
 {
-	if (result->release || result->status || strcmp(row_text(label, "kind"), "compile") != 0 ||
+	if (result->release || result->status || !label_type(label)->has_source ||
 	    (!trace->count && !label_has_items(label)))
 		return false;
 	if (strstr((const char *)result->parts[PART_LOG].data, PREFIX_PROGRAM))

@@ -24,21 +24,37 @@ enum item_tag {
 	ITEM_TAG_DATA = 3,
 };
 
+const struct request_type request_types[REQUEST_KIND_END] = {
+	[0] = { "", "input" },
+	[REQUEST_COMPILE] = { "compile", "in-memory header", .has_source = true },
+	[REQUEST_LINK] = { "link", "link input", .links = true },
+	[REQUEST_LINK_STEP] = { "link-step", "link input", .links = true, .is_step = true },
+};
+
+enum request_kind request_kind_labelled(const char *label)
+{
+	int kind = REQUEST_KIND_END - 1;
+
+	while (kind && strcmp(request_types[kind].label, label) != 0)
+		kind--;
+	return (enum request_kind)kind;
+}
+
 static int check_count(size_t count, size_t limit, const char *what, struct why *why)
 {
 	if (count <= limit)
 		return 0;
-	return why_set(why, -E2BIG, "%zu %s are over the limit of %zu", count, what, limit);
+	return why_set(why, -E2BIG, "%zu %ss are over the limit of %zu", count, what, limit);
 }
 
 static int check_counts(const struct request *request, struct why *why)
 {
 	bool compile = request->kind == REQUEST_COMPILE;
 
-	if (check_count(request->option_count, LIMIT_OPTIONS, "options", why) ||
-	    check_count(request->name_count, LIMIT_NAMES, "name expressions", why) ||
+	if (check_count(request->option_count, LIMIT_OPTIONS, "option", why) ||
+	    check_count(request->name_count, LIMIT_NAMES, "name expression", why) ||
 	    check_count(request->item_count, compile ? LIMIT_HEADERS : LIMIT_INPUTS,
-			compile ? "in-memory headers" : "link inputs", why))
+			request_type(request)->item, why))
 		return -E2BIG;
 	return 0;
 }
@@ -75,7 +91,9 @@ int request_check_limits(const struct request *request, struct why *why)
 		const struct request_item *item = &request->items[i];
 		tally_add(&tally, span_of_text(item->name).len, LIMIT_TEXT, "a name");
 		tally_add(&tally, item->data.len, compile ? LIMIT_HEADER : LIMIT_REQUEST,
-			  compile ? "a header" : "a link input");
+			  compile			 ? "a header"
+			  : request_type(request)->links ? "a link input"
+							 : "an input");
 	}
 	tally_add(&tally, tally.total, LIMIT_REQUEST, "a request");
 	return tally.status;
@@ -178,7 +196,7 @@ static bool decode_fields(struct request *request, struct span bytes)
 		}
 	}
 	return !reader.bad && request->compiler && request->cwd &&
-	       (request->kind == REQUEST_COMPILE) == (request->source != NULL);
+	       request_type(request)->has_source == (request->source != NULL);
 }
 
 int request_decode(struct request *request, struct span bytes, struct why *why)
@@ -186,7 +204,7 @@ int request_decode(struct request *request, struct span bytes, struct why *why)
 	uint64_t kind = fields_number(bytes, REQUEST_TAG_KIND, 0);
 
 	*request =
-		(struct request){ .kind = kind <= REQUEST_LINK_STEP ? (enum request_kind)kind : 0 };
+		(struct request){ .kind = kind < REQUEST_KIND_END ? (enum request_kind)kind : 0 };
 	if (!request->kind)
 		return why_set(why, -EBADMSG, "the request is of no known kind");
 	request->option_count = fields_count(bytes, REQUEST_TAG_OPTION);

@@ -15,7 +15,20 @@ enum request_kind {
 	REQUEST_LINK = 2,
 	/* A link that stops after its last input, to learn how the linker takes it. */
 	REQUEST_LINK_STEP = 3,
+	REQUEST_KIND_END
 };
+
+/* All that the cache needs to know of a kind, besides its compiler. */
+struct request_type {
+	const char *label; /* in `cubinctl ls`, and in stored entries */
+	const char *item; /* what each of its items is */
+	bool has_source; /* it then has headers for items, and reads files */
+	bool links; /* its items may be other requests' outputs, and their names reach only the log
+		     */
+	bool is_step; /* towards another request; it counts as no hit and no miss */
+};
+
+extern const struct request_type request_types[REQUEST_KIND_END];
 
 /* The same numbers as nvJitLinkInputType. */
 enum input_type {
@@ -51,6 +64,14 @@ struct request {
 	size_t item_count;
 	void *arrays; /* request_decode's allocation */
 };
+
+static inline const struct request_type *request_type(const struct request *request)
+{
+	return &request_types[request->kind];
+}
+
+/* 0 if no kind has that label. */
+enum request_kind request_kind_labelled(const char *label);
 
 /* Returns 0, or -E2BIG with the limit named. */
 int request_check_limits(const struct request *request, struct why *why);

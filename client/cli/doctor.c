@@ -1,6 +1,5 @@
 #include "client/cli/doctor.h"
 
-#include "compiler/options.h"
 #include "proto/units.h"
 #include <stdlib.h>
 
@@ -60,8 +59,9 @@ void doctor_advise(const char *format, ...)
 static bool judge(const char *subject, const char *arch, cubind_status status,
 		  const cubind_result *result, const struct compiler_build *build)
 {
-	const char *variable =
-		parse_switch(getenv("CUBIND_DISABLE")) ? "CUBIND_DISABLE" : compiler_variable_set();
+	const char *variable = parse_switch(getenv("CUBIND_DISABLE"))
+				       ? "CUBIND_DISABLE"
+				       : compiler_variable_set(build->compiler);
 
 	if (status != CUBIND_OK) {
 		doctor_report(PROBLEM, subject, "for %s: %s", arch, cubind_last_error());
@@ -103,7 +103,7 @@ static void check_arch(const struct toolkit *toolkit, struct arch arch, bool wit
 	cubind_result *compiled = NULL, *linked = NULL;
 	cubind_status status = cubind_compile(&request, &compiled);
 
-	if (judge("compile", name.text, status, compiled, &toolkit->nvrtc) && with_link &&
+	if (judge("compile", name.text, status, compiled, toolkit->builds) && with_link &&
 	    !arch.ptx_only && !cubind_result_bypass_reason(compiled)) {
 		cubind_input input = { .result = compiled, .format = CUBIND_FORMAT_PTX };
 		cubind_link_request link = { .struct_size = sizeof(link),
@@ -111,7 +111,7 @@ static void check_arch(const struct toolkit *toolkit, struct arch arch, bool wit
 					     .input_count = 1,
 					     .arch = name.text };
 		status = cubind_link(&link, &linked);
-		judge("link", name.text, status, linked, &toolkit->nvjitlink);
+		judge("link", name.text, status, linked, toolkit_build(toolkit, REQUEST_LINK));
 	}
 	cubind_result_free(linked);
 	cubind_result_free(compiled);

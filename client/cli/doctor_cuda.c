@@ -14,57 +14,58 @@
 
 #define OLDEST_DRIVER 12000
 
-/* What is known of the NVRTC that was loaded. */
-struct nvrtc {
+/* What is known of the toolkit's first compiler, once loaded. */
+struct compiler_facts {
 	int major; /* 0 if there is none */
 	int minor;
 	struct buf archs; /* "75 80 86" */
 };
 
-static bool check_nvrtc(const struct toolkit *toolkit, struct nvrtc *nvrtc)
+static bool check_compiler(const struct toolkit *toolkit, struct compiler_facts *facts)
 {
-	struct compiler compiler;
+	struct loaded_compiler compiler;
 	struct why why;
 
-	if (compiler_load(&compiler, &toolkit->nvrtc, &why) < 0) {
-		doctor_report(PROBLEM, "NVRTC", "%s", why.text);
+	if (compiler_load(&compiler, toolkit->builds, &why) < 0) {
+		doctor_report(PROBLEM, compilers[0]->title, "%s", why.text);
 		doctor_advise("install the toolkit again, or name another in CUBIND_TOOLKIT");
 		return false;
 	}
-	nvrtc->major = compiler.major;
-	nvrtc->minor = compiler.minor;
-	compiler_list_archs(&compiler, &nvrtc->archs);
-	doctor_report(FINE, "NVRTC", "%d.%d, %s", nvrtc->major, nvrtc->minor,
-		      toolkit->nvrtc.library);
+	facts->major = compiler.major;
+	facts->minor = compiler.minor;
+	compiler.compiler->list_archs(&compiler, &facts->archs);
+	doctor_report(FINE, compilers[0]->title, "%d.%d, %s", facts->major, facts->minor,
+		      toolkit->builds->library);
 	return true;
 }
 
 /* Before 12.3, nvJitLink does not tell its minor version. */
-static bool is_older(const struct compiler *linker, const struct nvrtc *nvrtc)
+static bool is_older(const struct loaded_compiler *linker, const struct compiler_facts *facts)
 {
-	return linker->minor < nvrtc->minor &&
-	       RELEASE(nvrtc->major, nvrtc->minor) >= RELEASE(12, 3);
+	return linker->minor < facts->minor &&
+	       RELEASE(facts->major, facts->minor) >= RELEASE(12, 3);
 }
 
-static bool check_linker(const struct toolkit *toolkit, const struct nvrtc *nvrtc)
+static bool check_linker(const struct toolkit *toolkit, const struct compiler_facts *facts)
 {
-	const char *library = toolkit->nvjitlink.library;
-	struct compiler linker;
+	const struct compiler_build *build = toolkit_build(toolkit, REQUEST_LINK);
+	const char *title = compiler_for(REQUEST_LINK)->title;
+	struct loaded_compiler linker;
 	struct why why;
 
-	if (!toolkit->has_nvjitlink) {
-		doctor_report(NOTE, "nvJitLink", "none beside NVRTC, so links will fail");
-	} else if (compiler_load(&linker, &toolkit->nvjitlink, &why) < 0) {
-		doctor_report(PROBLEM, "nvJitLink", "%s", why.text);
-	} else if (linker.major && (linker.major != nvrtc->major || is_older(&linker, nvrtc))) {
-		doctor_report(PROBLEM, "nvJitLink",
-			      "%d.%d cannot link all that NVRTC %d.%d makes, %s", linker.major,
-			      linker.minor, nvrtc->major, nvrtc->minor, library);
+	if (!build) {
+		doctor_report(NOTE, title, "none beside NVRTC, so links will fail");
+	} else if (compiler_load(&linker, build, &why) < 0) {
+		doctor_report(PROBLEM, title, "%s", why.text);
+	} else if (linker.major && (linker.major != facts->major || is_older(&linker, facts))) {
+		doctor_report(PROBLEM, title, "%d.%d cannot link all that NVRTC %d.%d makes, %s",
+			      linker.major, linker.minor, facts->major, facts->minor,
+			      build->library);
 	} else {
-		doctor_report(FINE, "nvJitLink", "%s", library);
+		doctor_report(FINE, title, "%s", build->library);
 		return true;
 	}
-	doctor_advise("install nvJitLink %d.%d beside NVRTC", nvrtc->major, nvrtc->minor);
+	doctor_advise("install nvJitLink %d.%d beside NVRTC", facts->major, facts->minor);
 	return false;
 }
 
@@ -84,7 +85,7 @@ static long version_of_headers(const char *dir)
 	return version;
 }
 
-static void check_headers(const struct toolkit *toolkit, const struct nvrtc *nvrtc)
+static void check_headers(const struct toolkit *toolkit, const struct compiler_facts *facts)
 {
 	if (toolkit->include_count == 0) {
 		doctor_report(NOTE, "headers",
@@ -94,32 +95,32 @@ static void check_headers(const struct toolkit *toolkit, const struct nvrtc *nvr
 	for (size_t i = 0; i < toolkit->include_count; i++) {
 		const char *dir = toolkit->include_options[i] + strlen("-I");
 		long version = version_of_headers(dir);
-		if (!version || version / 1000 == nvrtc->major) {
+		if (!version || version / 1000 == facts->major) {
 			doctor_report(FINE, "headers", "%s", dir);
 			continue;
 		}
 		doctor_report(PROBLEM, "headers",
 			      "of CUDA %ld.%ld do not go with NVRTC %d.%d, in %s", version / 1000,
-			      version % 1000 / 10, nvrtc->major, nvrtc->minor, dir);
-		doctor_advise("install the headers of CUDA %d.%d in their place", nvrtc->major,
-			      nvrtc->minor);
+			      version % 1000 / 10, facts->major, facts->minor, dir);
+		doctor_advise("install the headers of CUDA %d.%d in their place", facts->major,
+			      facts->minor);
 	}
 }
 
-static const struct toolkit *check_toolkit(struct nvrtc *nvrtc, bool *can_link)
+static const struct toolkit *check_toolkit(struct compiler_facts *facts, bool *can_link)
 {
 	const struct toolkit *toolkit;
 
 	if (toolkits_get(NULL, &toolkit) != CUBIND_OK) {
-		doctor_report(PROBLEM, "NVRTC", "%s", cubind_last_error());
+		doctor_report(PROBLEM, compilers[0]->title, "%s", cubind_last_error());
 		doctor_advise("install a CUDA toolkit or NVIDIA's NVRTC wheel, and name its "
 			      "directory in CUBIND_TOOLKIT");
 		return NULL;
 	}
-	if (!check_nvrtc(toolkit, nvrtc))
+	if (!check_compiler(toolkit, facts))
 		return NULL;
-	*can_link = check_linker(toolkit, nvrtc);
-	check_headers(toolkit, nvrtc);
+	*can_link = check_linker(toolkit, facts);
+	check_headers(toolkit, facts);
 	return toolkit;
 }
 
@@ -139,7 +140,7 @@ static bool start_driver(void)
 	return false;
 }
 
-static void check_driver(const struct nvrtc *nvrtc)
+static void check_driver(const struct compiler_facts *facts)
 {
 	int version = 0;
 
@@ -151,13 +152,13 @@ static void check_driver(const struct nvrtc *nvrtc)
 		doctor_advise("upgrade the driver");
 		return;
 	}
-	if (major < nvrtc->major) {
+	if (major < facts->major) {
 		doctor_report(PROBLEM, "driver", "CUDA %d.%d cannot load what NVRTC %d.%d makes",
-			      major, minor, nvrtc->major, nvrtc->minor);
-	} else if (major == nvrtc->major && minor < nvrtc->minor) {
+			      major, minor, facts->major, facts->minor);
+	} else if (major == facts->major && minor < facts->minor) {
 		doctor_report(NOTE, "driver",
 			      "CUDA %d.%d loads the cubins of NVRTC %d.%d, but not its PTX", major,
-			      minor, nvrtc->major, nvrtc->minor);
+			      minor, facts->major, facts->minor);
 	} else {
 		doctor_report(FINE, "driver", "CUDA %d.%d", major, minor);
 		return;
@@ -179,7 +180,7 @@ static void add_arch(struct cuda_findings *found, int gpu, const char *known)
 		found->archs[found->arch_count++] = best;
 }
 
-static void check_gpu(int device, const struct nvrtc *nvrtc, const char *known,
+static void check_gpu(int device, const struct compiler_facts *facts, const char *known,
 		      struct cuda_findings *found)
 {
 	int major = 0, minor = 0;
@@ -200,30 +201,30 @@ static void check_gpu(int device, const struct nvrtc *nvrtc, const char *known,
 		doctor_report(FINE, "GPU", "%d: %s, sm_%d", device, name, arch);
 	} else if (arch_compatible(&best, arch, known)) {
 		doctor_report(NOTE, "GPU", "%d: %s, sm_%d, is newer than NVRTC %d.%d, and gets %s",
-			      device, name, arch, nvrtc->major, nvrtc->minor,
+			      device, name, arch, facts->major, facts->minor,
 			      arch_format(best).text);
 		doctor_advise("name a later toolkit in CUBIND_TOOLKIT");
 	} else {
 		doctor_report(PROBLEM, "GPU", "%d: %s, sm_%d, is too old for NVRTC %d.%d", device,
-			      name, arch, nvrtc->major, nvrtc->minor);
+			      name, arch, facts->major, facts->minor);
 		doctor_advise("name an earlier toolkit in CUBIND_TOOLKIT");
 	}
 }
 
 void doctor_check_cuda(struct cuda_findings *found)
 {
-	struct nvrtc nvrtc = { 0 };
+	struct compiler_facts facts = { 0 };
 	struct arch newest;
 	int count = 1;
 
-	found->toolkit = check_toolkit(&nvrtc, &found->can_link);
-	const char *known = nvrtc.archs.len ? buf_text(&nvrtc.archs) : NULL;
+	found->toolkit = check_toolkit(&facts, &found->can_link);
+	const char *known = facts.archs.len ? buf_text(&facts.archs) : NULL;
 	if (start_driver()) {
-		check_driver(&nvrtc);
+		check_driver(&facts);
 		if (driver.device_count)
 			driver.device_count(&count);
 		for (int device = 0; device < count; device++)
-			check_gpu(device, &nvrtc, known, found);
+			check_gpu(device, &facts, known, found);
 	}
 	/* A machine with no GPU compiles for others. */
 	if (!found->arch_count) {
@@ -231,5 +232,5 @@ void doctor_check_cuda(struct cuda_findings *found)
 		if (known && arch_compatible(&newest, INT_MAX, known))
 			add_arch(found, newest.number, known);
 	}
-	buf_deinit(&nvrtc.archs);
+	buf_deinit(&facts.archs);
 }

@@ -97,13 +97,13 @@ static void check_toolkits(const struct findings *found, const struct toolkit *t
 
 	while (next_row_of(&rows, "toolkit", &row)) {
 		doctor_report(FINE, "daemon", "compiles with %s", row_text(row, "library"));
-		listed = listed || strcmp(row_text(row, "compiler"), toolkit->nvrtc.id) == 0;
+		listed = listed || strcmp(row_text(row, "compiler"), toolkit->builds->id) == 0;
 	}
 	if (listed)
 		return;
 	doctor_report(NOTE, "daemon",
 		      "lacks your build of NVRTC, so you compile in a daemon of your own");
-	doctor_advise("have its administrator add --toolkit %s", toolkit->nvrtc.library);
+	doctor_advise("have its administrator add --toolkit %s", toolkit->builds->library);
 }
 
 static const char *file_system_name(uint64_t magic)

@@ -185,8 +185,10 @@ static int take_order(struct listing *listing)
 
 static int take_option(struct listing *listing, int option)
 {
-	static const char *const kinds[] = { "compile", "link", "link-step" };
+	const char *kinds[REQUEST_KIND_END - 1];
 
+	for (size_t i = 0; i < COUNT_OF(kinds); i++)
+		kinds[i] = request_types[i + 1].label;
 	switch (option) {
 	case 's':
 		return take_order(listing);

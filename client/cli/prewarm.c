@@ -23,11 +23,11 @@ static void list_failure(const struct replay_outcome *outcome)
 	struct span rest = buf_span(&outcome->cause);
 	struct buf text = { 0 };
 
-	if (request->kind == REQUEST_COMPILE)
+	if (request_type(request)->has_source)
 		buf_append_text(&text, request->name ? request->name : "a source without a name");
 	else
-		buf_append_text(&text, "a link");
-	for (size_t i = 0; request->kind != REQUEST_COMPILE && i < request->item_count && i < 3;
+		buf_printf(&text, "a %s", request_type(request)->links ? "link" : "compile");
+	for (size_t i = 0; !request_type(request)->has_source && i < request->item_count && i < 3;
 	     i++)
 		if (request->items[i].name)
 			buf_printf(&text, "%s%s", i ? ", " : " of ", request->items[i].name);

@@ -246,9 +246,9 @@ static void put_call(struct writer *writer, uint32_t index, struct span fields,
 	while (field_next(&reader, &field))
 		if (field.tag != CALL_TAG_REQUEST && field.tag < CALL_TAG_TIME)
 			field_put(out, field.tag, field.value);
-	if (request->kind != REQUEST_COMPILE)
+	if (request_type(request)->links)
 		put_feeds(writer, request);
-	else if (library && toolkit_of(writer, library))
+	else if (request->source && library && toolkit_of(writer, library))
 		put_toolkit_dirs(writer, request, writer->toolkit, from_library);
 	field_close(out, call);
 
@@ -290,7 +290,7 @@ static void list_calls(struct writer *writer, DIR *listing, struct buf *calls)
 		const char *copy = arena_copy(&writer->arena, buf_span(&file));
 		struct spooled call = { .fields = span_of(copy, copy ? file.len : 0),
 					.time = fields_number(buf_span(&file), CALL_TAG_TIME, 0),
-					.link = request.kind != REQUEST_COMPILE };
+					.link = request_type(&request)->links };
 		buf_append(calls, &call, sizeof(call));
 		request_deinit(&request);
 	}

@@ -101,7 +101,7 @@ static bool references_hold(const struct record_call *call, size_t index)
 
 	for (size_t i = 0; i < call->feed_count; i++) {
 		const struct record_feed *feed = &call->feeds[i];
-		if (request->kind == REQUEST_COMPILE || feed->item >= request->item_count ||
+		if (!request_type(request)->links || feed->item >= request->item_count ||
 		    feed->call >= index || feed->part < PART_CUBIN || feed->part >= PART_COUNT)
 			return false;
 	}

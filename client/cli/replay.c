@@ -9,7 +9,7 @@
 #include "client/process.h"
 #include "client/resolve.h"
 #include "client/toolkits.h"
-#include "compiler/run.h"
+#include "compiler/compiler.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -69,45 +69,37 @@ struct run {
  */
 static bool find_at_recorded_path(struct compiler_build *build, const struct record_call *call)
 {
-	enum compiler_kind kind = compiler_for(&call->request);
+	const struct compiler *compiler = compiler_for(call->request.kind);
 	const char *base = strrchr(call->library, '/');
 	struct why ignored;
 	struct stat st;
 
-	return base &&
-	       text_starts_with(base, kind == COMPILER_NVRTC ? "/libnvrtc" : "/libnvJitLink") &&
+	return base && text_starts_with(base + 1, compiler->library) &&
 	       stat(call->library, &st) == 0 && (st.st_uid == 0 || st.st_uid == geteuid()) &&
 	       !(st.st_mode & S_IWOTH) &&
-	       compiler_identify(build, kind, call->library, &ignored) == 0 &&
+	       compiler_identify(build, compiler, call->library, &ignored) == 0 &&
 	       strcmp(build->library, call->library) == 0 &&
 	       strcmp(build->id, call->request.compiler) == 0;
-}
-
-static const struct compiler_build *build_in(const struct toolkit *toolkit, enum compiler_kind kind)
-{
-	if (kind == COMPILER_NVRTC)
-		return &toolkit->nvrtc;
-	return toolkit->has_nvjitlink ? &toolkit->nvjitlink : NULL;
 }
 
 static void find_stand_in(struct stand_in *found, const struct replay *replay,
 			  const struct record_call *call)
 {
-	enum compiler_kind kind = compiler_for(&call->request);
+	const struct compiler *compiler = compiler_for(call->request.kind);
 	const struct toolkit *toolkit = replay->toolkit;
 	const struct compiler_build *build = NULL;
 
 	if (toolkit || toolkits_get(NULL, &toolkit) == CUBIND_OK)
-		build = build_in(toolkit, kind);
+		build = toolkit_build(toolkit, call->request.kind);
 	bool same = build && strcmp(build->id, call->request.compiler) == 0;
 	if (same || (build && replay->toolkit)) {
 		found->build = *build;
 		found->new_toolkit = same ? NULL : toolkit;
 	} else if (replay->toolkit) {
-		why_set(&found->missing, 0, "no nvJitLink was installed with %s",
-			toolkit->nvrtc.library);
+		why_set(&found->missing, 0, "no %s was installed with %s", compiler->title,
+			toolkit->builds->library);
 	} else if (replay->lookup_only) {
-		found->build = (struct compiler_build){ .kind = kind,
+		found->build = (struct compiler_build){ .compiler = compiler,
 							.major = (int)call->release / 100,
 							.minor = (int)call->release % 100 };
 		stpcpy(found->build.id, call->request.compiler);
@@ -115,7 +107,7 @@ static void find_stand_in(struct stand_in *found, const struct replay *replay,
 		why_set(&found->missing, 0,
 			"the recorded build of %s, %s, is not here; name it or another with "
 			"--toolkit",
-			compiler_name(kind), call->library);
+			compiler->title, call->library);
 	}
 }
 
@@ -193,7 +185,7 @@ static void conclude(struct job *job, const struct request *canonical)
 			fail(job, "%s", log);
 		else
 			fail(job, "%s gave status %d and no log",
-			     compiler_name(compiler_for(canonical)), result->status);
+			     compiler_for(canonical->kind)->title, result->status);
 	} else if (job->run->replay->lookup_only) {
 		request_encode(canonical, &job->outcome.canonical);
 		buf_append(&job->outcome.trace, job->served.trace.data, job->served.trace.len);

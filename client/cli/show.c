@@ -115,7 +115,7 @@ static void print_contents(struct whole_entry *entry, const char *label, const c
 static void print_request(struct whole_entry *entry)
 {
 	const struct request *request = &entry->outline;
-	const char *items = request->kind == REQUEST_COMPILE ? "in-memory headers" : "inputs";
+	const char *items = request_type(request)->has_source ? "in-memory headers" : "inputs";
 
 	print_heading("Request");
 	print_field("compiler", row_text(entry->row, "compiler"));
@@ -235,7 +235,8 @@ static int extract(struct whole_entry *entry, int part, const char *path)
 {
 	struct span bytes = part_of(entry, part);
 
-	if (part == PART_SOURCE && !bytes.data && !strcmp(row_text(entry->row, "kind"), "compile"))
+	if (part == PART_SOURCE && !bytes.data &&
+	    request_types[request_kind_labelled(row_text(entry->row, "kind"))].has_source)
 		return cli_fail("its source is not kept: it is too large, or the entry was built "
 				"elsewhere");
 	if (!bytes.len && part > PART_INFO_LOG)

@@ -1,9 +1,9 @@
-/* What the drop-in does for each function of NVRTC and nvJitLink. */
+/* What the drop-in does for each function of a compiler. */
 #ifndef CUBIND_CLIENT_DROPIN_FUNCTION_H
 #define CUBIND_CLIENT_DROPIN_FUNCTION_H
 
 #include "client/dropin/entry.h"
-#include "proto/result.h"
+#include "compiler/compiler.h"
 
 struct library;
 struct shadow;
@@ -33,14 +33,35 @@ struct function {
 	enum result_part part; /* of a getter */
 };
 
-/* Takes any spelling, suffixed or not. NULL for a function that can be left alone. */
+/* All that the drop-in knows of one compiler. Each is in frontends/. */
+struct frontend {
+	const struct compiler *compiler;
+	const char *prefix; /* of its symbols */
+	const struct function *functions; /* ends with one that has no name */
+	const char *const *left_alone; /* ends with NULL */
+	int oldest_major; /* earlier releases have not been compared with what we answer */
+	int internal_error; /* the status */
+	bool calls_add_to_logs;
+	size_t state_size; /* of what it keeps in each shadow */
+};
+
+/* Ends with NULL. */
+extern const struct frontend *const frontends[];
+
+/* These two give NULL for what is no compiler's. The first keeps the rule in image.h. */
+const struct frontend *frontend_of_symbol(const char *symbol);
+const struct frontend *frontend_of_soname(const char *soname);
+/* Takes any spelling of a compiler's symbol. NULL for a function that can be left alone. */
 const struct function *function_named(const char *symbol);
 
-/* nvrtc.c */
-function_handler nvrtc_create, nvrtc_add_name, nvrtc_compile, nvrtc_lowered_name;
-/* nvjitlink.c */
-function_handler nvjitlink_create, nvjitlink_add_data, nvjitlink_add_file, nvjitlink_complete;
-/* The status for a size getter, if the cached link has no such output; or 0. */
-int nvjitlink_refuse_size(const struct binding *binding, struct shadow *shadow);
+/* In handlers.c, for the front ends' tables. */
+function_handler handle_destroy, handle_unknown, handle_unknown_getter, handle_get_size,
+	handle_get_bytes;
+
+#define GETTERS(name, part, get_size)                     \
+	{ name, handle_get_bytes, HANDLE_FIRST, part },   \
+	{                                                 \
+		name "Size", get_size, HANDLE_FIRST, part \
+	}
 
 #endif

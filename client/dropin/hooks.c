@@ -2,48 +2,10 @@
  * dlsym, dlvsym and dladdr. Every call that has nothing to do with a compiler goes on to libc as
  * it came. Until then, the rule in image.h holds here too.
  */
-#include "client/dropin/hooks.h"
-
-#include "client/dropin/image.h"
+#include "client/dropin/function.h"
 #include "client/dropin/route.h"
 
 #include <stdatomic.h>
-
-static void *next_function(void *_Atomic *cache, const char *name)
-{
-	void *function = atomic_load_explicit(cache, memory_order_relaxed);
-
-	if (!function) {
-		function = image_next_function(name);
-		atomic_store_explicit(cache, function, memory_order_relaxed);
-	}
-	return function;
-}
-
-static void *next_dlsym(void)
-{
-	static void *_Atomic cache;
-
-	return next_function(&cache, "dlsym");
-}
-
-static void *next_dlvsym(void)
-{
-	static void *_Atomic cache;
-
-	return next_function(&cache, "dlvsym");
-}
-
-void *real_lookup(void *handle, const struct symbol *symbol)
-{
-	void *(*by_name)(void *, const char *) = next_dlsym();
-	void *(*by_version)(void *, const char *, const char *) = next_dlvsym();
-	/* volatile rules out a tail call: libc must see the drop-in as the caller. */
-	void *volatile found = symbol->version ? by_version(handle, symbol->name, symbol->version)
-					       : by_name(handle, symbol->name);
-
-	return found;
-}
 
 static bool is_named(const char *text, const char *name)
 {
@@ -71,7 +33,7 @@ static bool answer(struct call *call, const char *version)
 
 	if (name && answer_other_hook(call, name))
 		return true;
-	return name && image_names_compiler(name) &&
+	return name && frontend_of_symbol(name) &&
 	       route_lookup(call, &(struct symbol){ name, version });
 }
 
@@ -99,7 +61,7 @@ void *route_dladdr(struct call *call)
 	static void *_Atomic cache;
 
 	unwrap_argument(call);
-	return next_function(&cache, "dladdr");
+	return image_next_cached(&cache, "dladdr");
 }
 
 void *route_dladdr1(struct call *call)
@@ -107,5 +69,5 @@ void *route_dladdr1(struct call *call)
 	static void *_Atomic cache;
 
 	unwrap_argument(call);
-	return next_function(&cache, "dladdr1");
+	return image_next_cached(&cache, "dladdr1");
 }

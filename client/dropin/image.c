@@ -1,5 +1,6 @@
 #include "client/dropin/image.h"
 
+#include <stdatomic.h>
 #include <stdint.h>
 
 struct gnu_hash {
@@ -15,16 +16,6 @@ static const char *after_prefix(const char *text, const char *prefix)
 	while (*prefix && *text == *prefix)
 		text++, prefix++;
 	return *prefix ? NULL : text;
-}
-
-bool image_names_compiler(const char *symbol)
-{
-	if (symbol[0] == '_' && symbol[1] == '_')
-		symbol += 2;
-	const char *rest = after_prefix(symbol, "nvrtc");
-	if (!rest)
-		rest = after_prefix(symbol, "nvJitLink");
-	return rest && *rest >= 'A' && *rest <= 'Z';
 }
 
 static const ElfW(Dyn) * find_entry(const ElfW(Dyn) * entry, ElfW(Sxword) tag)
@@ -182,4 +173,40 @@ const char *image_next_import(const struct link_map *image, size_t *cursor)
 			return (const char *)find_table(image, DT_STRTAB) +
 			       symbols[*cursor].st_name;
 	return NULL;
+}
+
+void *image_next_cached(void *_Atomic *cache, const char *name)
+{
+	void *function = atomic_load_explicit(cache, memory_order_relaxed);
+
+	if (!function) {
+		function = image_next_function(name);
+		atomic_store_explicit(cache, function, memory_order_relaxed);
+	}
+	return function;
+}
+
+void *next_dlsym(void)
+{
+	static void *_Atomic cache;
+
+	return image_next_cached(&cache, "dlsym");
+}
+
+void *next_dlvsym(void)
+{
+	static void *_Atomic cache;
+
+	return image_next_cached(&cache, "dlvsym");
+}
+
+void *real_lookup(void *handle, const struct symbol *symbol)
+{
+	void *(*by_name)(void *, const char *) = next_dlsym();
+	void *(*by_version)(void *, const char *, const char *) = next_dlvsym();
+	/* volatile rules out a tail call: libc must see the drop-in as the caller. */
+	void *volatile found = symbol->version ? by_version(handle, symbol->name, symbol->version)
+					       : by_name(handle, symbol->name);
+
+	return found;
 }

@@ -25,14 +25,24 @@ void *image_function(const struct link_map *image, const char *name);
 /* The first definition after the drop-in's own, which must be in a library loaded at start-up. */
 void *image_next_function(const char *name);
 
+/* The same, remembered in `cache`. */
+void *image_next_cached(void *_Atomic *cache, const char *name);
+void *next_dlsym(void);
+void *next_dlvsym(void);
+
+struct symbol {
+	const char *name;
+	const char *version; /* or NULL */
+};
+
+/* libc's dlsym or dlvsym, with the drop-in as the caller. */
+void *real_lookup(void *handle, const struct symbol *symbol);
+
 /* "" if it has none. */
 const char *image_soname(const struct link_map *image);
 
 /* These step through names, and end with NULL: start with *cursor = 0. */
 const char *image_next_needed(const struct link_map *image, size_t *cursor);
 const char *image_next_import(const struct link_map *image, size_t *cursor);
-
-/* Whether a symbol's name is like those of NVRTC and nvJitLink. */
-bool image_names_compiler(const char *symbol);
 
 #endif

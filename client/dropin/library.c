@@ -1,6 +1,5 @@
 #include "client/dropin/library.h"
 
-#include "client/dropin/function.h"
 #include "client/process.h"
 #include "compiler/run.h"
 #include "proto/place.h"
@@ -9,9 +8,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Earlier releases have other entry points, and have not been compared with what we answer. */
-#define OLDEST_MAJOR 12
 
 struct identity {
 	int status;
@@ -22,16 +18,10 @@ struct identity {
 /* Only grows, at the front, so readers need no lock. */
 static struct library *_Atomic libraries;
 
-/* Wheels that carry a copy rename it, as in libnvrtc-672ee683.so.12. */
-static bool is_compiler_name(const char *soname)
-{
-	return text_starts_with(soname, "libnvrtc") || text_starts_with(soname, "libnvJitLink");
-}
-
 static bool is_compiler(const struct link_map *image, void *unused)
 {
 	(void)unused;
-	return is_compiler_name(image_soname(image));
+	return frontend_of_soname(image_soname(image));
 }
 
 bool library_any_loaded(void)
@@ -61,8 +51,7 @@ static struct library *add_library(const struct link_map *image)
 	}
 	library->image = image;
 	library->handle = handle;
-	library->kind = text_starts_with(image_soname(image), "libnvrtc") ? COMPILER_NVRTC
-									  : COMPILER_NVJITLINK;
+	library->frontend = frontend_of_soname(image_soname(image));
 	process_lock();
 	struct library *known = find_known(image);
 	if (!known) {
@@ -97,7 +86,7 @@ static bool count_candidate(const struct link_map *image, void *context)
 	const char *soname = image_soname(image);
 
 	/* A renamed copy has the symbol's version too, but not as its name. */
-	if (!is_compiler_name(soname))
+	if (!frontend_of_soname(soname))
 		return false;
 	void *function = image_function(image, candidates->symbol->name);
 	candidates->count += function != NULL;
@@ -136,26 +125,27 @@ static int identify(const struct library *library, struct compiler_build *build,
 	if (path[0] != '/' && dlinfo(library->handle, RTLD_DI_ORIGIN, origin) == 0 &&
 	    path_join(joined, origin, slash ? slash + 1 : path) == 0)
 		path = joined;
-	int r = compiler_identify(build, library->kind, path, why);
+	int r = compiler_identify(build, library->frontend->compiler, path, why);
 	if (r < 0)
 		return r;
-	if (build->major < OLDEST_MAJOR)
-		return why_set(why, -ENOTSUP, "%s is not of CUDA %d or later", path, OLDEST_MAJOR);
+	if (build->major < library->frontend->oldest_major)
+		return why_set(why, -ENOTSUP, "%s is not of CUDA %d or later", path,
+			       library->frontend->oldest_major);
 
 	if (build->unidentified)
 		return 0;
 
-	/* NVRTC would use builtins that are loaded already, whichever lie beside it. */
-	char *builtins = strrchr(build->builtins, '/');
-	bool with_builtins = builtins && scope_search(has_soname, builtins + 1);
+	/* It would use a companion that is loaded already, whichever lies beside it. */
+	char *companion = strrchr(build->companion, '/');
+	bool with_companion = companion && scope_search(has_soname, companion + 1);
 	process_lock();
-	bool mapped = compiler_is_mapped(build, with_builtins);
+	bool mapped = compiler_is_mapped(build, with_companion);
 	process_unlock();
 	if (!mapped)
 		return why_set(why, -ESTALE, "%s is not the build that is loaded", path);
 
-	/* The compile that we are to spare would load them; a later one may reach no file. */
-	if (!with_builtins && !compiler_load_builtins(build))
+	/* The compile that we are to spare would load it; a later one may reach no file. */
+	if (!with_companion && !compiler_load_companion(build))
 		dlerror();
 	return 0;
 }
@@ -185,7 +175,7 @@ static bool needs_compiler(const struct link_map *image)
 	const char *needed;
 
 	for (size_t cursor = 0; (needed = image_next_needed(image, &cursor));)
-		if (is_compiler_name(needed))
+		if (frontend_of_soname(needed))
 			return true;
 	return false;
 }
@@ -204,8 +194,7 @@ static bool imports_unknown(const struct link_map *image, void *context)
 	if (!needs_compiler(image))
 		return false;
 	for (size_t cursor = 0; (name = image_next_import(image, &cursor));) {
-		if (image_names_compiler(name) && function_named(name) &&
-		    image_function(check->library->image, name) &&
+		if (function_named(name) && image_function(check->library->image, name) &&
 		    !image_function(image_self(), name)) {
 			why_set(check->why, 0, "%s is linked to %s, which cubind does not know",
 				image->l_name[0] ? image->l_name : "the program", name);

@@ -1,8 +1,9 @@
-/* The copies of NVRTC and nvJitLink that the program has loaded. */
+/* The copies of compilers that the program has loaded. */
 #ifndef CUBIND_CLIENT_DROPIN_LIBRARY_H
 #define CUBIND_CLIENT_DROPIN_LIBRARY_H
 
 #include "client/cached.h"
+#include "client/dropin/function.h"
 #include "client/dropin/scope.h"
 
 /* Never freed, and keeps its library loaded. */
@@ -10,12 +11,12 @@ struct library {
 	struct library *next;
 	const struct link_map *image;
 	void *handle;
-	enum compiler_kind kind;
+	const struct frontend *frontend;
 	struct identity *_Atomic identity;
 	atomic_bool exposed; /* the program holds a function of it that we do not stand before */
 };
 
-/* NULL unless the address lies in a shared NVRTC or nvJitLink. */
+/* NULL unless the address lies in a compiler's shared library. */
 struct library *library_at(const void *address);
 
 /* Whether there is any in the process. */

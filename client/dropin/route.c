@@ -1,17 +1,13 @@
 #include "client/dropin/route.h"
 
-#include "client/dropin/function.h"
 #include "client/dropin/shadow.h"
 #include "client/process.h"
 #include "client/tally.h"
-#include "compiler/run.h"
 #include "proto/units.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <string.h>
-
-#define NVJITLINK_STATUS_INTERNAL 6
 
 /* One for each of bound_stubs. Added under process_lock, and never changed. */
 static struct binding bindings[BOUND_STUBS];
@@ -159,7 +155,6 @@ void *route_linked(struct call *call)
 	}
 	/* The program was linked against a later release than it has loaded. */
 	if (!binding.real)
-		return call_return(call, strstr(symbol.name, "nvrtc") ? NVRTC_STATUS_INTERNAL
-								      : NVJITLINK_STATUS_INTERNAL);
+		return call_return(call, frontend_of_symbol(symbol.name)->internal_error);
 	return binding.library ? dispatch(&binding, call, shadow) : binding.real;
 }

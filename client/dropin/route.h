@@ -3,7 +3,7 @@
 #define CUBIND_CLIENT_DROPIN_ROUTE_H
 
 #include "client/dropin/entry.h"
-#include "client/dropin/hooks.h"
+#include "client/dropin/image.h"
 
 #include <stdbool.h>
 

@@ -5,7 +5,6 @@
 #ifndef CUBIND_CLIENT_DROPIN_SCOPE_H
 #define CUBIND_CLIENT_DROPIN_SCOPE_H
 
-#include "client/dropin/hooks.h"
 #include "client/dropin/image.h"
 
 /* Calls `visit` on the loaded objects in order, none of which can go away, until it says true. */

@@ -2,7 +2,6 @@
 
 #include "client/dropin/log.h"
 #include "client/process.h"
-#include "compiler/run.h"
 #include "proto/stream.h"
 #include "proto/table.h"
 
@@ -26,7 +25,7 @@ struct shadow *shadow_find(void *handle)
 
 struct shadow *shadow_new(void *handle, struct library *library, enum request_kind kind)
 {
-	struct shadow *shadow = calloc(1, sizeof(*shadow));
+	struct shadow *shadow = calloc(1, sizeof(*shadow) + library->frontend->state_size);
 
 	/* There is one if a handle at this address was destroyed out of our sight. */
 	shadow_free(shadow_find(handle));
@@ -34,6 +33,7 @@ struct shadow *shadow_new(void *handle, struct library *library, enum request_ki
 		return NULL;
 	shadow->handle = handle;
 	shadow->library = library;
+	shadow->state = shadow + 1;
 	shadow->request.kind = kind;
 	pthread_mutex_init(&shadow->catching_up, NULL);
 
@@ -82,7 +82,7 @@ static const char *label_of(const struct shadow *shadow)
 	const struct request *request = shadow ? &shadow->request : NULL;
 	const char *name = request ? request->name : NULL;
 
-	if (request && request->kind != REQUEST_COMPILE && request->item_count)
+	if (request && !request_type(request)->has_source && request->item_count)
 		name = request->items[0].name;
 	return name && *name ? name : "(no name)";
 }
@@ -94,7 +94,7 @@ static void log_served(const struct shadow *shadow, uint64_t waited_us)
 			      : origin == ORIGIN_COALESCED ? "miss, shared with another request"
 							   : "hit";
 
-	log_line("%s %s: %s, status %d, %llu us", compiler_name(shadow->library->kind),
+	log_line("%s %s: %s, status %d, %llu us", shadow->library->frontend->compiler->title,
 		 label_of(shadow), outcome, shadow->served.result.status,
 		 (unsigned long long)waited_us);
 }
@@ -120,7 +120,7 @@ bool shadow_ask(struct shadow *shadow)
 	for (int part = 0; part < PART_COUNT; part++)
 		if (shadow->served.result.part_status[part] == 0)
 			shadow->held |= 1U << part;
-	if (shadow->request.kind != REQUEST_LINK_STEP)
+	if (!request_type(&shadow->request)->is_step)
 		log_served(shadow, monotonic_us() - started);
 	return true;
 }
@@ -140,16 +140,16 @@ static void give_up(struct shadow *shadow, enum bypass bypass, const char *reaso
 
 void shadow_catch_up(struct shadow *shadow, enum bypass bypass, const char *reason)
 {
-	/* Any call may add to nvJitLink's logs, which those of a cached link would lack. */
-	bool link = shadow->library->kind == COMPILER_NVJITLINK;
+	/* The cached logs would lack what this call adds. */
+	bool adds = shadow->library->frontend->calls_add_to_logs;
 
 	pthread_mutex_lock(&shadow->catching_up);
-	if (shadow->replay || link)
+	if (shadow->replay || adds)
 		give_up(shadow, bypass, reason);
 	if (shadow->replay)
 		shadow->replay(shadow);
 	shadow->replay = NULL;
-	if (link)
+	if (adds)
 		shadow->held &= ~LOG_PARTS;
 	pthread_mutex_unlock(&shadow->catching_up);
 }
@@ -166,7 +166,7 @@ void shadow_count_bypass(const struct shadow *shadow, const struct library *libr
 	enum bypass bypass = shadow ? shadow->bypass : BYPASS_API;
 
 	cached_count_bypass(bypass);
-	log_line("%s %s: passed through (%s): %s", compiler_name(library->kind), label_of(shadow),
-		 bypass_name(bypass),
+	log_line("%s %s: passed through (%s): %s", library->frontend->compiler->title,
+		 label_of(shadow), bypass_name(bypass),
 		 shadow ? shadow->reason : "cubind did not see its handle being made");
 }

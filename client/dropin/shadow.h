@@ -31,21 +31,7 @@ struct shadow {
 	enum bypass bypass; /* nonzero once work goes straight through */
 	const char *reason;
 
-	union {
-		struct {
-			void *compile; /* the real function */
-			const char **lowered; /* one for each name expression, once served */
-		} nvrtc;
-		struct {
-			size_t added; /* inputs that the real handle has */
-			bool closed; /* the cache has answered a failure, or the end of the link */
-			void *complete; /* after the latter, the real function */
-			bool counted;
-			bool stepping_ended;
-			uint64_t missed_us; /* the time of the steps that were not hits */
-			size_t sent; /* the bytes of all steps */
-		} link;
-	};
+	void *state; /* its front end's; zeroed at first */
 };
 
 /* NULL without memory; the handle's work then goes straight through. */

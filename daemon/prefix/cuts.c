@@ -1,6 +1,6 @@
 #include "daemon/prefix/cuts.h"
 
-#include "compiler/options.h"
+#include "compiler/compiler.h"
 #include "daemon/base.h"
 #include "daemon/prefix/lexing.h"
 #include "daemon/prefix/typedefs.h"
@@ -112,7 +112,8 @@ void cuts_find(struct cuts *cuts, const struct request *request, bool may_hoist)
 
 	cuts->count = 0;
 	/* Debugging information and IR keep details of the parse, which a prefix changes. */
-	if (request->kind == REQUEST_COMPILE && !option_find(request, OPTION_DEBUG_INFO, NULL) &&
+	if (request->source && compiler_for(request->kind)->set_pch_heap_size &&
+	    !option_find(request, OPTION_DEBUG_INFO, NULL) &&
 	    !option_find(request, OPTION_LTO, NULL) && !option_find(request, OPTION_OPTIX, NULL))
 		find_places(cuts, request->source, may_hoist);
 	while (cuts->count && cuts->at[cuts->count - 1].hoists &&

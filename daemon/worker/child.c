@@ -31,20 +31,18 @@ static int confine(const struct worker_setup *setup)
 	return printed[0];
 }
 
-/* These say more of the moment or the installation than of the request. */
-static void refuse_passing_faults(const struct compiler *compiler, int status)
+static void refuse_passing_fault(const struct compiler *compiler, int status)
 {
-	if (compiler->kind == COMPILER_NVJITLINK) {
-		if (status == NVJITLINK_STATUS_THREADPOOL)
-			job_abort(FAILURE_UNCACHEABLE, "nvJitLink could not start its threads");
-	} else if (status == NVRTC_STATUS_OUT_OF_MEMORY) {
-		job_abort(FAILURE_MEMORY, "");
-	} else if (status == NVRTC_STATUS_BUILTIN_FAILURE || status == NVRTC_STATUS_INTERNAL) {
-		job_abort(FAILURE_UNCACHEABLE, "NVRTC reported a fault of its own");
-	}
+	enum failure failure = compiler->classify(status);
+	struct why why;
+
+	if (failure)
+		job_abort(why_set(&why, failure, "%s reported a fault of its own, status %d",
+				  compiler->title, status),
+			  why.text);
 }
 
-static void compile(const struct compiler *compiler, const struct request *request,
+static void compile(const struct loaded_compiler *compiler, const struct request *request,
 		    struct buf *reply)
 {
 	size_t start = field_open(reply, TAG_RESULT);
@@ -54,7 +52,7 @@ static void compile(const struct compiler *compiler, const struct request *reque
 	    result_decode(&result, span_of(reply->data + start, reply->len - start)) < 0)
 		job_abort(FAILURE_LIMIT, "the result is over the limit of 512 MiB");
 	field_close(reply, start);
-	refuse_passing_faults(compiler, result.status);
+	refuse_passing_fault(compiler->compiler, result.status);
 	pch_end(&result, reply);
 }
 

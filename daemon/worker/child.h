@@ -5,7 +5,7 @@
 #include "compiler/run.h"
 
 struct worker_setup {
-	struct compiler compiler;
+	struct loaded_compiler compiler;
 	uint64_t memory_limit;
 	bool sandbox;
 };

@@ -1,7 +1,7 @@
 /*
  * Between the daemon and cubind-worker.
  *
- *     cubind-worker nvrtc|nvjitlink LIBRARY COMPILER-ID MEMORY-LIMIT sandbox|no-sandbox
+ *     cubind-worker COMPILER LIBRARY COMPILER-ID MEMORY-LIMIT sandbox|no-sandbox
  *
  * is a template: it loads one compiler build and forks a child for each job. It never sees a
  * request. Descriptor 3 carries struct control, a packet each.

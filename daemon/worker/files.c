@@ -8,6 +8,7 @@
 #include "proto/limits.h"
 #include "proto/place.h"
 #include "proto/table.h"
+#include "compiler/compiler.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -272,7 +273,7 @@ void files_begin(struct stream *daemon, const struct request *request, uint64_t 
 	files.request = request;
 	files.program = basename(name);
 	files.seed = seed;
-	if (request->kind != REQUEST_COMPILE)
+	if (!request_type(request)->has_source)
 		return;
 	add_given_name(name);
 	for (size_t i = 0; i < request->item_count; i++)
@@ -288,6 +289,15 @@ static bool is_stand_in(const char *base)
 	return !strcmp(base, PREFIX_PROGRAM) && !strcmp(base, files.program);
 }
 
+static bool is_built_in(const char *base)
+{
+	const char *const *each = compiler_for(files.request->kind)->built_in_files;
+
+	while (each && *each && strcmp(*each, base) != 0)
+		each++;
+	return each && *each;
+}
+
 const struct file *files_look_up(const char *path, bool opening)
 {
 	static const struct file absent = { .kind = PATH_ABSENT };
@@ -295,12 +305,11 @@ const struct file *files_look_up(const char *path, bool opening)
 
 	if (!files.daemon || !*path)
 		return &absent;
-	/* nvJitLink stats the files that line information names, only to note their dates. */
+	/* A linker stats the files that line information names, only to note their dates. */
 	if (!opening &&
-	    (files.request->kind != REQUEST_COMPILE || is_stand_in(base) ||
-	     !strcmp(base, "__nv_nvrtc_builtin_header.h") || !strcmp(base, "__nv_name_map")))
+	    (!request_type(files.request)->has_source || is_stand_in(base) || is_built_in(base)))
 		return &absent;
-	if (files.request->kind != REQUEST_COMPILE || strlen(path) >= LIMIT_PATH)
+	if (!request_type(files.request)->has_source || strlen(path) >= LIMIT_PATH)
 		job_abort_untraced("fopen", path);
 
 	pthread_mutex_lock(&files.lock);

@@ -38,45 +38,22 @@ static void report(struct control message)
 		_exit(EXIT_FAILURE);
 }
 
-/* One compile sets up what every job would otherwise set up again, and proves the toolkit. */
-static int warm_up(const struct worker_setup *setup, struct why *why)
-{
-	static const char *const options[] = { "-arch=sm_90" };
-	struct request request = { .kind = REQUEST_COMPILE,
-				   .source =
-					   "extern \"C\" __global__ void warm(int *p) { *p = 1; }",
-				   .options = options,
-				   .option_count = COUNT_OF(options) };
-	struct buf encoded = { 0 };
-	struct result result;
-	int r = compiler_run(&setup->compiler, &request, &encoded);
-
-	if (r < 0 || result_decode(&result, buf_span(&encoded)) < 0)
-		r = why_set(why, -ENOMEM, "NVRTC ran out of memory on an empty kernel");
-	else if (result.status != 0 && result.status != NVRTC_STATUS_INVALID_OPTION)
-		r = why_set(why, -ELIBBAD, "NVRTC cannot compile an empty kernel: %s",
-			    (const char *)result.parts[PART_LOG].data);
-	buf_deinit(&encoded);
-	return r;
-}
-
-static int prepare(struct worker_setup *setup, enum compiler_kind kind, const char *library,
+static int prepare(struct worker_setup *setup, const struct compiler *compiler, const char *library,
 		   const char *id, struct why *why)
 {
-	struct compiler *compiler = &setup->compiler;
 	struct compiler_build build;
-	int r = compiler_identify(&build, kind, library, why);
+	int r = compiler_identify(&build, compiler, library, why);
 
 	/* Checked before loading, so that no other code runs, and after, in case of a swap. */
 	if (r == 0 && strcmp(build.id, id) == 0)
-		r = compiler_load(compiler, &build, why);
+		r = compiler_load(&setup->compiler, &build, why);
 	if (r < 0)
 		return r;
 	if (strcmp(build.id, id) != 0 || !compiler_is_mapped(&build, true))
 		return why_set(why, -ELIBBAD, "%s is not the build of %s that the client has",
-			       library, compiler_name(kind));
+			       library, compiler->title);
 
-	return kind == COMPILER_NVRTC ? warm_up(setup, why) : 0;
+	return compiler->warm_up ? compiler->warm_up(&setup->compiler, why) : 0;
 }
 
 static void start_child(const struct worker_setup *setup, const struct control *order, int fd,
@@ -178,7 +155,7 @@ int main(int argc, char **argv)
 
 	if (argc == 2 && strcmp(argv[1], "check-sandbox") == 0)
 		_exit(sandbox_enter() < 0 ? WORKER_NO_SANDBOX : EXIT_SUCCESS);
-	if (argc != 6 || !parse_count(argv[4], &setup.memory_limit)) {
+	if (argc != 6 || !compiler_named(argv[1]) || !parse_count(argv[4], &setup.memory_limit)) {
 		fputs("cubind-worker is started by cubind, not by hand\n", stderr);
 		return 2;
 	}
@@ -196,9 +173,7 @@ int main(int argc, char **argv)
 	mallopt(M_TOP_PAD, 4 << 20);
 	tzset();
 
-	enum compiler_kind kind =
-		strcmp(argv[1], "nvrtc") == 0 ? COMPILER_NVRTC : COMPILER_NVJITLINK;
-	if (prepare(&setup, kind, argv[2], argv[3], &why) < 0) {
+	if (prepare(&setup, compiler_named(argv[1]), argv[2], argv[3], &why) < 0) {
 		struct control broken = { .op = CONTROL_BROKEN };
 		snprintf(broken.text, sizeof(broken.text), "%.1000s", why.text);
 		report(broken);

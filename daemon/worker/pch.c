@@ -216,7 +216,7 @@ static void add_options(struct request *request)
  * An image always holds the name of the program that it was made from, in places that NVRTC puts
  * right. If it does so more often than that of an empty prefix, a header has used __BASE_FILE__.
  */
-static void count_usual_mentions(const struct compiler *compiler, const char *name)
+static void count_usual_mentions(const struct loaded_compiler *compiler, const char *name)
 {
 	struct request empty = { .kind = REQUEST_COMPILE, .name = name, .source = "#define A\n" };
 	struct buf ignored = { 0 };
@@ -228,7 +228,7 @@ static void count_usual_mentions(const struct compiler *compiler, const char *na
 	buf_deinit(&ignored);
 }
 
-void pch_begin(const struct compiler *compiler, struct request *request, struct span order,
+void pch_begin(const struct loaded_compiler *compiler, struct request *request, struct span order,
 	       int image)
 {
 	size_t size = fields_number(order, JOB_TAG_IMAGE_SIZE, 0);
@@ -243,8 +243,8 @@ void pch_begin(const struct compiler *compiler, struct request *request, struct 
 	if (size && image >= 0)
 		bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, image, 0);
 	pch.mode = size ? PCH_USING : PCH_MAKING;
-	if (image < 0 || bytes == MAP_FAILED || !compiler->nvrtc.set_pch_heap_size ||
-	    compiler->nvrtc.set_pch_heap_size(pch.heap_size) != 0)
+	if (image < 0 || bytes == MAP_FAILED ||
+	    !compiler->compiler->set_pch_heap_size(compiler, pch.heap_size))
 		give_up("this NVRTC cannot have them");
 	if (pch.mode == PCH_MAKING)
 		count_usual_mentions(compiler, request->name);

@@ -15,7 +15,7 @@
  * Does as the order says, if it says anything: adds to the request's options, and takes over
  * `image`. Like pch_end, it ends the job if anything is amiss.
  */
-void pch_begin(const struct compiler *compiler, struct request *request, struct span order,
+void pch_begin(const struct loaded_compiler *compiler, struct request *request, struct span order,
 	       int image);
 /* Vouches for the result, and adds to the reply what the daemon needs to know. */
 void pch_end(const struct result *result, struct buf *reply);

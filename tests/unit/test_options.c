@@ -1,5 +1,5 @@
 /* The reader of NVRTC's and nvJitLink's options. */
-#include "compiler/options.h"
+#include "compiler/compiler.h"
 #include "tests/unit/unit.h"
 
 struct example {
@@ -123,11 +123,11 @@ static void variables_that_change_the_compiler_are_noticed(void **state)
 	char *entries[] = { "", "N", "NV_NVVM_VERSIONS=1", "XNV_NVVM_VERSION=1", NULL, NULL };
 
 	environ = entries;
-	const char *lookalike = compiler_variable_set();
+	const char *lookalike = compiler_variable_set(compilers[0]);
 	entries[4] = "NV_NVVM_VERSION=";
-	const char *found = compiler_variable_set();
+	const char *found = compiler_variable_set(compilers[0]);
 	environ = NULL;
-	const char *cleared = compiler_variable_set();
+	const char *cleared = compiler_variable_set(compilers[0]);
 	environ = saved;
 
 	assert_null(lookalike);

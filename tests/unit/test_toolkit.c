@@ -82,7 +82,7 @@ static void assert_found(const char *where, const char *library)
 {
 	if (find(where, NULL) != 0)
 		fail_msg("%s", why.text);
-	assert_string_equal(found->nvrtc.library, scratch_path(library));
+	assert_string_equal(found->builds->library, scratch_path(library));
 }
 
 static void assert_includes(const char *const *dirs, size_t count)
@@ -107,9 +107,9 @@ static void nvidias_installer(void **state)
 	put_headers("cuda/targets/x86_64-linux/include", "cccl/cub/cub.cuh");
 
 	assert_found("cuda", "cuda/targets/x86_64-linux/lib/libnvrtc.so.13.0.88");
-	assert_string_equal(found->nvrtc.id, "nvrtc:ab000001:ab000002");
-	assert_string_equal(found->nvjitlink.id, "nvjitlink:ab000003");
-	assert_true(found->has_nvjitlink);
+	assert_string_equal(found->builds->id, "nvrtc:ab000001:ab000002");
+	assert_string_equal(toolkit_build(found, REQUEST_LINK)->id, "nvjitlink:ab000003");
+	assert_true(toolkit_build(found, REQUEST_LINK));
 	assert_includes((const char *[]){ "cuda/targets/x86_64-linux/include",
 					  "cuda/targets/x86_64-linux/include/cccl" },
 			2);
@@ -127,7 +127,7 @@ static void a_conda_environment(void **state)
 	scratch_write("env/include/zlib.h", BYTES(""));
 
 	assert_found("env", "env/lib/libnvrtc.so.13");
-	assert_true(found->has_nvjitlink);
+	assert_true(toolkit_build(found, REQUEST_LINK));
 	assert_includes((const char *[]){ "env/targets/sbsa-linux/include" }, 1);
 }
 
@@ -144,7 +144,7 @@ static void the_wheels_of_cuda_13(void **state)
 				      "venv/" SITE "/cu13/lib/libnvrtc.so.13" };
 	for (size_t i = 0; i < COUNT_OF(roots); i++) {
 		assert_found(roots[i], "venv/" SITE "/cu13/lib/libnvrtc.so.13");
-		assert_false(found->has_nvjitlink);
+		assert_false(toolkit_build(found, REQUEST_LINK));
 		assert_includes((const char *[]){ "venv/" SITE "/cu13/include",
 						  "venv/" SITE "/cu13/include/cccl" },
 				2);
@@ -162,9 +162,9 @@ static void the_wheels_of_cuda_12(void **state)
 	scratch_write(SITE "/cuda_nvcc/include/crt/host_defines.h", BYTES(""));
 
 	assert_found(".", SITE "/cuda_nvrtc/lib/libnvrtc.so.12");
-	assert_string_equal(found->nvrtc.id, "nvrtc:ab000001:ab000002");
-	assert_int_equal(found->nvrtc.major * 100 + found->nvrtc.minor, 1209);
-	assert_true(found->has_nvjitlink);
+	assert_string_equal(found->builds->id, "nvrtc:ab000001:ab000002");
+	assert_int_equal(found->builds->major * 100 + found->builds->minor, 1209);
+	assert_true(toolkit_build(found, REQUEST_LINK));
 	assert_includes((const char *[]){ SITE "/cuda_runtime/include", SITE "/cuda_cccl/include",
 					  SITE "/cuda_nvcc/include" },
 			3);
@@ -192,8 +192,8 @@ static void the_newest_nvrtc_wins_and_takes_only_its_own_linker(void **state)
 	put_nvrtc_13("lib");
 
 	assert_found(".", "lib/libnvrtc.so.13");
-	assert_string_equal(found->nvrtc.id, "nvrtc:ab000001:ab000002");
-	assert_false(found->has_nvjitlink);
+	assert_string_equal(found->builds->id, "nvrtc:ab000001:ab000002");
+	assert_false(toolkit_build(found, REQUEST_LINK));
 }
 
 static void a_directorys_name_is_no_pattern(void **state)
@@ -222,7 +222,7 @@ static void variables_are_searched_in_order(void **state)
 		setenv(names[i], i % 2 ? "" : scratch_path("absent"), 1);
 	}
 	assert_int_equal(find(NULL, scratch_path("build/lib")), 0);
-	assert_string_equal(found->nvrtc.library,
+	assert_string_equal(found->builds->library,
 			    scratch_path("build/toolkit/nvidia/cu13/lib/libnvrtc.so.13"));
 }
 
@@ -237,7 +237,7 @@ static void a_broken_toolkit_is_named_with_its_fault(void **state)
 
 	put_library("lib", "libnvrtc.so.13", 1);
 	assert_int_equal(find(".", NULL), 0);
-	assert_contains(found->nvrtc.unidentified, "libnvrtc-builtins");
+	assert_contains(found->builds->unidentified, "libnvrtc-builtins");
 
 	assert_int_equal(mkfifo("lib/libnvrtc-builtins.so.13.0", 0600), 0);
 	assert_int_equal(find(".", NULL), -ENOEXEC);

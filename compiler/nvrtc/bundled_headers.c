@@ -1,7 +1,4 @@
-#include "client/bundled_headers.h"
-
-#include "compiler/options.h"
-#include "compiler/run.h"
+#include "compiler/nvrtc/nvrtc.h"
 
 #include <errno.h>
 #include <string.h>
@@ -15,17 +12,17 @@ static const char *include_option(const char *dir, const char *below, struct are
 	return option;
 }
 
-int bundled_headers_install(struct request *request, const struct compiler_build *build,
-			    struct arena *arena, struct why *why)
+int nvrtc_install_headers(struct request *request, const struct compiler_build *build,
+			  struct arena *arena, struct why *why)
 {
-	struct compiler compiler;
+	struct loaded_compiler loaded;
 	struct option_use use;
 	size_t count = 0;
 
 	if (!option_find(request, OPTION_BUNDLED_HEADERS, NULL))
 		return 0;
-	int r = compiler_load(&compiler, build, why);
-	if (r < 0 || !compiler.nvrtc.install_headers)
+	int r = compiler_load(&loaded, build, why);
+	if (r < 0 || !nvrtc_api(&loaded)->install_headers)
 		return r;
 
 	const char **options = arena_array(arena, 2 * request->option_count, sizeof(*options));
@@ -38,7 +35,7 @@ int bundled_headers_install(struct request *request, const struct compiler_build
 		const char *dir = arena_copy(arena, span_of(use.value, use.value_len));
 		if (!dir)
 			break;
-		if (compiler.nvrtc.install_headers(dir, 0, NULL) != 0)
+		if (nvrtc_api(&loaded)->install_headers(dir, 0, NULL) != 0)
 			return why_set(why, -EIO, "NVRTC cannot install its headers in %s", dir);
 		options[count++] = include_option(dir, "", arena);
 		options[count++] = include_option(dir, "/cccl", arena);

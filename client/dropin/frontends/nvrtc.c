@@ -1,8 +1,17 @@
 /* NVRTC: every call is made for real, but for the compile and the questions about its result. */
-#include "client/dropin/function.h"
 #include "client/dropin/shadow.h"
 
 #include <string.h>
+
+struct nvrtc_state {
+	void *compile; /* the real function */
+	const char **lowered; /* one for each name expression, once served */
+};
+
+static struct nvrtc_state *state_of(struct shadow *shadow)
+{
+	return shadow->state;
+}
 
 static void record_program(struct shadow *shadow, const struct call *call)
 {
@@ -27,7 +36,7 @@ static void record_program(struct shadow *shadow, const struct call *call)
 	request->item_count = count;
 }
 
-void *nvrtc_create(const struct binding *binding, struct call *call, struct shadow *shadow)
+static void *nvrtc_create(const struct binding *binding, struct call *call, struct shadow *shadow)
 {
 	int (*create)(void **, const char *, const char *, int, void *, void *) = binding->real;
 	void **handle = call->args[0];
@@ -40,7 +49,7 @@ void *nvrtc_create(const struct binding *binding, struct call *call, struct shad
 	return call_return(call, status);
 }
 
-void *nvrtc_add_name(const struct binding *binding, struct call *call, struct shadow *shadow)
+static void *nvrtc_add_name(const struct binding *binding, struct call *call, struct shadow *shadow)
 {
 	int (*add_name)(void *, const char *) = binding->real;
 
@@ -58,7 +67,7 @@ void *nvrtc_add_name(const struct binding *binding, struct call *call, struct sh
 
 static void replay_compile(struct shadow *shadow)
 {
-	int (*compile)(void *, int, const char *const *) = shadow->nvrtc.compile;
+	int (*compile)(void *, int, const char *const *) = state_of(shadow)->compile;
 
 	shadow_count_bypass(shadow, shadow->library);
 	compile(shadow->handle, (int)shadow->request.option_count, shadow->request.options);
@@ -76,17 +85,17 @@ static bool serve_compile(struct shadow *shadow, const struct call *call)
 		shadow_step_aside(shadow, BYPASS_API, "the options are not an array of strings");
 		return false;
 	}
-	shadow->nvrtc.lowered = arena_array(&shadow->arena, name_count, sizeof(const char *));
+	state_of(shadow)->lowered = arena_array(&shadow->arena, name_count, sizeof(const char *));
 	if (!shadow_ask(shadow))
 		return false;
-	result_lowered_names(&shadow->served.result, shadow->nvrtc.lowered, name_count);
+	result_lowered_names(&shadow->served.result, state_of(shadow)->lowered, name_count);
 	return true;
 }
 
-void *nvrtc_compile(const struct binding *binding, struct call *call, struct shadow *shadow)
+static void *nvrtc_compile(const struct binding *binding, struct call *call, struct shadow *shadow)
 {
 	if (shadow && serve_compile(shadow, call)) {
-		shadow->nvrtc.compile = binding->real;
+		state_of(shadow)->compile = binding->real;
 		shadow->replay = replay_compile;
 		return call_return(call, shadow->served.result.status);
 	}
@@ -95,7 +104,8 @@ void *nvrtc_compile(const struct binding *binding, struct call *call, struct sha
 	return binding->real;
 }
 
-void *nvrtc_lowered_name(const struct binding *binding, struct call *call, struct shadow *shadow)
+static void *nvrtc_lowered_name(const struct binding *binding, struct call *call,
+				struct shadow *shadow)
 {
 	const char *expression = call->args[1];
 	const char **lowered = call->args[2];
@@ -103,11 +113,58 @@ void *nvrtc_lowered_name(const struct binding *binding, struct call *call, struc
 	if (!shadow || !shadow->held || !expression || !lowered)
 		return binding->real;
 	for (size_t i = 0; i < shadow->request.name_count; i++) {
-		if (shadow->nvrtc.lowered[i] && strcmp(shadow->request.names[i], expression) == 0) {
-			*lowered = shadow->nvrtc.lowered[i];
+		if (state_of(shadow)->lowered[i] &&
+		    strcmp(shadow->request.names[i], expression) == 0) {
+			*lowered = state_of(shadow)->lowered[i];
 			return call_return(call, 0);
 		}
 	}
 	shadow_catch_up(shadow, BYPASS_API, "the cache has no such lowered name");
 	return binding->real;
 }
+
+static const struct function functions[] = {
+	{ "nvrtcCreateProgram", nvrtc_create, HANDLE_NONE, 0 },
+	{ "nvrtcAddNameExpression", nvrtc_add_name, HANDLE_FIRST, 0 },
+	{ "nvrtcCompileProgram", nvrtc_compile, HANDLE_FIRST, 0 },
+	{ "nvrtcGetLoweredName", nvrtc_lowered_name, HANDLE_FIRST, 0 },
+	{ "nvrtcDestroyProgram", handle_destroy, HANDLE_POINTED_TO, 0 },
+	{ "nvrtcSetFlowCallback", handle_unknown, HANDLE_FIRST, 0 },
+	GETTERS("nvrtcGetProgramLog", PART_LOG, handle_get_size),
+	GETTERS("nvrtcGetCUBIN", PART_CUBIN, handle_get_size),
+	GETTERS("nvrtcGetPTX", PART_PTX, handle_get_size),
+	GETTERS("nvrtcGetLTOIR", PART_LTOIR, handle_get_size),
+	GETTERS("nvrtcGetNVVM", PART_LTOIR, handle_get_size),
+	GETTERS("nvrtcGetOptiXIR", PART_OPTIXIR, handle_get_size),
+	GETTERS("nvrtcGetTileIR", PART_TILEIR, handle_get_size),
+	{ 0 },
+};
+
+static const char *const left_alone[] = {
+	/* These take no handle. */
+	"nvrtcVersion",
+	"nvrtcGetErrorString",
+	"nvrtcGetNumSupportedArchs",
+	"nvrtcGetSupportedArchs",
+	"nvrtcGetPCHHeapSize",
+	"nvrtcSetPCHHeapSize",
+	"nvrtcGetBundledHeadersInfo",
+	"nvrtcInstallBundledHeaders",
+	"nvrtcRemoveBundledHeaders",
+	/* A handle that has not compiled says that no header was precompiled, which is so. */
+	"nvrtcGetPCHCreateStatus",
+	"nvrtcGetPCHHeapSizeRequired",
+	NULL,
+};
+
+extern const struct compiler nvrtc_compiler;
+
+const struct frontend nvrtc_frontend = {
+	.compiler = &nvrtc_compiler,
+	.prefix = "nvrtc",
+	.functions = functions,
+	.left_alone = left_alone,
+	.oldest_major = 12,
+	.internal_error = 11,
+	.state_size = sizeof(struct nvrtc_state),
+};

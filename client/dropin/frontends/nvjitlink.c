@@ -3,7 +3,6 @@
  * A cubin or LTO-IR costs it next to nothing then, and is added for real. PTX is compiled there
  * and then, so the status comes from the cache, by a step: a link that stops after that input.
  */
-#include "client/dropin/function.h"
 #include "client/dropin/shadow.h"
 #include "proto/limits.h"
 
@@ -21,6 +20,21 @@
 typedef int add_function(void *link, int type, const void *data, size_t size, const char *name);
 typedef int size_getter(void *link, size_t *size);
 
+struct nvjitlink_state {
+	size_t added; /* inputs that the real handle has */
+	bool closed; /* the cache has answered a failure, or the end of the link */
+	void *complete; /* after the latter, the real function */
+	bool counted;
+	bool stepping_ended;
+	uint64_t missed_us; /* the time of the steps that were not hits */
+	size_t sent; /* the bytes of all steps */
+};
+
+static struct nvjitlink_state *state_of(struct shadow *shadow)
+{
+	return shadow->state;
+}
+
 static add_function *real_add_data(const struct shadow *shadow)
 {
 	void *found = image_function(shadow->library->image, "nvJitLinkAddData");
@@ -30,17 +44,18 @@ static add_function *real_add_data(const struct shadow *shadow)
 
 static void count_once(struct shadow *shadow)
 {
-	if (!shadow->link.counted)
+	if (!state_of(shadow)->counted)
 		shadow_count_bypass(shadow, shadow->library);
-	shadow->link.counted = true;
+	state_of(shadow)->counted = true;
 }
 
 static int add_pending(struct shadow *shadow)
 {
 	int status = 0;
 
-	while (shadow->link.added < shadow->request.item_count) {
-		const struct request_item *input = &shadow->request.items[shadow->link.added++];
+	while (state_of(shadow)->added < shadow->request.item_count) {
+		const struct request_item *input =
+			&shadow->request.items[state_of(shadow)->added++];
 		status = real_add_data(shadow)(shadow->handle, (int)input->type, input->data.data,
 					       input->data.len, input->name);
 	}
@@ -49,7 +64,7 @@ static int add_pending(struct shadow *shadow)
 
 static void replay_link(struct shadow *shadow)
 {
-	int (*complete)(void *) = shadow->link.complete;
+	int (*complete)(void *) = state_of(shadow)->complete;
 
 	count_once(shadow);
 	add_pending(shadow);
@@ -61,7 +76,8 @@ static void replay_link(struct shadow *shadow)
 		refused[i](shadow->handle, &size);
 }
 
-void *nvjitlink_create(const struct binding *binding, struct call *call, struct shadow *shadow)
+static void *nvjitlink_create(const struct binding *binding, struct call *call,
+			      struct shadow *shadow)
 {
 	int (*create)(void **, uint32_t, const char *const *) = binding->real;
 	void **handle = call->args[0];
@@ -78,7 +94,7 @@ void *nvjitlink_create(const struct binding *binding, struct call *call, struct 
 /* Whether the cache may still take part in this link. */
 static bool is_open(struct shadow *shadow)
 {
-	if (shadow && (shadow->link.closed || shadow->bypass))
+	if (shadow && (state_of(shadow)->closed || shadow->bypass))
 		shadow_step_aside(shadow, BYPASS_API, "the link went on after its end");
 	return shadow && !shadow->bypass;
 }
@@ -127,7 +143,7 @@ static bool ask(struct shadow *shadow, enum request_kind kind, size_t steps)
 		return false;
 	}
 	shadow->replay = replay_link;
-	shadow->link.closed = kind == REQUEST_LINK || shadow->served.result.status != 0;
+	state_of(shadow)->closed = kind == REQUEST_LINK || shadow->served.result.status != 0;
 	return true;
 }
 
@@ -138,11 +154,12 @@ static void charge_step(struct shadow *shadow)
 		      shadow->served.origin == ORIGIN_COALESCED;
 
 	for (size_t i = 0; i < shadow->request.item_count; i++)
-		shadow->link.sent += shadow->request.items[i].data.len;
-	shadow->link.missed_us += missed ? took_us : 0;
-	shadow->link.stepping_ended = shadow->link.sent > STEP_BYTES_MAX ||
-				      (missed && shadow->link.missed_us > STEP_FREE_US &&
-				       shadow->link.missed_us > STEP_COST_FACTOR * took_us);
+		state_of(shadow)->sent += shadow->request.items[i].data.len;
+	state_of(shadow)->missed_us += missed ? took_us : 0;
+	state_of(shadow)->stepping_ended =
+		state_of(shadow)->sent > STEP_BYTES_MAX ||
+		(missed && state_of(shadow)->missed_us > STEP_FREE_US &&
+		 state_of(shadow)->missed_us > STEP_COST_FACTOR * took_us);
 }
 
 /* Adding PTX for real is a compile in this process, although the link may yet be a hit. */
@@ -162,7 +179,7 @@ static int add_recorded(struct shadow *shadow)
 	size_t count = shadow->request.item_count;
 	bool cheap = !shadow->replay && is_cheap(&shadow->request.items[count - 1]);
 
-	if (!cheap && shadow->link.stepping_ended) {
+	if (!cheap && state_of(shadow)->stepping_ended) {
 		leave_steps(shadow);
 	} else if (!cheap) {
 		/* If the cache cannot answer, the status is to come from add_pending below. */
@@ -179,7 +196,8 @@ static int add_recorded(struct shadow *shadow)
 	return status;
 }
 
-void *nvjitlink_add_data(const struct binding *binding, struct call *call, struct shadow *shadow)
+static void *nvjitlink_add_data(const struct binding *binding, struct call *call,
+				struct shadow *shadow)
 {
 	struct span data = span_of(call->args[2], (size_t)call->args[3]);
 
@@ -197,7 +215,8 @@ static bool read_regular_file(const char *path, struct buf *contents)
 	       buf_read_file(contents, path, LIMIT_REQUEST) == 0;
 }
 
-void *nvjitlink_add_file(const struct binding *binding, struct call *call, struct shadow *shadow)
+static void *nvjitlink_add_file(const struct binding *binding, struct call *call,
+				struct shadow *shadow)
 {
 	const char *path = call->args[2];
 	struct buf contents = { 0 };
@@ -212,10 +231,11 @@ void *nvjitlink_add_file(const struct binding *binding, struct call *call, struc
 	return recorded ? call_return(call, add_recorded(shadow)) : binding->real;
 }
 
-void *nvjitlink_complete(const struct binding *binding, struct call *call, struct shadow *shadow)
+static void *nvjitlink_complete(const struct binding *binding, struct call *call,
+				struct shadow *shadow)
 {
 	if (is_open(shadow) && ask(shadow, REQUEST_LINK, shadow->request.item_count + 1)) {
-		shadow->link.complete = binding->real;
+		state_of(shadow)->complete = binding->real;
 		return call_return(call, shadow->served.result.status);
 	}
 	if (shadow)
@@ -225,7 +245,8 @@ void *nvjitlink_complete(const struct binding *binding, struct call *call, struc
 	return binding->real;
 }
 
-int nvjitlink_refuse_size(const struct binding *binding, struct shadow *shadow)
+/* The status for a size getter, if the cached link has no such output; or 0. */
+static int refuse_size(const struct binding *binding, struct shadow *shadow)
 {
 	enum result_part part = binding->function->part;
 	const struct result *result = &shadow->served.result;
@@ -244,3 +265,39 @@ int nvjitlink_refuse_size(const struct binding *binding, struct shadow *shadow)
 	pthread_mutex_unlock(&shadow->catching_up);
 	return status;
 }
+
+static void *get_size(const struct binding *binding, struct call *call, struct shadow *shadow)
+{
+	int refusal = shadow && call->args[1] ? refuse_size(binding, shadow) : 0;
+
+	return refusal ? call_return(call, refusal) : handle_get_size(binding, call, shadow);
+}
+
+static const struct function functions[] = {
+	{ "nvJitLinkCreate", nvjitlink_create, HANDLE_NONE, 0 },
+	{ "nvJitLinkAddData", nvjitlink_add_data, HANDLE_FIRST, 0 },
+	{ "nvJitLinkAddFile", nvjitlink_add_file, HANDLE_FIRST, 0 },
+	{ "nvJitLinkComplete", nvjitlink_complete, HANDLE_FIRST, 0 },
+	{ "nvJitLinkDestroy", handle_destroy, HANDLE_POINTED_TO, 0 },
+	GETTERS("nvJitLinkGetErrorLog", PART_LOG, get_size),
+	GETTERS("nvJitLinkGetInfoLog", PART_INFO_LOG, get_size),
+	GETTERS("nvJitLinkGetLinkedCubin", PART_CUBIN, get_size),
+	GETTERS("nvJitLinkGetLinkedPtx", PART_PTX, get_size),
+	GETTERS("nvJitLinkGetLinkedLTOIR", PART_LTOIR, get_size),
+	{ 0 },
+};
+
+static const char *const left_alone[] = { "nvJitLinkVersion", NULL };
+
+extern const struct compiler nvjitlink_compiler;
+
+const struct frontend nvjitlink_frontend = {
+	.compiler = &nvjitlink_compiler,
+	.prefix = "nvJitLink",
+	.functions = functions,
+	.left_alone = left_alone,
+	.oldest_major = 12,
+	.internal_error = 6,
+	.calls_add_to_logs = true,
+	.state_size = sizeof(struct nvjitlink_state),
+};

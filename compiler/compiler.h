@@ -1,0 +1,73 @@
+/*
+ * The one interface to compilers. Each has a descriptor in compiler/NAME/, and a line in
+ * registry.c; CONTRIBUTING.md says how to add one. NVIDIA's headers are not needed to build any.
+ */
+#ifndef CUBIND_COMPILER_COMPILER_H
+#define CUBIND_COMPILER_COMPILER_H
+
+#include "compiler/build.h"
+#include "compiler/options.h"
+#include "proto/message.h"
+#include "proto/result.h"
+
+#define COMPILERS_MAX 4
+#define FUNCTIONS_MAX 12
+
+struct loaded_compiler;
+struct run;
+struct arena;
+
+struct compiler {
+	const char *name; /* begins its builds' ids, and so is in every key */
+	const char *title; /* for people */
+	/* Raise it when the same request could give another result. 0 adds nothing to the id. */
+	unsigned key_version;
+	unsigned kinds; /* a bit for each enum request_kind that it runs */
+	bool fails_on_miss; /* a bare `cubinctl run --fail-on-miss` covers it */
+
+	const char *library; /* its file's name, up to ".so" */
+	const char *location; /* a pattern from a toolkit's libraries; NULL if it is among them */
+	const struct option_rule *options; /* ends with one that has no name */
+	const char *const *variables; /* that change its output, besides the common ones; or NULL */
+
+	/* The symbols to bind. */
+	const char *version;
+	const char *destroy;
+	const char *getters[PART_COUNT]; /* each has a twin that ends in "Size" */
+	const char *functions[FUNCTIONS_MAX];
+	size_t required; /* how many of the first functions every release has */
+	const char *old_suffix; /* old releases have only __NAME and this; or NULL */
+
+	/* Does the request's calls, and writes the fields that are its own. Returns 0 or -errno. */
+	int (*run)(struct run *run);
+	/* 0 for a status that may be stored. Others say more of the moment than of the request. */
+	enum failure (*classify)(int status);
+
+	/* The rest may be NULL. */
+	const char *crash_hint;
+	const char *const *built_in_files; /* base names that it looks for, and has inside */
+	/* Finds what else belongs to the build. Loads nothing. */
+	int (*identify)(struct compiler_build *build, struct why *why);
+	/* In the client: does what an option asks for and a worker cannot, and rewrites the option.
+	 */
+	int (*prepare)(struct request *request, const struct compiler_build *build,
+		       struct arena *arena, struct why *why);
+	/* In a fork server: sets up what every job would otherwise set up again. */
+	int (*warm_up)(const struct loaded_compiler *loaded, struct why *why);
+	/* Appends those that it knows, as "75 80 86". */
+	bool (*list_archs)(const struct loaded_compiler *loaded, struct buf *out);
+	/* With this, it can have precompiled headers. */
+	bool (*set_pch_heap_size)(const struct loaded_compiler *loaded, size_t size);
+};
+
+/* Ends with NULL. A toolkit is known by the first. */
+extern const struct compiler *const compilers[];
+
+/* NULL for the kind 0, and for a name that none has. */
+const struct compiler *compiler_for(enum request_kind kind);
+const struct compiler *compiler_named(const char *name);
+
+/* The name of a variable that is set and changes what the compiler does, or NULL. */
+const char *compiler_variable_set(const struct compiler *compiler);
+
+#endif

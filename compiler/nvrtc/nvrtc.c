@@ -1,0 +1,184 @@
+#include "compiler/nvrtc/nvrtc.h"
+
+#include <errno.h>
+
+/* The values of nvrtcResult that cubind acts on. */
+enum {
+	OUT_OF_MEMORY = 1,
+	INVALID_OPTION = 5,
+	BUILTIN_FAILURE = 7,
+	INTERNAL_ERROR = 11,
+};
+
+/* Options with OPTION_OTHER are here so that their values are not taken for options. */
+static const struct option_rule options[] = {
+	{ "-I", FORM_JOINED, OPTION_INCLUDE_DIR },
+	{ "-D", FORM_JOINED, OPTION_OTHER },
+	{ "-arch", FORM_VALUE, OPTION_ARCH },
+	{ "--gpu-architecture", FORM_VALUE, OPTION_ARCH },
+	{ "--include-path", FORM_VALUE, OPTION_INCLUDE_DIR },
+	{ "-include", FORM_VALUE, OPTION_PRE_INCLUDE },
+	{ "--pre-include", FORM_VALUE, OPTION_PRE_INCLUDE },
+	{ "--define-macro", FORM_VALUE, OPTION_OTHER },
+	{ "-U", FORM_JOINED, OPTION_OTHER },
+	{ "--undefine-macro", FORM_VALUE, OPTION_OTHER },
+	{ "-Xptxas", FORM_VALUE, OPTION_OTHER },
+	{ "--ptxas-options", FORM_VALUE, OPTION_OTHER },
+	{ "-G", FORM_FLAG, OPTION_DEBUG_INFO },
+	{ "--device-debug", FORM_FLAG, OPTION_DEBUG_INFO },
+	{ "-lineinfo", FORM_FLAG, OPTION_DEBUG_INFO },
+	{ "--generate-line-info", FORM_FLAG, OPTION_DEBUG_INFO },
+	{ "-dc", FORM_FLAG, OPTION_RELOCATABLE },
+	{ "--device-c", FORM_FLAG, OPTION_RELOCATABLE },
+	{ "-rdc", FORM_VALUE, OPTION_RELOCATABLE },
+	{ "--relocatable-device-code", FORM_VALUE, OPTION_RELOCATABLE },
+	{ "-ewp", FORM_FLAG, OPTION_RELOCATABLE },
+	{ "--extensible-whole-program", FORM_FLAG, OPTION_RELOCATABLE },
+	{ "-dlto", FORM_FLAG, OPTION_LTO },
+	{ "--dlink-time-opt", FORM_FLAG, OPTION_LTO },
+	{ "-optix-ir", FORM_FLAG, OPTION_OPTIX },
+	{ "--optix-ir", FORM_FLAG, OPTION_OPTIX },
+	{ "--use-bundled-headers", FORM_EQUALS, OPTION_BUNDLED_HEADERS },
+	{ "-pch", FORM_FLAG, OPTION_PCH_HINT },
+	{ "--pch", FORM_FLAG, OPTION_PCH_HINT },
+	{ "-pch-dir", FORM_VALUE, OPTION_PCH_HINT },
+	{ "--pch-dir", FORM_VALUE, OPTION_PCH_HINT },
+	{ "-create-pch", FORM_VALUE, OPTION_UNCACHEABLE },
+	{ "--create-pch", FORM_VALUE, OPTION_UNCACHEABLE },
+	{ "-use-pch", FORM_VALUE, OPTION_UNCACHEABLE },
+	{ "--use-pch", FORM_VALUE, OPTION_UNCACHEABLE },
+	{ "-time", FORM_VALUE, OPTION_UNCACHEABLE },
+	{ "--time", FORM_VALUE, OPTION_UNCACHEABLE },
+	{ "-fdevice-time-trace", FORM_VALUE, OPTION_UNCACHEABLE },
+	{ "--fdevice-time-trace", FORM_VALUE, OPTION_UNCACHEABLE },
+	{ NULL, FORM_FLAG, OPTION_OTHER },
+};
+
+static bool list_archs(const struct loaded_compiler *loaded, struct buf *out)
+{
+	int archs[128], count = 0;
+
+	if (nvrtc_api(loaded)->arch_count(&count) != 0 || count > (int)COUNT_OF(archs) ||
+	    nvrtc_api(loaded)->archs(archs) != 0)
+		return false;
+	for (int i = 0; i < count; i++)
+		buf_printf(out, "%s%d", i ? " " : "", archs[i]);
+	return true;
+}
+
+static void put_archs(const struct run *run)
+{
+	struct buf archs = { 0 };
+
+	if (list_archs(run->loaded, &archs))
+		field_put_terminated(run->out, RESULT_TAG_ARCHS, buf_span(&archs));
+	run->out->failed |= archs.failed;
+	buf_deinit(&archs);
+}
+
+static void put_lowered_names(const struct run *run)
+{
+	for (size_t i = 0; run->handle && i < run->request->name_count; i++) {
+		const char *expression = run->request->names[i];
+		const char *lowered = NULL;
+		if (nvrtc_api(run->loaded)->lowered_name(run->handle, expression, &lowered) == 0 &&
+		    lowered)
+			field_put_text(run->out, RESULT_TAG_LOWERED, lowered);
+		else
+			field_put(run->out, RESULT_TAG_LOWERED, span_of(NULL, 0));
+	}
+}
+
+static int compile(struct run *run)
+{
+	const struct nvrtc_api *api = nvrtc_api(run->loaded);
+	const struct request *request = run->request;
+	size_t count = request->item_count;
+	const char **texts = arena_array(&run->arena, 2 * count + 1, sizeof(*texts));
+
+	if (!texts)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++) {
+		texts[i] = (const char *)request->items[i].data.data;
+		texts[count + i] = request->items[i].name;
+	}
+	run_without_own_cache(run);
+	run->status = api->create(&run->handle, request->source, request->name, (int)count, texts,
+				  texts + count);
+	for (size_t i = 0; run->status == 0 && i < request->name_count; i++)
+		run->status = api->add_name(run->handle, request->names[i]);
+	if (run->status == 0)
+		run->status = api->compile(run->handle, (int)run->option_count, run->options);
+
+	int r = run_put_parts(run, PART_COUNT - 1);
+	put_lowered_names(run);
+	if (run->status == INVALID_OPTION)
+		put_archs(run);
+	return r;
+}
+
+static enum failure classify(int status)
+{
+	if (status == OUT_OF_MEMORY)
+		return FAILURE_MEMORY;
+	return status == BUILTIN_FAILURE || status == INTERNAL_ERROR ? FAILURE_UNCACHEABLE : 0;
+}
+
+/* One compile also proves the toolkit. */
+static int warm_up(const struct loaded_compiler *loaded, struct why *why)
+{
+	static const char *const arch[] = { "-arch=sm_90" };
+	struct request request = { .kind = REQUEST_COMPILE,
+				   .source =
+					   "extern \"C\" __global__ void warm(int *p) { *p = 1; }",
+				   .options = arch,
+				   .option_count = COUNT_OF(arch) };
+	struct buf encoded = { 0 };
+	struct result result;
+	int r = compiler_run(loaded, &request, &encoded);
+
+	if (r < 0 || result_decode(&result, buf_span(&encoded)) < 0)
+		r = why_set(why, -ENOMEM, "NVRTC ran out of memory on an empty kernel");
+	else if (result.status != 0 && result.status != INVALID_OPTION)
+		r = why_set(why, -ELIBBAD, "NVRTC cannot compile an empty kernel: %s",
+			    (const char *)result.parts[PART_LOG].data);
+	buf_deinit(&encoded);
+	return r;
+}
+
+static bool set_pch_heap_size(const struct loaded_compiler *loaded, size_t size)
+{
+	return nvrtc_api(loaded)->set_pch_heap_size &&
+	       nvrtc_api(loaded)->set_pch_heap_size(size) == 0;
+}
+
+const struct compiler nvrtc_compiler = {
+	.name = "nvrtc",
+	.title = "NVRTC",
+	.kinds = 1 << REQUEST_COMPILE,
+	.fails_on_miss = true,
+	.library = "libnvrtc",
+	.options = options,
+	.version = "nvrtcVersion",
+	.destroy = "nvrtcDestroyProgram",
+	.getters = { [PART_LOG] = "nvrtcGetProgramLog",
+		     [PART_CUBIN] = "nvrtcGetCUBIN",
+		     [PART_PTX] = "nvrtcGetPTX",
+		     [PART_LTOIR] = "nvrtcGetLTOIR",
+		     [PART_OPTIXIR] = "nvrtcGetOptiXIR",
+		     [PART_TILEIR] = "nvrtcGetTileIR" },
+	.functions = { "nvrtcCreateProgram", "nvrtcAddNameExpression", "nvrtcCompileProgram",
+		       "nvrtcGetLoweredName", "nvrtcGetNumSupportedArchs", "nvrtcGetSupportedArchs",
+		       "nvrtcSetPCHHeapSize", "nvrtcInstallBundledHeaders" },
+	.required = 6,
+	.run = compile,
+	.classify = classify,
+	.crash_hint = "when deep nesting passes the stack limit (ulimit -s)",
+	.built_in_files =
+		(const char *const[]){ "__nv_nvrtc_builtin_header.h", "__nv_name_map", NULL },
+	.identify = nvrtc_identify,
+	.prepare = nvrtc_install_headers,
+	.warm_up = warm_up,
+	.list_archs = list_archs,
+	.set_pch_heap_size = set_pch_heap_size,
+};

@@ -1,0 +1,52 @@
+#include "compiler/compiler.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+extern const struct compiler nvrtc_compiler, nvjitlink_compiler;
+
+const struct compiler *const compilers[] = { &nvrtc_compiler, &nvjitlink_compiler, NULL };
+
+_Static_assert(COUNT_OF(compilers) - 1 <= COMPILERS_MAX, "a toolkit has room for each");
+
+const struct compiler *compiler_for(enum request_kind kind)
+{
+	const struct compiler *const *each = compilers;
+
+	while (*each && !((*each)->kinds & 1U << kind))
+		each++;
+	return *each;
+}
+
+const struct compiler *compiler_named(const char *name)
+{
+	const struct compiler *const *each = compilers;
+
+	while (*each && strcmp((*each)->name, name) != 0)
+		each++;
+	return *each;
+}
+
+static const char *first_set(const char *const *names)
+{
+	while (names && *names && !getenv(*names))
+		names++;
+	return names ? *names : NULL;
+}
+
+const char *compiler_variable_set(const struct compiler *compiler)
+{
+	/* What the compilers' shared parts read in 12.1 to 13.5, less what tunes locks and caches.
+	 */
+	static const char *const common[] = {
+		"NV_NVVM_VERSION",    "LLVM_OVERRIDE_PRODUCER",
+		"NVRTC_APPEND_FLAGS", "NVVM_IR_VER_CHK",
+		"NVRTCWIZ",	      "EDG_BASE",
+		"EDG_MODULES_PATH",   "DUMP_KNOBS_TO_FILE",
+		"FINALIZER_CUBIE",    "FINALIZER_USE_LEGACY_ELF_BUILDER",
+		"CAN_FINALIZE_DEBUG", NULL
+	};
+	const char *found = first_set(common);
+
+	return found ? found : first_set(compiler->variables);
+}
