@@ -24,13 +24,15 @@ ALL_CFLAGS = -std=c11 -pthread -fPIC -fno-semantic-interposition -ffunction-sect
 	-fdata-sections -fstack-protector-strong $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -Wl,--gc-sections,--as-needed,-z,relro,-z,now $(LDFLAGS)
 
+# $(call sources,FOLDERS), at any depth
+sources = $(sort $(shell find $(1) -name '*.c'))
 # $(call objects,SOURCES)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 # $(call link,FLAGS AND LIBRARIES), as the recipe of a target whose prerequisites are objects.
 link = @mkdir -p $(@D) && echo "  LINK  $@" && \
 	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@ $(filter %.o,$^) $(1)
 
-COMMON_SOURCES := $(wildcard proto/*.c compiler/*.c compiler/*/*.c)
+COMMON_SOURCES := $(call sources,proto compiler)
 COMMON_OBJECTS := $(call objects,$(COMMON_SOURCES))
 
 .PHONY: all test-programs clean distclean

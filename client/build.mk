@@ -1,4 +1,5 @@
-CLIENT_OBJECTS := $(call objects,$(wildcard client/*.c client/gpu/*.c)) $(COMMON_OBJECTS)
+CLIENT_OBJECTS := $(call objects,$(call sources,$(addprefix client/,api cache rpc fs gpu util))) \
+	$(COMMON_OBJECTS)
 LIBCUBIND := $(BUILD)/lib/libcubind.so
 
 # For a program under $(BUILD)/DIRECTORY that has $(LIBCUBIND) among its prerequisites.
@@ -17,5 +18,5 @@ $(LIBCUBIND): $(LIBCUBIND).1
 	@ln -sf $(<F) $@
 
 # cubinctl has the library's objects inside, as it uses more than the public functions.
-$(BUILD)/bin/cubinctl: $(call objects,$(wildcard client/cli/*.c)) $(CLIENT_OBJECTS)
+$(BUILD)/bin/cubinctl: $(call objects,$(call sources,client/cli)) $(CLIENT_OBJECTS)
 	$(call link,$(shell $(PKG_CONFIG) --libs libcrypto) -ldl $(DAEMON_RPATH))

@@ -2,8 +2,8 @@
 #ifndef CUBIND_COMPILER_ARCH_H
 #define CUBIND_COMPILER_ARCH_H
 
-#include "proto/bytes.h"
-#include "proto/why.h"
+#include "proto/util/bytes.h"
+#include "proto/util/why.h"
 
 #define ARCH_LIST_MAX 32
 

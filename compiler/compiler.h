@@ -5,7 +5,7 @@
 #ifndef CUBIND_COMPILER_COMPILER_H
 #define CUBIND_COMPILER_COMPILER_H
 
-#include "compiler/build.h"
+#include "compiler/identify.h"
 #include "compiler/options.h"
 #include "proto/message.h"
 #include "proto/result.h"

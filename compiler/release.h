@@ -2,7 +2,7 @@
 #ifndef CUBIND_COMPILER_RELEASE_H
 #define CUBIND_COMPILER_RELEASE_H
 
-#include "proto/bytes.h"
+#include "proto/util/bytes.h"
 
 #define RELEASE(major, minor) (100 * (major) + (minor))
 

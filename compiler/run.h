@@ -3,7 +3,7 @@
 #define CUBIND_COMPILER_RUN_H
 
 #include "compiler/compiler.h"
-#include "proto/arena.h"
+#include "proto/util/arena.h"
 
 /* Compilers give out each part through such a pair. NULL where a release has none. */
 struct part_getter {

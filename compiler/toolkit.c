@@ -1,6 +1,6 @@
 #include "compiler/toolkit.h"
 
-#include "proto/place.h"
+#include "proto/location.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,5 +1,5 @@
 DAEMON_PACKAGES := libuv sqlite3 libcrypto libzstd
-DAEMON_SOURCES := $(filter-out daemon/main.c daemon/worker/%,$(wildcard daemon/*.c daemon/*/*.c))
+DAEMON_SOURCES := $(filter-out daemon/main.c daemon/worker/%,$(call sources,daemon))
 DAEMON_OBJECTS := $(call objects,$(DAEMON_SOURCES))
 DAEMON_LIBS = $(shell $(PKG_CONFIG) --libs $(DAEMON_PACKAGES)) -ldl
 WORKER := $(BUILD)/lib/cubind/cubind-worker

@@ -1,8 +1,8 @@
 #include "daemon/daemon.h"
 
-#include "daemon/machine.h"
-#include "daemon/prefix/maker.h"
-#include "daemon/tenancy.h"
+#include "daemon/util/resources.h"
+#include "daemon/pch/builder.h"
+#include "daemon/host/dirlock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,10 +5,10 @@
 #ifndef CUBIND_DAEMON_DAEMON_H
 #define CUBIND_DAEMON_DAEMON_H
 
-#include "daemon/ask.h"
-#include "daemon/command.h"
-#include "daemon/monitor.h"
-#include "daemon/service.h"
+#include "daemon/request/query.h"
+#include "daemon/admin/command.h"
+#include "daemon/host/monitor.h"
+#include "daemon/host/systemd.h"
 
 struct daemon {
 	enum {

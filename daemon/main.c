@@ -1,7 +1,7 @@
 #include "cubind.h"
 #include "daemon/daemon.h"
-#include "daemon/tenancy.h"
-#include "proto/units.h"
+#include "daemon/host/dirlock.h"
+#include "proto/util/units.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "proto/bundle.h"
 
-#include "proto/io.h"
+#include "proto/util/io.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@
 #ifndef CUBIND_PROTO_FIELD_H
 #define CUBIND_PROTO_FIELD_H
 
-#include "proto/bytes.h"
+#include "proto/util/bytes.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are copied as they lie");
 

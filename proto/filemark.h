@@ -2,8 +2,8 @@
 #ifndef CUBIND_PROTO_FILEMARK_H
 #define CUBIND_PROTO_FILEMARK_H
 
-#include "proto/bytes.h"
-#include "proto/why.h"
+#include "proto/util/bytes.h"
+#include "proto/util/why.h"
 
 #define FILEMARK_SIZE 16
 

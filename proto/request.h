@@ -8,7 +8,7 @@
 #define CUBIND_PROTO_REQUEST_H
 
 #include "proto/field.h"
-#include "proto/why.h"
+#include "proto/util/why.h"
 
 enum request_kind {
 	REQUEST_COMPILE = 1,

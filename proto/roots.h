@@ -1,11 +1,11 @@
 /*
- * What a request's virtual roots (client/paths.h) stood for in its client. They play no part in a
- * hit: they let cubinctl name a file as its owner would, and find it again.
+ * What a request's virtual roots (client/fs/virtual.h) stood for in its client. They play no part
+ * in a hit: they let cubinctl name a file as its owner would, and find it again.
  */
 #ifndef CUBIND_PROTO_ROOTS_H
 #define CUBIND_PROTO_ROOTS_H
 
-#include "proto/arena.h"
+#include "proto/util/arena.h"
 
 #define ROOT_PREFIX "/cubind/"
 #define ROOT_PADDING "/_/_/_/_/_/_/_/_"

@@ -1,7 +1,7 @@
 #include "proto/stream.h"
 
 #include "proto/limits.h"
-#include "proto/passing.h"
+#include "proto/fdpass.h"
 
 #include <errno.h>
 #include <poll.h>

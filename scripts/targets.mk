@@ -13,7 +13,7 @@ libraries:
 	@scripts/packages.sh require build
 
 # libcubind needs libc alone, and may be built without these.
-$(call objects,$(wildcard daemon/*.c daemon/*/*.c client/cli/*.c)): | libraries
+$(call objects,$(call sources,daemon client/cli)): | libraries
 
 demo:
 	@scripts/packages.sh install build

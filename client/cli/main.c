@@ -1,6 +1,6 @@
-#include "client/cli/commands.h"
+#include "client/cli/cmd/commands.h"
 #include "cubind.h"
-#include "proto/suggest.h"
+#include "proto/util/suggest.h"
 
 #include <errno.h>
 #include <string.h>

@@ -13,7 +13,7 @@ all: $(DROPIN)
 $(DROPIN): $(DROPIN_EXPORTS) $(DROPIN_ARCHIVE) client/dropin/dropin.map
 	$(call link,$(DROPIN_FLAGS))
 
-$(DROPIN_ARCHIVE): $(filter-out $(DROPIN_EXPORTS),$(call objects,$(wildcard client/dropin/*.c client/dropin/*/*.c))) \
+$(DROPIN_ARCHIVE): $(filter-out $(DROPIN_EXPORTS),$(call objects,$(call sources,client/dropin))) \
 		$(CLIENT_OBJECTS)
 	@rm -f $@ && $(AR) qcs $@ $^
 
@@ -21,5 +21,5 @@ $(BUILD)/obj/client/dropin/entry.o: client/dropin/entry.S
 	$(COMPILE)
 
 # These run before a sanitizer has started, and must call nothing that it intercepts.
-$(call objects,$(addprefix client/dropin/,exports.c function.c hooks.c image.c)): \
+$(call objects,$(addprefix client/dropin/,exports.c function.c hooks.c elf.c)): \
 	SANITIZER_FLAGS = -ffreestanding

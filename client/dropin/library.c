@@ -1,8 +1,8 @@
 #include "client/dropin/library.h"
 
-#include "client/process.h"
+#include "client/util/process.h"
 #include "compiler/run.h"
-#include "proto/place.h"
+#include "proto/location.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 #ifndef CUBIND_CLIENT_DROPIN_LIBRARY_H
 #define CUBIND_CLIENT_DROPIN_LIBRARY_H
 
-#include "client/cached.h"
+#include "client/cache/cache.h"
 #include "client/dropin/function.h"
 #include "client/dropin/scope.h"
 

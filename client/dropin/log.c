@@ -1,8 +1,8 @@
 #include "client/dropin/log.h"
 
-#include "client/process.h"
-#include "proto/bytes.h"
-#include "proto/units.h"
+#include "client/util/process.h"
+#include "proto/util/bytes.h"
+#include "proto/util/units.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 #include "client/dropin/route.h"
 
 #include "client/dropin/shadow.h"
-#include "client/process.h"
-#include "client/tally.h"
-#include "proto/units.h"
+#include "client/util/process.h"
+#include "client/cache/run_stats.h"
+#include "proto/util/units.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -3,7 +3,7 @@
 #define CUBIND_CLIENT_DROPIN_ROUTE_H
 
 #include "client/dropin/entry.h"
-#include "client/dropin/image.h"
+#include "client/dropin/elf.h"
 
 #include <stdbool.h>
 

@@ -1,7 +1,7 @@
 #include "client/dropin/scope.h"
 
-#include "client/process.h"
-#include "proto/arena.h"
+#include "client/util/process.h"
+#include "proto/util/arena.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #ifndef CUBIND_CLIENT_DROPIN_SCOPE_H
 #define CUBIND_CLIENT_DROPIN_SCOPE_H
 
-#include "client/dropin/image.h"
+#include "client/dropin/elf.h"
 
 /* Calls `visit` on the loaded objects in order, none of which can go away, until it says true. */
 const struct link_map *scope_search(bool (*visit)(const struct link_map *image, void *context),

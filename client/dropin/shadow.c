@@ -1,9 +1,9 @@
 #include "client/dropin/shadow.h"
 
 #include "client/dropin/log.h"
-#include "client/process.h"
+#include "client/util/process.h"
 #include "proto/stream.h"
-#include "proto/table.h"
+#include "proto/util/table.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* What the examples share. With no GPU, each says so and does all but the launch. */
-#ifndef CUBIND_EXAMPLE_H
-#define CUBIND_EXAMPLE_H
+#ifndef CUBIND_CLIENT_EXAMPLES_EXAMPLE_H
+#define CUBIND_CLIENT_EXAMPLES_EXAMPLE_H
 
 #include <cubind.h>
 

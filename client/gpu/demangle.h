@@ -5,7 +5,7 @@
 #ifndef CUBIND_CLIENT_GPU_DEMANGLE_H
 #define CUBIND_CLIENT_GPU_DEMANGLE_H
 
-#include "proto/bytes.h"
+#include "proto/util/bytes.h"
 
 #define DEMANGLED_MAX 1024
 

@@ -1,8 +1,8 @@
 #include "client/gpu/device.h"
 
-#include "client/error.h"
+#include "client/util/error.h"
 #include "client/gpu/driver.h"
-#include "proto/bytes.h"
+#include "proto/util/bytes.h"
 
 #include <stdatomic.h>
 

@@ -1,8 +1,8 @@
 #include "client/gpu/driver.h"
 
-#include "client/error.h"
-#include "proto/bytes.h"
-#include "proto/why.h"
+#include "client/util/error.h"
+#include "proto/util/bytes.h"
+#include "proto/util/why.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

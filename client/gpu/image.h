@@ -6,8 +6,8 @@
 #ifndef CUBIND_CLIENT_GPU_IMAGE_H
 #define CUBIND_CLIENT_GPU_IMAGE_H
 
-#include "client/gpu/names.h"
-#include "proto/why.h"
+#include "client/gpu/symbols.h"
+#include "proto/util/why.h"
 
 /* All zero is an empty one. */
 struct image {

@@ -8,7 +8,7 @@ REMOTE_CPPFLAGS := \
 	$(if $(filter 1,$(WITH_CURL)),-DHAVE_CURL $(shell $(PKG_CONFIG) --cflags libcurl)) \
 	$(if $(filter 1,$(WITH_HIREDIS)),-DHAVE_HIREDIS $(shell $(PKG_CONFIG) --cflags hiredis))
 REMOTE_CPPFLAGS := $(strip $(patsubst -I%,-isystem %,$(REMOTE_CPPFLAGS)))
-REMOTE_OBJECTS := $(call objects,$(addprefix daemon/remote/,remote.c http.c redis.c))
+REMOTE_OBJECTS := $(call objects,$(addprefix daemon/remote/backend/,backend.c http.c redis.c))
 
 # Changes when the choice does, so that the objects follow it.
 REMOTE_CHOICE := $(BUILD)/obj/daemon/remote/choice-$(WITH_CURL)-$(WITH_HIREDIS)

@@ -1,75 +1,60 @@
 /*
- * A shared store of named objects, on an engine that a cluster already runs.
- *
- * Every operation blocks, and belongs on a thread of its own. Nothing here knows what the objects
- * hold, or trusts them. No message made here contains a secret.
+ * The remote tier as the loop sees it: nothing here blocks, and nothing here fails. A remote that
+ * is out of order costs one wait, is passed over from then on, and is probed in the background
+ * until it recovers.
  */
 #ifndef CUBIND_DAEMON_REMOTE_REMOTE_H
 #define CUBIND_DAEMON_REMOTE_REMOTE_H
 
-#include "proto/limits.h"
-#include "proto/bytes.h"
-#include "proto/why.h"
+#include "daemon/util/config.h"
+#include "daemon/util/counters.h"
+#include "daemon/entry/keyring.h"
+#include "daemon/entry/variant.h"
 
-#include <stdatomic.h>
+#include <uv.h>
 
-#define LIMIT_REMOTE_OBJECT (128 * MIB)
+struct courier;
+/* The remote's part in one miss, from the first question to the upload of what was compiled. */
+struct errand;
 
-/* Beside 0, and -errno for a server that is out of order or out of reach. */
-enum remote_outcome {
-	REMOTE_ABSENT = 1,
-	REMOTE_REFUSED = 2, /* a server in working order will not take this write */
-	REMOTE_HELD = 3, /* somebody else has the lease */
-};
+/* Borrows its arguments. Returns 0 or -errno. */
+int courier_new(struct courier **out, uv_loop_t *loop, const struct config *config,
+		const struct keyring *keyring, struct counters *counters, struct why *why);
+/* Every errand must have been ended. Uploads get a bounded time; then the courier frees itself. */
+void courier_close(struct courier *courier, void (*closed)(void *context), void *context);
 
-enum lease_action {
-	LEASE_TAKE,
-	LEASE_LOOK, /* as LEASE_TAKE, but leaves a free lease free */
-	LEASE_RENEW,
-	LEASE_DROP,
-};
+const char *courier_label(const struct courier *courier);
+bool courier_is_up(const struct courier *courier);
+size_t courier_backlog(const struct courier *courier);
+
+/* Tries the remote now, unless that is under way. */
+void courier_probe(struct courier *courier);
+/* What was wrong at the latest probe; "" if nothing; NULL while one is under way. */
+const char *courier_probe_outcome(const struct courier *courier);
+
+/* `found` is borrowed. If it is empty, the remote has no more to offer: compile. */
+typedef void errand_answer_fn(void *context, const struct variants *found);
+
+struct errand *errand_new(struct courier *courier, const uint8_t key[DIGEST_SIZE],
+			  errand_answer_fn *answer, void *context);
+
+/* Before the first question. */
+void errand_forgo_lease(struct errand *errand);
+
+/* The variant with that id is not to be fetched. Not while a question is open. */
+void errand_skip(struct errand *errand, const uint8_t id[DIGEST_SIZE]);
 
 /*
- * How long an operation may take: `timeout_us`, and a microsecond more for each byte that moves,
- * but never more than `timeout_us` from now. So a large object gets through at 1 MB/s or better,
- * and a server that stalls or dribbles does not.
+ * Asks for variants that this errand has not brought yet. When there are none it takes the key's
+ * lease, or waits for the node that has it. Ask again if none of an answer's variants holds.
+ * The answer comes later, from the loop; or false is returned, which means: compile.
  */
-struct patience {
-	_Atomic uint64_t deadline_us; /* on monotonic_us's clock; any thread may read it */
-	uint64_t timeout_us;
-	const atomic_bool *stop; /* ends the operation within PATIENCE_STEP_MS */
-};
+bool errand_ask(struct errand *errand);
 
-#define PATIENCE_STEP_MS 100
-
-void patience_start(struct patience *patience);
-void patience_earn(struct patience *patience, size_t bytes);
-/* How long to poll for now, in milliseconds; 0 when time is up. */
-int patience_step(const struct patience *patience);
-
-/* What --remote names. Any number of threads may share one. */
-struct remote;
-/* A connection to it, which is made when needed and kept. For one thread at a time. */
-struct remote_link;
-
-/* Parses the URL, reads the credentials' variables and loads the library. Connects to nothing. */
-int remote_new(struct remote **out, const char *url, struct why *why);
-void remote_free(struct remote *remote);
-/* The URL without its user, password and query. */
-const char *remote_label(const struct remote *remote);
-bool remote_has_leases(const struct remote *remote);
-
-/* NULL if memory runs out. */
-struct remote_link *remote_link_new(const struct remote *remote);
-void remote_link_free(struct remote_link *link);
-
-/* Names are made of letters, digits and "-". `why` is set on -errno and REMOTE_REFUSED. */
-int remote_get(struct remote_link *link, const char *name, struct buf *out,
-	       struct patience *patience, struct why *why);
-int remote_put(struct remote_link *link, const char *name, struct span bytes,
-	       struct patience *patience, struct why *why);
-/* A lease ends by itself `milliseconds` after it was taken or renewed. */
-int remote_lease(struct remote_link *link, const char *name, enum lease_action action,
-		 unsigned milliseconds, struct patience *patience, struct why *why);
+/*
+ * Uploads what was compiled, unless it is NULL, and then gives up the lease. May be called at any
+ * time, from within an answer too; no answer follows it.
+ */
+void errand_end(struct errand *errand, struct variant *compiled);
 
 #endif

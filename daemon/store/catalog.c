@@ -1,6 +1,6 @@
 #include "daemon/store/catalog.h"
 
-#include "daemon/label.h"
+#include "daemon/entry/label.h"
 #include "daemon/store/internal.h"
 #include "proto/row.h"
 

@@ -6,7 +6,7 @@
 #define CUBIND_DAEMON_STORE_CATALOG_H
 
 #include "daemon/store/store.h"
-#include "proto/arena.h"
+#include "proto/util/arena.h"
 
 struct entry {
 	int64_t row; /* rises in the order of storing */

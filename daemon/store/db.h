@@ -5,8 +5,8 @@
 #ifndef CUBIND_DAEMON_STORE_DB_H
 #define CUBIND_DAEMON_STORE_DB_H
 
-#include "proto/arena.h"
-#include "proto/table.h"
+#include "proto/util/arena.h"
+#include "proto/util/table.h"
 
 #include <sqlite3.h>
 

@@ -4,7 +4,7 @@
  */
 #include "daemon/store/internal.h"
 
-#include "daemon/withdrawn.h"
+#include "daemon/entry/withdrawn.h"
 #include "proto/limits.h"
 #include "proto/row.h"
 

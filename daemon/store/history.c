@@ -5,7 +5,7 @@
  */
 #include "daemon/store/history.h"
 
-#include "daemon/label.h"
+#include "daemon/entry/label.h"
 #include "daemon/store/internal.h"
 #include "proto/stream.h"
 

@@ -1,13 +1,13 @@
 /*
  * What the store remembers beside its entries: the latest misses, which entries have left and
- * why, and each entry's dossier (daemon/dossier.h). No hit depends on any of it, and it all counts
- * against the cap. These belong on the write lane; `uid` is as in catalog.h.
+ * why, and each entry's dossier (daemon/explain/provenance.h). No hit depends on any of it, and it
+ * all counts against the cap. These belong on the write lane; `uid` is as in catalog.h.
  */
 #ifndef CUBIND_DAEMON_STORE_HISTORY_H
 #define CUBIND_DAEMON_STORE_HISTORY_H
 
 #include "daemon/store/store.h"
-#include "proto/arena.h"
+#include "proto/util/arena.h"
 
 /* The numbers are stored. */
 enum departure {

@@ -9,9 +9,9 @@
 #ifndef CUBIND_DAEMON_STORE_STORE_H
 #define CUBIND_DAEMON_STORE_STORE_H
 
-#include "daemon/counters.h"
-#include "daemon/variant.h"
-#include "proto/why.h"
+#include "daemon/util/counters.h"
+#include "daemon/entry/variant.h"
+#include "proto/util/why.h"
 
 /* In place of a uid: every entry. */
 #define STORE_ANYONE (-1)

@@ -1,9 +1,9 @@
 #include "daemon/worker/child.h"
 
-#include "daemon/worker/control.h"
+#include "proto/worker.h"
 #include "daemon/worker/files.h"
 #include "daemon/worker/hooks.h"
-#include "daemon/worker/pages.h"
+#include "daemon/worker/prefault.h"
 #include "daemon/worker/pch.h"
 #include "daemon/worker/sandbox.h"
 

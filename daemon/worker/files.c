@@ -1,13 +1,13 @@
 /* An allocation cannot fail here: guards.c ends the job instead. */
 #include "daemon/worker/files.h"
 
-#include "daemon/worker/control.h"
+#include "proto/worker.h"
 #include "daemon/worker/guards.h"
-#include "daemon/worker/guess.h"
-#include "proto/arena.h"
+#include "daemon/worker/prefetch.h"
+#include "proto/util/arena.h"
 #include "proto/limits.h"
-#include "proto/place.h"
-#include "proto/table.h"
+#include "proto/location.h"
+#include "proto/util/table.h"
 #include "compiler/compiler.h"
 
 #include <pthread.h>

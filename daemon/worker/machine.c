@@ -5,7 +5,7 @@
 #undef _FORTIFY_SOURCE
 
 #include "daemon/worker/hooks.h"
-#include "proto/bytes.h"
+#include "proto/util/bytes.h"
 
 #include <dlfcn.h>
 #include <sched.h>

@@ -1,13 +1,13 @@
-/* cubind-worker: the template process. daemon/worker/control.h describes how it is driven. */
+/* cubind-worker: the template process. proto/worker.h describes how it is driven. */
 #include "daemon/worker/child.h"
-#include "daemon/worker/control.h"
+#include "proto/worker.h"
 #include "daemon/worker/hooks.h"
-#include "daemon/worker/pages.h"
+#include "daemon/worker/prefault.h"
 #include "daemon/worker/sandbox.h"
-#include "proto/passing.h"
+#include "proto/fdpass.h"
 #include "proto/stream.h"
-#include "proto/table.h"
-#include "proto/units.h"
+#include "proto/util/table.h"
+#include "proto/util/units.h"
 
 #include <errno.h>
 #include <malloc.h>

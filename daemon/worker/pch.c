@@ -3,9 +3,9 @@
 #include "daemon/worker/pch.h"
 
 #include "compiler/release.h"
-#include "daemon/worker/control.h"
+#include "proto/worker.h"
 #include "daemon/worker/hooks.h"
-#include "proto/io.h"
+#include "proto/util/io.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,6 +1,6 @@
 #include "daemon/worker/sandbox.h"
 
-#include "proto/bytes.h"
+#include "proto/util/bytes.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -2,7 +2,7 @@
 #ifndef CUBIND_TESTS_FUZZ_H
 #define CUBIND_TESTS_FUZZ_H
 
-#include "proto/bytes.h"
+#include "proto/util/bytes.h"
 
 #undef NDEBUG
 #include <assert.h>

@@ -1,5 +1,5 @@
 /* Reading a GNU build-id: from notes in memory, and from a file that claims to be ELF. */
-#include "compiler/build.h"
+#include "compiler/identify.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sys/mman.h>

@@ -1,8 +1,8 @@
 /* The bundle reader, and the opening of unsigned entries, as when no key is trusted. */
-#include "client/cli/crypto.h"
-#include "daemon/share/mounts.h"
+#include "client/cli/util/crypto.h"
+#include "daemon/cache/bundles.h"
 #include "proto/bundle.h"
-#include "proto/io.h"
+#include "proto/util/io.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The cuts of any source: hoisting moves whole lines, and neither adds nor loses any. */
-#include "daemon/prefix/cuts.h"
-#include "daemon/prefix/typedefs.h"
-#include "proto/arena.h"
+#include "daemon/pch/cuts.h"
+#include "daemon/pch/typedefs.h"
+#include "proto/util/arena.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_hoisting(struct span lead, struct span source)

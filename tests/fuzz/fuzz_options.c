@@ -2,7 +2,7 @@
  * The option reader and virtual paths. The input's lines are a program's name, a path or a log
  * from the worker, and then the options. Real paths must come back from virtual ones.
  */
-#include "client/paths.h"
+#include "client/fs/virtual.h"
 #include "compiler/arch.h"
 #include "compiler/options.h"
 #include "tests/fuzz/fuzz.h"

@@ -2,7 +2,7 @@
  * What a remote may send. As it comes, nothing of it is accepted, since the fuzzer lacks the key.
  * Then the input is taken for a variant and properly signed, to reach what lies behind the check.
  */
-#include "daemon/remote/shelf.h"
+#include "daemon/remote/objects.h"
 #include "proto/bundle.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
 /* Text cleaning: whatever passes must hold nothing at which a compiler would silently stop. */
-#include "client/text.h"
+#include "client/util/encoding.h"
 #include "tests/fuzz/fuzz.h"
 
 static void check_clean(struct span text)

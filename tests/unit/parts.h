@@ -5,9 +5,9 @@
 #ifndef CUBIND_TESTS_PARTS_H
 #define CUBIND_TESTS_PARTS_H
 
-#include "daemon/ask.h"
-#include "daemon/key.h"
-#include "daemon/tracer.h"
+#include "daemon/request/query.h"
+#include "daemon/entry/key.h"
+#include "daemon/trace/writer.h"
 #include "proto/result.h"
 #include "tests/unit/unit.h"
 

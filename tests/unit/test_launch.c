@@ -1,8 +1,8 @@
 /* The load and launch functions' checks, threads and forks, over the fake driver. */
-#include "client/process.h"
+#include "client/util/process.h"
 #include "cubind.h"
-#include "proto/bytes.h"
-#include "proto/place.h"
+#include "proto/util/bytes.h"
+#include "proto/location.h"
 #include "tests/unit/unit.h"
 
 #include <dlfcn.h>

@@ -1,8 +1,8 @@
 /* The containers: buf, arena, list and table. */
-#include "proto/arena.h"
-#include "proto/list.h"
-#include "proto/table.h"
-#include "proto/why.h"
+#include "proto/util/arena.h"
+#include "proto/util/list.h"
+#include "proto/util/table.h"
+#include "proto/util/why.h"
 #include "tests/unit/unit.h"
 
 #include <stdalign.h>

@@ -1,5 +1,5 @@
 /* Virtual paths: what enters the key, and the way back to real files. */
-#include "client/paths.h"
+#include "client/fs/virtual.h"
 #include "tests/unit/unit.h"
 
 #define PAD "/_/_/_/_/_/_/_/_"

@@ -1,5 +1,5 @@
 /* The remote's settings. Nothing here connects to anything. */
-#include "daemon/remote/http_target.h"
+#include "daemon/remote/backend/http_config.h"
 #include "proto/stream.h"
 #include "tests/unit/unit.h"
 

@@ -1,5 +1,5 @@
 /* Whose turn it is to compile. */
-#include "daemon/queue.h"
+#include "daemon/pool/scheduler.h"
 #include "tests/unit/unit.h"
 
 static struct config config;

@@ -1,5 +1,5 @@
 /* What is offered for a mistyped name, and when nothing is. */
-#include "proto/suggest.h"
+#include "proto/util/suggest.h"
 #include "tests/unit/unit.h"
 
 static const char *nearest(const char *typed)

@@ -1,5 +1,5 @@
 /* Sizes, durations, counts and switches as people write them. */
-#include "proto/units.h"
+#include "proto/util/units.h"
 #include "tests/unit/unit.h"
 
 #define KIB UINT64_C(1024)

@@ -2,8 +2,8 @@
 #ifndef CUBIND_TESTS_UNIT_H
 #define CUBIND_TESTS_UNIT_H
 
-#include "proto/bytes.h"
-#include "proto/place.h"
+#include "proto/util/bytes.h"
+#include "proto/location.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,0 +1,255 @@
+#include "client/api/result.h"
+
+#include "client/rpc/connection.h"
+#include "client/util/error.h"
+#include "compiler/options.h"
+#include "compiler/run.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static cubind_status run_here(struct served *served, const struct request *request,
+			      const struct compiler_build *build)
+{
+	struct loaded_compiler compiler;
+	struct why why;
+
+	/* The loader needs a descriptor, and ours may be the last ones. */
+	if (compiler_load(&compiler, build, &why) < 0) {
+		connection_close_idle();
+		if (compiler_load(&compiler, build, &why) < 0)
+			return error_set(CUBIND_E_TOOLKIT, "%s", why.text);
+	}
+	buf_deinit(&served->storage);
+	int r = compiler_run(&compiler, request, &served->storage);
+	if (r == -EFBIG)
+		return error_set(CUBIND_E_LIMIT, "the result is over the limit of 512 MiB");
+	if (r < 0 || result_decode(&served->result, buf_span(&served->storage)) < 0)
+		return error_no_memory();
+	served->origin = ORIGIN_IN_PROCESS;
+	return CUBIND_OK;
+}
+
+static cubind_status serve(cubind_result *result, const struct request *request,
+			   const struct compiler_build *build, const struct attempt *attempt)
+{
+	struct cached_call call = { .request = request,
+				    .build = build,
+				    .real_paths = attempt->flags & CUBIND_REAL_PATHS,
+				    .clean_text = true,
+				    .background = attempt->flags & CUBIND_BACKGROUND,
+				    .hit_only = attempt->hit_only,
+				    .cancel = attempt->cancel };
+	struct refusal refusal;
+
+	refusal.failure = 0;
+	refusal.bypass = BYPASS_DISABLED;
+	if (attempt->flags & CUBIND_NO_CACHE)
+		why_set(&refusal.why, 0, "the request has the flag CUBIND_NO_CACHE");
+	else if (cached_run(&call, &result->served, &refusal))
+		return CUBIND_OK;
+
+	if (attempt->cancel && atomic_load(attempt->cancel))
+		return error_set(CUBIND_E_INVALID, "the job was abandoned");
+	if (attempt->hit_only)
+		return error_set(CUBIND_E_INVALID, "%s", refusal.why.text);
+	if (refusal.failure)
+		return error_set(refusal.failure == FAILURE_CRASHED   ? CUBIND_E_CRASHED
+				 : refusal.failure == FAILURE_INVALID ? CUBIND_E_INVALID
+								      : CUBIND_E_LIMIT,
+				 "%s", refusal.why.text);
+	cached_count_bypass(refusal.bypass);
+	result->bypass_reason = arena_text(&result->served.arena, refusal.why.text);
+	return run_here(&result->served, request, build);
+}
+
+void result_describe(cubind_result *result, const struct request *request)
+{
+	const struct result *answer = &result->served.result;
+	struct arena *arena = &result->served.arena;
+	struct option_use arch;
+
+	result->log = (const char *)answer->parts[PART_LOG].data;
+	if (answer->parts[PART_INFO_LOG].data[0])
+		result_add_to_log(result, "%s", (const char *)answer->parts[PART_INFO_LOG].data);
+	result->arch = "";
+	if (option_find(request, OPTION_ARCH, &arch) && arch.value)
+		result->arch = arena_copy(arena, span_of(arch.value, arch.value_len));
+	if (request->name_count == 0)
+		return;
+
+	result->expressions = arena_array(arena, request->name_count, sizeof(char *));
+	result->lowered = arena_array(arena, request->name_count, sizeof(char *));
+	if (arena->failed)
+		return;
+	result->name_count = request->name_count;
+	for (size_t i = 0; i < request->name_count; i++)
+		result->expressions[i] = arena_text(arena, request->names[i]);
+	result_lowered_names(answer, result->lowered, result->name_count);
+}
+
+cubind_status result_obtain(cubind_result **out, const struct request *request,
+			    const struct compiler_build *build, const struct attempt *attempt)
+{
+	cubind_result *result = calloc(1, sizeof(*result));
+
+	*out = NULL;
+	if (!result)
+		return error_no_memory();
+	cubind_status status = serve(result, request, build, attempt);
+	if (status == CUBIND_OK)
+		result_describe(result, request);
+	if (status == CUBIND_OK && result->served.arena.failed)
+		status = error_no_memory();
+	if (status == CUBIND_OK)
+		*out = result;
+	else
+		cubind_result_free(result);
+	return status;
+}
+
+void result_add_to_log(cubind_result *result, const char *format, ...)
+{
+	struct buf log = { 0 };
+	va_list args;
+
+	buf_append_text(&log, result->log);
+	if (log.len && log.data[log.len - 1] != '\n')
+		buf_append_text(&log, "\n");
+	va_start(args, format);
+	buf_vprintf(&log, format, args);
+	va_end(args);
+	const char *copy = log.failed ? NULL : arena_copy(&result->served.arena, buf_span(&log));
+	if (copy)
+		result->log = copy;
+	buf_deinit(&log);
+}
+
+cubind_status result_conclude(cubind_result **result, cubind_format emit, const char *what)
+{
+	static const cubind_format preferred[] = { CUBIND_FORMAT_LTOIR, CUBIND_FORMAT_OPTIXIR,
+						   CUBIND_FORMAT_CUBIN, CUBIND_FORMAT_PTX,
+						   CUBIND_FORMAT_TILEIR };
+	static const char *const names[] = { [CUBIND_FORMAT_CUBIN] = "cubin",
+					     [CUBIND_FORMAT_PTX] = "PTX",
+					     [CUBIND_FORMAT_LTOIR] = "LTO-IR",
+					     [CUBIND_FORMAT_OPTIXIR] = "OptiX IR",
+					     [CUBIND_FORMAT_TILEIR] = "Tile IR" };
+	cubind_result *done = *result;
+
+	if (done->served.result.status != 0)
+		return error_set(CUBIND_E_COMPILE, "%s failed with status %d%s%s", what,
+				 done->served.result.status, *done->log ? ":\n" : "", done->log);
+	for (size_t i = 0; emit == CUBIND_FORMAT_AUTO && i < COUNT_OF(preferred); i++)
+		if (cubind_result_data(done, preferred[i], NULL))
+			emit = preferred[i];
+	done->format = emit;
+	if (emit == CUBIND_FORMAT_AUTO || cubind_result_data(done, emit, NULL))
+		return CUBIND_OK;
+
+	error_set(CUBIND_E_INVALID, "%s for %s gives no %s with these options", what, done->arch,
+		  names[emit]);
+	cubind_result_free(done);
+	*result = NULL;
+	return CUBIND_E_INVALID;
+}
+
+void cubind_result_free(cubind_result *result)
+{
+	if (result)
+		served_deinit(&result->served);
+	free(result);
+}
+
+cubind_format cubind_result_format(const cubind_result *result)
+{
+	return result ? result->format : CUBIND_FORMAT_AUTO;
+}
+
+static struct span output_of(const cubind_result *result, cubind_format format)
+{
+	const struct span *parts = result->served.result.parts;
+
+	switch (format) {
+	case CUBIND_FORMAT_CUBIN:
+		return parts[PART_CUBIN];
+	case CUBIND_FORMAT_PTX:
+		return span_of(parts[PART_PTX].data,
+			       strnlen((const char *)parts[PART_PTX].data, parts[PART_PTX].len));
+	case CUBIND_FORMAT_LTOIR:
+		return parts[PART_LTOIR];
+	case CUBIND_FORMAT_OPTIXIR:
+		return parts[PART_OPTIXIR];
+	case CUBIND_FORMAT_TILEIR:
+		return parts[PART_TILEIR];
+	case CUBIND_FORMAT_FATBIN:
+		return result->fatbin;
+	default:
+		return span_of(NULL, 0);
+	}
+}
+
+const void *cubind_result_data(const cubind_result *result, cubind_format format, size_t *size)
+{
+	struct span output = { 0 };
+
+	if (result && result->served.result.status == 0)
+		output = output_of(result, format == CUBIND_FORMAT_AUTO ? result->format : format);
+	if (size)
+		*size = output.len;
+	return output.len ? output.data : NULL;
+}
+
+const char *cubind_result_log(const cubind_result *result)
+{
+	return result ? result->log : "";
+}
+
+const char *cubind_result_lowered_name(const cubind_result *result, const char *expression)
+{
+	for (size_t i = 0; result && expression && i < result->name_count; i++)
+		if (strcmp(result->expressions[i], expression) == 0)
+			return result->lowered[i];
+	return NULL;
+}
+
+const char *cubind_result_name_expression(const cubind_result *result, size_t index)
+{
+	return result && index < result->name_count ? result->expressions[index] : NULL;
+}
+
+const char *cubind_result_arch(const cubind_result *result)
+{
+	return result ? result->arch : "";
+}
+
+cubind_origin cubind_result_origin(const cubind_result *result)
+{
+	return (cubind_origin)(result ? result->served.origin : 0);
+}
+
+const char *cubind_origin_name(cubind_origin origin)
+{
+	static const char *const names[] = {
+		[0] = "unknown",
+		[CUBIND_ORIGIN_COMPILED] = "compiled",
+		[CUBIND_ORIGIN_CACHE] = "cache",
+		[CUBIND_ORIGIN_COALESCED] = "coalesced",
+		[CUBIND_ORIGIN_IN_PROCESS] = "in-process",
+		[CUBIND_ORIGIN_BUNDLE] = "bundle",
+		[CUBIND_ORIGIN_REMOTE] = "remote",
+	};
+
+	return names[(unsigned)origin < COUNT_OF(names) ? origin : 0];
+}
+
+const char *cubind_result_bypass_reason(const cubind_result *result)
+{
+	return result ? result->bypass_reason : NULL;
+}
+
+double cubind_result_compile_seconds(const cubind_result *result)
+{
+	return result ? (double)result->served.result.micros / 1e6 : 0;
+}

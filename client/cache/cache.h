@@ -1,0 +1,29 @@
+/*
+ * From a compiler call as the caller would make it to the answer that the compiler would give,
+ * by way of the daemon. The public API and the drop-in both stand on this.
+ */
+#ifndef CUBIND_CLIENT_CACHE_CACHE_H
+#define CUBIND_CLIENT_CACHE_CACHE_H
+
+#include "client/cache/resolve.h"
+
+struct refusal {
+	enum bypass bypass;
+	/*
+	 * Nonzero if the request itself is at fault: FAILURE_CRASHED, _TIMED_OUT, _MEMORY, _LIMIT
+	 * or _INVALID. Compiling it in this process could then end the process.
+	 */
+	enum failure failure;
+	struct why why;
+};
+
+/*
+ * Returns true with the answer in `served`, real paths back in its logs; a compile error is an
+ * answer. Otherwise says why the cache cannot serve. Either way, deinit `served` afterwards.
+ */
+bool cached_run(const struct cached_call *call, struct served *served, struct refusal *refusal);
+
+/* Counts a compile that the caller runs itself: in the tally, and in the daemon if there is one. */
+void cached_count_bypass(enum bypass reason);
+
+#endif

@@ -1,0 +1,187 @@
+#include "client/cache/recorder.h"
+
+#include "proto/util/io.h"
+#include "proto/location.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define NAME_SIZE (sizeof(SPOOL_HEADER) + (size_t)2 * DIGEST_SIZE)
+
+static bool spool_has(const char *spool, const char *name)
+{
+	char path[PATH_MAX];
+
+	return path_join(path, spool, name) == 0 && access(path, F_OK) == 0;
+}
+
+/* An empty file, for which even a full disk has room. */
+static void spool_mark_loss(const char *spool)
+{
+	char path[PATH_MAX];
+	int fd = path_join(path, spool, SPOOL_LOST) < 0
+			 ? -1
+			 : open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	if (fd >= 0)
+		close(fd);
+}
+
+static void spool_add(const char *spool, const char *name, const struct buf *contents)
+{
+	char temporary[PATH_MAX], path[PATH_MAX];
+	int fd = -1;
+
+	if (!contents->failed && path_join(path, spool, name) == 0 &&
+	    path_join(temporary, spool, "part-XXXXXX") == 0)
+		fd = mkostemp(temporary, O_CLOEXEC);
+	bool written = fd >= 0 && io_write(fd, buf_span(contents)) == 0;
+	if (fd >= 0 && close(fd) < 0)
+		written = false;
+	if (written && rename(temporary, path) == 0)
+		return;
+	if (fd >= 0)
+		unlink(temporary);
+	spool_mark_loss(spool);
+}
+
+/*
+ * Names a call by the 128-bit FNV-1a hash of what sets it apart, so that a service which asks for
+ * one kernel a million times leaves one file. libc has no SHA-256, and none is needed: a collision
+ * would cost a line of the record, never a wrong hit.
+ */
+static void name_call(char name[NAME_SIZE], struct span identity)
+{
+	const __uint128_t prime = (__uint128_t)1 << 88 | 0x13b;
+	__uint128_t hash = (__uint128_t)0x6c62272e07bb0142 << 64 | 0x62b821756295c58d;
+
+	for (size_t i = 0; i < identity.len; i++)
+		hash = (hash ^ identity.data[i]) * prime;
+	hex_encode(stpcpy(name, SPOOL_CALL), (const uint8_t *)&hash, sizeof(hash));
+}
+
+static void put_call(struct buf *out, const struct cached_call *call, const struct request *request,
+		     unsigned flags)
+{
+	struct request own = *request;
+	char cwd[PATH_MAX];
+
+	own.compiler = call->build->id;
+	own.cwd = getcwd(cwd, sizeof(cwd)) ? cwd : "/";
+	size_t opened = field_open(out, CALL_TAG_REQUEST);
+	request_encode(&own, out);
+	field_close(out, opened);
+	field_put_text(out, CALL_TAG_LIBRARY, call->build->library);
+	field_put_number(out, CALL_TAG_RELEASE,
+			 (uint64_t)call->build->major * 100 +
+				 (uint64_t)(call->build->minor > 0 ? call->build->minor : 0));
+	field_put_number(out, CALL_TAG_FLAGS,
+			 flags | (call->real_paths ? CALL_REAL_PATHS : 0) |
+				 (call->clean_text ? CALL_CLEAN_TEXT : 0) |
+				 (call->temporary_name ? CALL_TEMPORARY_NAME : 0));
+}
+
+static void put_time(struct buf *out)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	field_put_number(out, CALL_TAG_TIME,
+			 (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec);
+}
+
+/* The file may have changed since the compile read it. cubinctl checks it against its name. */
+static void add_header(const char *spool, const struct trace_step *step, struct disk_view *disk)
+{
+	struct buf contents = { 0 };
+	char name[NAME_SIZE];
+	struct stamp stamp;
+
+	hex_encode(stpcpy(name, SPOOL_HEADER), step->digest, DIGEST_SIZE);
+	if (spool_has(spool, name))
+		return;
+	disk->view.read(&disk->view, step->path, &stamp, &contents);
+	if (stamp.kind == PATH_FILE)
+		spool_add(spool, name, &contents);
+	buf_deinit(&contents);
+}
+
+static void put_files(struct buf *out, const char *spool, struct span encoded,
+		      struct disk_view *disk)
+{
+	size_t opened = field_open(out, CALL_TAG_FILES);
+	char real[PATH_MAX];
+	struct trace trace;
+
+	out->failed |= trace_decode(&trace, encoded) < 0;
+	for (size_t i = 0; i < trace.count && !out->failed; i++) {
+		struct trace_step step = trace.steps[i];
+		if (step.kind == PATH_FILE)
+			add_header(spool, &step, disk);
+		out->failed = paths_to_real(disk->paths, step.path, real) < 0;
+		step.path = out->failed ? "" : real;
+		trace_put_step(out, &step);
+	}
+	trace_deinit(&trace);
+	field_close(out, opened);
+}
+
+void recorder_add_served(const char *spool, const struct cached_call *call,
+			 const struct request *canonical, const struct served *served,
+			 struct disk_view *disk)
+{
+	struct buf out = { 0 };
+	char name[NAME_SIZE];
+
+	request_encode(canonical, &out);
+	field_put(&out, CALL_TAG_FILES, served->trace);
+	name_call(name, buf_span(&out));
+	if (out.failed || !spool_has(spool, name)) {
+		out.len = 0;
+		put_call(&out, call, call->request, served->result.status ? CALL_REFUSED : 0);
+		put_files(&out, spool, served->trace, disk);
+		field_put_number(&out, CALL_TAG_MICROS, served->result.micros);
+		field_put(&out, CALL_TAG_RESULT, served->result.encoded);
+		put_time(&out);
+		spool_add(spool, name, &out);
+	}
+	buf_deinit(&out);
+}
+
+/* Whether the fault lay with the cache, so that another could serve the same call. */
+static bool cacheable_elsewhere(enum bypass bypass)
+{
+	return bypass == BYPASS_DISABLED || bypass == BYPASS_NO_DAEMON || bypass == BYPASS_BUSY ||
+	       bypass == BYPASS_TOOLKIT;
+}
+
+void recorder_add_refused(const char *spool, const struct cached_call *call,
+			  const struct refusal *refusal)
+{
+	struct request stub = { .kind = call->request->kind };
+	struct why why = refusal->why;
+	struct buf out = { 0 };
+	char name[NAME_SIZE], label[256];
+
+	if (cacheable_elsewhere(refusal->bypass) &&
+	    request_check_limits(call->request, &why) == 0) {
+		put_call(&out, call, call->request, 0);
+	} else {
+		snprintf(label, sizeof(label), "%s",
+			 call->request->name ? call->request->name : "");
+		stub.name = label[0] ? label : NULL;
+		stub.source = request_type(&stub)->has_source ? "" : NULL;
+		put_call(&out, call, &stub, 0);
+		field_put_text(&out, CALL_TAG_OBSTACLE, why.text);
+	}
+	name_call(name, buf_span(&out));
+	put_time(&out);
+	if (out.failed || !spool_has(spool, name))
+		spool_add(spool, name, &out);
+	buf_deinit(&out);
+}

@@ -1,0 +1,53 @@
+/*
+ * Under `cubinctl run --record`, every process of the command leaves its requests in the spool: the
+ * directory that CUBIND_RECORD names. cubinctl makes a record of it afterwards.
+ *
+ * The spool has a file for each distinct call, and one for each distinct header, which is named by
+ * its digest. Each appears whole, by a rename, so processes need no lock and may die at any time.
+ */
+#ifndef CUBIND_CLIENT_CACHE_RECORDER_H
+#define CUBIND_CLIENT_CACHE_RECORDER_H
+
+#include "client/cache/cache.h"
+
+#define RECORD_VARIABLE "CUBIND_RECORD"
+#define SPOOL_CALL "call-"
+#define SPOOL_HEADER "header-"
+#define SPOOL_LOST "lost" /* exists if something could not be written */
+
+/* The fields of a call. Those of a record are part of its format: see docs/formats.md. */
+enum call_tag {
+	CALL_TAG_REQUEST = 1, /* with the caller's own paths, compiler id and working directory */
+	CALL_TAG_LIBRARY = 2,
+	CALL_TAG_RELEASE = 3, /* the compiler's: 100 * major + minor */
+	CALL_TAG_FLAGS = 4, /* enum call_flag */
+	CALL_TAG_FILES = 5, /* a trace with the caller's own paths */
+	CALL_TAG_MICROS = 6, /* what the compiler took */
+	CALL_TAG_OBSTACLE = 7, /* why the call cannot be cached; the request is then only a name */
+	/* In records only. */
+	CALL_TAG_FEED = 8, /* struct record_feed */
+	CALL_TAG_TOOLKIT_DIR = 9, /* struct record_toolkit_dir */
+	CALL_TAG_DEFAULT_INCLUDES = 10, /* how many of the last options libcubind added */
+	/* In the spool only. */
+	CALL_TAG_TIME = 64,
+	CALL_TAG_RESULT = 65,
+};
+
+enum call_flag {
+	CALL_REAL_PATHS = 1 << 0,
+	CALL_CLEAN_TEXT = 1 << 1,
+	CALL_REFUSED = 1 << 2, /* the compiler gave an error */
+	CALL_TEMPORARY_NAME = 1 << 3,
+};
+
+/*
+ * These ignore errors, but for leaving SPOOL_LOST. `served` has its trace, which `disk` answered.
+ */
+void recorder_add_served(const char *spool, const struct cached_call *call,
+			 const struct request *canonical, const struct served *served,
+			 struct disk_view *disk);
+/* For a call that went past the cache. Its headers are unknown. */
+void recorder_add_refused(const char *spool, const struct cached_call *call,
+			  const struct refusal *refusal);
+
+#endif

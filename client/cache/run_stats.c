@@ -1,0 +1,19 @@
+#include "client/cache/run_stats.h"
+
+#include "client/util/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+void tally_append(const struct tally_mark *mark)
+{
+	const char *path = process_variable(TALLY_VARIABLE);
+	int fd = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
+
+	if (fd < 0)
+		return;
+	while (write(fd, mark, sizeof(*mark)) < 0 && errno == EINTR)
+		;
+	close(fd);
+}

@@ -1,0 +1,22 @@
+/*
+ * Under `cubinctl run`, every process of the command appends what became of each request to the
+ * file that CUBIND_TALLY names.
+ */
+#ifndef CUBIND_CLIENT_CACHE_RUN_STATS_H
+#define CUBIND_CLIENT_CACHE_RUN_STATS_H
+
+#include "proto/message.h"
+
+#define TALLY_VARIABLE "CUBIND_TALLY"
+
+struct tally_mark {
+	uint32_t origin; /* enum origin */
+	uint32_t bypass; /* enum bypass, with ORIGIN_IN_PROCESS */
+	uint64_t compile_us; /* what the compiler took when it made the result */
+	uint64_t waited_us; /* what this request took */
+};
+
+/* Does nothing if the variable is unset, and ignores errors. */
+void tally_append(const struct tally_mark *mark);
+
+#endif

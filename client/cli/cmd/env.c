@@ -1,0 +1,105 @@
+/* cubinctl env */
+#include "client/cli/cmd/commands.h"
+#include "client/cli/cmd/run_env.h"
+#include "client/util/process.h"
+
+#include <string.h>
+
+struct format {
+	const char *name;
+	const char *before_name;
+	const char *before_value;
+	const char *after_value;
+	bool line_ends; /* a value may hold them */
+	struct {
+		char plain;
+		const char *escaped;
+	} escapes[3];
+};
+
+static const struct format formats[] = {
+	{ "sh", "export ", "='", "'", true, { { '\'', "'\\''" } } },
+	{ "docker",
+	  "ENV ",
+	  "=\"",
+	  "\"",
+	  false,
+	  { { '"', "\\\"" }, { '\\', "\\\\" }, { '$', "\\$" } } },
+	{ "systemd",
+	  "Environment=\"",
+	  "=",
+	  "\"",
+	  false,
+	  { { '"', "\\\"" }, { '\\', "\\\\" }, { '%', "%%" } } },
+	{ "plain", "", "=", "", false, { { 0 } } },
+};
+
+static const struct format *find_format(const char *name)
+{
+	for (size_t i = 0; i < COUNT_OF(formats); i++)
+		if (strcmp(formats[i].name, name) == 0)
+			return &formats[i];
+	return NULL;
+}
+
+static void print_variable(const struct format *format, const char *name, const char *value)
+{
+	printf("%s%s%s", format->before_name, name, format->before_value);
+	for (; *value; value++) {
+		size_t i = 0;
+		while (i < COUNT_OF(format->escapes) && format->escapes[i].plain != *value)
+			i++;
+		if (i < COUNT_OF(format->escapes))
+			fputs(format->escapes[i].escaped, stdout);
+		else
+			putchar(*value);
+	}
+	puts(format->after_value);
+}
+
+static int print_variables(const struct format *format)
+{
+	for (const struct preload_variable *each = preload_variables; each->name; each++) {
+		const char *value = process_variable(each->name);
+		if (value && !format->line_ends && strpbrk(value, "\r\n"))
+			return cli_fail("%s holds a line end, which the %s format cannot",
+					each->name, format->name);
+	}
+	for (const struct preload_variable *each = preload_variables; each->name; each++)
+		if (process_variable(each->name))
+			print_variable(format, each->name, process_variable(each->name));
+	return CLI_DONE;
+}
+
+static int run_env(int argc, char **argv)
+{
+	static const struct option options[] = {
+		{ "format", required_argument, NULL, 'f' },
+		{ "real-paths", no_argument, NULL, 'p' },
+		{ 0 },
+	};
+	const struct format *format = &formats[0];
+	bool real_paths = false;
+
+	for (int option; (option = cli_option(argc, argv, "", options)) != -1;) {
+		if (option == 'p')
+			real_paths = true;
+		else if (!(format = find_format(optarg)))
+			return cli_usage_error("unknown format %s", optarg);
+	}
+	if (optind < argc)
+		return cli_usage_error("unexpected argument %s", argv[optind]);
+	return preload_set_environment(real_paths) == CLI_DONE ? print_variables(format)
+							       : CLI_FAILED;
+}
+
+const struct cli_command cli_env = {
+	.name = "env",
+	.usage = "[--format sh|docker|systemd|plain] [--real-paths]",
+	.summary = "Print the variables that do what `run` does",
+	.help = "  --format F     sh: for `eval \"$(cubinctl env)\"`; the default\n"
+		"                 docker: ENV lines; systemd: Environment= lines; plain: "
+		"NAME=VALUE\n"
+		"  --real-paths   as for `run`\n",
+	.run = run_env,
+};

@@ -1,0 +1,279 @@
+/* cubinctl ls. The daemon sends what this user may see; choosing and sorting happen here. */
+#include "client/cli/cmd/commands.h"
+#include "client/cli/util/entries.h"
+#include "client/cli/record/replay_args.h"
+#include "client/cli/util/terminal.h"
+#include "client/gpu/demangle.h"
+#include "proto/util/units.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+struct order {
+	const char *name;
+	const char *cell;
+	bool greatest_first;
+};
+
+/* The first is the daemon's own. */
+static const struct order orders[] = {
+	{ "created", "number", false }, { "used", "used_microseconds", true },
+	{ "size", "bytes", true },	{ "hits", "hits", true },
+	{ "name", "name", false },	{ "arch", "arch", false },
+};
+
+struct listing {
+	const char *pattern;
+	const char *kind;
+	struct replay_choice choice; /* of archs */
+	uint64_t max_age_ms;
+	uint64_t min_size;
+	bool pinned;
+	bool failed;
+
+	const struct order *order;
+	bool reverse;
+	uint64_t limit;
+	int format; /* 'j', 'q' or 0 */
+
+	size_t printed;
+	struct buf held; /* an array of struct held_row */
+	struct arena arena;
+};
+
+struct held_row {
+	struct span row;
+	const char *text; /* these two are what it is sorted by */
+	uint64_t number;
+};
+
+/* The plain arch stands for all of its spellings, as it does in export. */
+static bool arch_fits(const struct replay_choice *choice, const char *text)
+{
+	struct arch arch;
+
+	return arch_parse(&arch, span_of_text(text)) &&
+	       (replay_choice_has_arch(choice, arch) ||
+		replay_choice_has_arch(choice, (struct arch){ .number = arch.number }));
+}
+
+static bool name_fits(const char *pattern, const char *name)
+{
+	char readable[DEMANGLED_MAX];
+
+	demangle(readable, name);
+	return fnmatch(pattern, name, 0) == 0 || fnmatch(pattern, readable, 0) == 0;
+}
+
+static bool is_wanted(const struct listing *listing, struct span row)
+{
+	uint64_t fresh_until = row_number(row, "used") + (listing->max_age_ms + 999) / 1000;
+
+	return (!listing->pattern || name_fits(listing->pattern, row_text(row, "name"))) &&
+	       (!listing->kind || strcmp(listing->kind, row_text(row, "kind")) == 0) &&
+	       (!listing->choice.arch_count ||
+		arch_fits(&listing->choice, row_text(row, "arch"))) &&
+	       (!listing->max_age_ms || fresh_until >= (uint64_t)time(NULL)) &&
+	       row_number(row, "bytes") >= listing->min_size &&
+	       (!listing->pinned || row_number(row, "pinned")) &&
+	       (!listing->failed || row_number(row, "failed"));
+}
+
+static void print_line(struct span row, bool first)
+{
+	if (first) {
+		terminal_printf(BOLD, "%-13s %-9s %-11s %10s %7s  %-16s  %s", "ID", "KIND", "ARCH",
+				"SIZE", "HITS", "USED", "NAME");
+		putchar('\n');
+	}
+	entry_print_id(row_text(row, "id"), SHORT_ID + 2);
+	entry_print_padded(row_text(row, "kind"), 10);
+	entry_print_padded(*row_text(row, "arch") ? row_text(row, "arch") : "-", 12);
+	printf("%10s %7" PRIu64 "  ", format_size(row_number(row, "bytes")).text,
+	       row_number(row, "hits"));
+	entry_print_time(row_number(row, "used"));
+	fputs("  ", stdout);
+	entry_print_name(row);
+	if (row_number(row, "failed"))
+		terminal_printf(RED, " (error)");
+	if (row_number(row, "pinned"))
+		terminal_printf(GREEN, " (pinned)");
+	putchar('\n');
+}
+
+/* Returns whether there is room for more. */
+static bool print_row(struct listing *listing, struct span row)
+{
+	if (listing->format == 'j') {
+		cli_print_json_element(row, listing->printed);
+	} else if (listing->format == 'q') {
+		cli_print_word(stdout, row_text(row, "id"));
+		putchar('\n');
+	} else {
+		print_line(row, listing->printed == 0);
+	}
+	return ++listing->printed != listing->limit;
+}
+
+static bool take_row(void *context, struct span row)
+{
+	struct listing *listing = context;
+
+	if (!is_wanted(listing, row))
+		return true;
+	if (listing->order == orders && !listing->reverse)
+		return print_row(listing, row);
+
+	row.data = (const uint8_t *)arena_copy(&listing->arena, row);
+	if (!row.data)
+		return false;
+	struct held_row held = { row, row_text(row, listing->order->cell),
+				 row_number(row, listing->order->cell) };
+	if (listing->order->greatest_first)
+		held.number = ~held.number;
+	buf_append(&listing->held, &held, sizeof(held));
+	return !listing->held.failed;
+}
+
+/* Among equals, the oldest first. */
+static int compare_rows(const void *left, const void *right)
+{
+	const struct held_row *a = left, *b = right;
+	int by_text = strverscmp(a->text, b->text);
+
+	if (by_text)
+		return by_text;
+	if (a->number != b->number)
+		return a->number < b->number ? -1 : 1;
+	return row_number(a->row, "number") < row_number(b->row, "number") ? -1 : 1;
+}
+
+static int list(struct listing *listing)
+{
+	if (entries_visit("ls", take_row, listing) != CLI_DONE)
+		return CLI_FAILED;
+	if (listing->held.failed || listing->arena.failed)
+		return cli_fail("out of memory");
+
+	struct held_row *held = (struct held_row *)listing->held.data;
+	size_t count = listing->held.len / sizeof(*held);
+	if (count)
+		qsort(held, count, sizeof(*held), compare_rows);
+	for (size_t i = 0; i < count; i++)
+		if (!print_row(listing, held[listing->reverse ? count - 1 - i : i].row))
+			break;
+	if (listing->format == 'j')
+		cli_print_json_end(listing->printed);
+	return CLI_DONE;
+}
+
+static int take_order(struct listing *listing)
+{
+	const char *names[COUNT_OF(orders)];
+
+	for (size_t i = 0; i < COUNT_OF(orders); i++)
+		names[i] = orders[i].name;
+	int index = cli_take_choice("--sort", names, COUNT_OF(names));
+	if (index < 0)
+		return CLI_USAGE;
+	listing->order = &orders[index];
+	return CLI_DONE;
+}
+
+static int take_option(struct listing *listing, int option)
+{
+	const char *kinds[REQUEST_KIND_END - 1];
+
+	for (size_t i = 0; i < COUNT_OF(kinds); i++)
+		kinds[i] = request_types[i + 1].label;
+	switch (option) {
+	case 's':
+		return take_order(listing);
+	case 'n':
+		return cli_take_count("--limit", &listing->limit);
+	case 'a':
+		return replay_choose_archs(&listing->choice, optarg);
+	case 'm':
+		return cli_take_duration("--max-age", &listing->max_age_ms);
+	case 'k':
+		listing->kind = optarg;
+		return cli_take_choice("--kind", kinds, COUNT_OF(kinds)) < 0 ? CLI_USAGE : CLI_DONE;
+	case 'S':
+		return parse_size(optarg, &listing->min_size)
+			       ? CLI_DONE
+			       : cli_usage_error(
+					 "--min-size takes a size such as 100k or 2m, not \"%s\"",
+					 optarg);
+	case 'j':
+	case 'q':
+		if (listing->format && listing->format != option)
+			return cli_usage_error("--json and --quiet do not go together");
+		listing->format = option;
+		return CLI_DONE;
+	default:
+		listing->pattern = option == 'N' ? optarg : listing->pattern;
+		listing->reverse |= option == 'r';
+		listing->pinned |= option == 'p';
+		listing->failed |= option == 'f';
+		return CLI_DONE;
+	}
+}
+
+static int run_ls(int argc, char **argv)
+{
+	static const struct option longs[] = { { "sort", required_argument, NULL, 's' },
+					       { "reverse", no_argument, NULL, 'r' },
+					       { "limit", required_argument, NULL, 'n' },
+					       { "name", required_argument, NULL, 'N' },
+					       { "arch", required_argument, NULL, 'a' },
+					       { "kind", required_argument, NULL, 'k' },
+					       { "max-age", required_argument, NULL, 'm' },
+					       { "min-size", required_argument, NULL, 'S' },
+					       { "pinned", no_argument, NULL, 'p' },
+					       { "failed", no_argument, NULL, 'f' },
+					       { "json", no_argument, NULL, 'j' },
+					       { "quiet", no_argument, NULL, 'q' },
+					       { 0 } };
+	struct listing listing = { .order = orders };
+	int status = CLI_DONE;
+
+	for (int option;
+	     status == CLI_DONE && (option = cli_option(argc, argv, "rn:q", longs)) != -1;)
+		status = take_option(&listing, option);
+	if (status == CLI_DONE && optind < argc)
+		status = cli_usage_error("unexpected argument %s; --name chooses by name",
+					 argv[optind]);
+	if (status == CLI_DONE)
+		status = list(&listing);
+	buf_deinit(&listing.held);
+	arena_deinit(&listing.arena);
+	return status;
+}
+
+const struct cli_command cli_ls = {
+	.name = "ls",
+	.usage = "[OPTION...]",
+	.summary = "List the entries in the store",
+	.help = "On a system daemon, a user sees the entries that they have compiled or hit. "
+		"Other\n"
+		"commands take an ID, or any start of one that is unique. Filters add up.\n\n"
+		"  --sort KEY        created, used, size, hits, name or arch; the default is the "
+		"first.\n"
+		"                    The oldest, latest used, largest and most hit come first\n"
+		"  -r, --reverse     the other way round\n"
+		"  -n, --limit N     only the first N\n"
+		"  --name PATTERN    only names that fit, as in 'reduce*'\n"
+		"  --arch A[,A...]   only for these GPUs: sm_90 takes in sm_90a and compute_90\n"
+		"  --kind KIND       compile, link or link-step\n"
+		"  --max-age TIME    only what was built or used this recently: 90m, 12h, 7d\n"
+		"  --min-size SIZE   only what takes this much of the store: 100k, 2m\n"
+		"  --pinned          only what is pinned\n"
+		"  --failed          only compile errors\n"
+		"  --json            a JSON array, with whole ids and times in seconds since 1970\n"
+		"  -q, --quiet       whole ids alone\n"
+		"\nExample: cubinctl ls --sort hits -n 10 -q | xargs cubinctl pin\n",
+	.run = run_ls,
+};

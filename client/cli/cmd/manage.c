@@ -1,0 +1,137 @@
+/* The commands that change the store or the daemon: rm, pin, clear and stop. */
+#include "client/cli/cmd/commands.h"
+#include "client/rpc/connection.h"
+#include "proto/row.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define STOP_MS 60000
+
+static int send_with_operands(const char *name, int argc, char **argv)
+{
+	struct command command = { .name = name,
+				   .arguments = (const char *const *)argv + optind,
+				   .argument_count = (size_t)(argc - optind) };
+	struct buf storage = { 0 };
+	struct span reply;
+	int status = cli_ask(&command, &storage, &reply);
+
+	buf_deinit(&storage);
+	return status;
+}
+
+static int run_rm(int argc, char **argv)
+{
+	cli_operands(argc, argv, 1, INT_MAX);
+	return send_with_operands("rm", argc, argv);
+}
+
+static int run_pin(int argc, char **argv)
+{
+	static const struct option longs[] = { { "undo", no_argument, NULL, 'u' }, { 0 } };
+	const char *name = "pin";
+
+	while (cli_option(argc, argv, "", longs) != -1)
+		name = "unpin";
+	return optind == argc ? cli_usage_error("no ID was given")
+			      : send_with_operands(name, argc, argv);
+}
+
+static int run_clear(int argc, char **argv)
+{
+	cli_operands(argc, argv, 0, 0);
+	return send_with_operands("clear", argc, argv);
+}
+
+/*
+ * The daemon holds the connection until it exits; where we can see its pid, that ends just after.
+ * The peer of an `activated` one is whoever made its socket, and stays.
+ */
+static int await_exit(int fd, bool activated)
+{
+	struct pollfd hangup = { .fd = fd, .events = POLLRDHUP };
+	struct ucred peer = { 0 };
+	socklen_t len = sizeof(peer);
+
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len);
+	if (poll(&hangup, 1, STOP_MS) != 1)
+		return cli_fail("the daemon has not stopped after %d s", STOP_MS / 1000);
+	if (activated) {
+		fputs("cubinctl: stopped, but the next request starts it again while cubind.socket "
+		      "is active\n",
+		      stderr);
+		return CLI_DONE;
+	}
+	struct pollfd gone = { .fd = (int)syscall(SYS_pidfd_open, peer.pid, 0), .events = POLLIN };
+	if (gone.fd >= 0) {
+		poll(&gone, 1, STOP_MS);
+		close(gone.fd);
+	}
+	return CLI_DONE;
+}
+
+static int run_stop(int argc, char **argv)
+{
+	struct command command = { .name = "stop", .dial_flags = DIAL_NO_START };
+	struct connection *connection;
+	struct buf storage = { 0 };
+	struct span reply = { 0 }, row;
+	struct why why;
+
+	cli_operands(argc, argv, 0, 0);
+	int r = exchange_command(&command, &storage, &reply, &why);
+	struct reader rows = reader_of(reply);
+	bool activated = row_next(&rows, &row) && row_number(row, "activated");
+	buf_deinit(&storage);
+	if (r == -ENOENT)
+		return CLI_DONE;
+	/* This is the connection that carried the command, back from the pool. */
+	if (r == 0)
+		r = connection_acquire(&connection, DIAL_NO_START, &why);
+	if (r != 0)
+		return cli_fail("%s", why.text);
+	int status = await_exit(connection->stream.fd, activated);
+	connection_release(connection, -ECONNRESET);
+	return status;
+}
+
+const struct cli_command cli_rm = {
+	.name = "rm",
+	.usage = "ID...",
+	.summary = "Remove entries",
+	.help = "An ID is from `cubinctl ls`. If one is wrong, nothing is removed. On a system "
+		"daemon,\n"
+		"an entry that other users share leaves only this user's list.\n",
+	.run = run_rm,
+};
+
+const struct cli_command cli_pin = {
+	.name = "pin",
+	.usage = "[--undo] ID...",
+	.summary = "Keep entries from being evicted",
+	.help = "Pinned entries count towards the cap.\n\n"
+		"  --undo   let them be evicted again\n",
+	.run = run_pin,
+};
+
+const struct cli_command cli_clear = {
+	.name = "clear",
+	.usage = "",
+	.summary = "Remove every entry",
+	.help = "Pinned entries go too. Counters, bundles and the remote are left as they are.\n",
+	.run = run_clear,
+};
+
+const struct cli_command cli_stop = {
+	.name = "stop",
+	.usage = "",
+	.summary = "Stop the daemon",
+	.help = "Returns once it is gone, and succeeds if there is none. Programs that are "
+		"compiling\n"
+		"start another, or compile for themselves.\n",
+	.run = run_stop,
+};

@@ -1,0 +1,123 @@
+/* cubinctl prewarm */
+#include "client/cli/cmd/commands.h"
+#include "client/cli/util/progress.h"
+#include "client/cli/record/replay.h"
+#include "client/cli/record/replay_args.h"
+#include "proto/stream.h"
+
+#include <string.h>
+
+#define CAUSE_LINES 12
+
+struct prewarm {
+	struct replay replay;
+	struct progress bar;
+	size_t built;
+	size_t present;
+	size_t failed;
+};
+
+static void list_failure(const struct replay_outcome *outcome)
+{
+	const struct request *request = &outcome->call->request;
+	struct span rest = buf_span(&outcome->cause);
+	struct buf text = { 0 };
+
+	if (request_type(request)->has_source)
+		buf_append_text(&text, request->name ? request->name : "a source without a name");
+	else
+		buf_printf(&text, "a %s", request_type(request)->links ? "link" : "compile");
+	for (size_t i = 0; !request_type(request)->has_source && i < request->item_count && i < 3;
+	     i++)
+		if (request->items[i].name)
+			buf_printf(&text, "%s%s", i ? ", " : " of ", request->items[i].name);
+	buf_printf(&text, "%s%s:", outcome->arch.text[0] ? " for " : "", outcome->arch.text);
+
+	for (int lines = 0; rest.len && lines < CAUSE_LINES;) {
+		const uint8_t *end = memchr(rest.data, '\n', rest.len);
+		size_t len = end ? (size_t)(end - rest.data) : rest.len;
+		if (len)
+			buf_printf(&text, "\n    %.*s", (int)len, (const char *)rest.data);
+		lines += len > 0;
+		rest = end ? span_of(end + 1, rest.len - len - 1) : span_of(NULL, 0);
+	}
+	cli_fail("cannot build %s%s", buf_text(&text) ? buf_text(&text) : "a request",
+		 rest.len ? "\n    ..." : "");
+	buf_deinit(&text);
+}
+
+static bool report(struct replay *replay, const struct replay_outcome *outcome,
+		   const struct replay_progress *progress)
+{
+	struct prewarm *prewarm = CONTAINER_OF(replay, struct prewarm, replay);
+
+	if (outcome && outcome->end != REPLAY_SERVED) {
+		progress_erase(&prewarm->bar);
+		list_failure(outcome);
+		prewarm->failed++;
+	} else if (outcome && outcome->origin == ORIGIN_COMPILED) {
+		prewarm->built++;
+	} else if (outcome) {
+		prewarm->present++;
+	}
+	progress_show(&prewarm->bar, progress->done, progress->total,
+		      (double)progress->work_done / (double)progress->work_total);
+	return true;
+}
+
+static int replay_all(struct prewarm *prewarm, const struct record *records, size_t count)
+{
+	uint64_t started = monotonic_us();
+	struct why why;
+
+	for (size_t i = 0; i < count; i++) {
+		prewarm->replay.record = &records[i];
+		progress_init(&prewarm->bar);
+		int r = replay_run(&prewarm->replay, &why);
+		progress_erase(&prewarm->bar);
+		if (r < 0)
+			return cli_fail("%s", why.text);
+	}
+	printf("%zu built, %zu already cached, %zu failed, in %.1f s\n", prewarm->built,
+	       prewarm->present, prewarm->failed, (double)(monotonic_us() - started) / 1e6);
+	return prewarm->failed ? CLI_FAILED : CLI_DONE;
+}
+
+static int run_prewarm(int argc, char **argv)
+{
+	static const struct option longs[] = { { "arch", required_argument, NULL, 'a' },
+					       { "toolkit", required_argument, NULL, 't' },
+					       { 0 } };
+	struct prewarm prewarm = { .replay.report = report };
+	struct replay_choice choice = { 0 };
+	int status = CLI_DONE;
+
+	for (int option; status == CLI_DONE && (option = cli_option(argc, argv, "", longs)) != -1;)
+		status = option == 'a' ? replay_choose_archs(&choice, optarg)
+				       : replay_choose_toolkit(&choice, optarg);
+	if (status == CLI_DONE && optind == argc)
+		status = cli_usage_error("a record is missing");
+	for (int i = optind; status == CLI_DONE && i < argc; i++)
+		status = replay_choose_record(&choice, argv[i]);
+	if (status == CLI_DONE) {
+		prewarm.replay.archs = choice.archs;
+		prewarm.replay.arch_count = choice.arch_count;
+		prewarm.replay.toolkit = choice.toolkit;
+		status = replay_all(&prewarm, choice.records, choice.record_count);
+	}
+	replay_choice_deinit(&choice);
+	return status;
+}
+
+const struct cli_command cli_prewarm = {
+	.name = "prewarm",
+	.usage = "RECORD... [--arch A[,A...]] [--toolkit DIR]",
+	.summary = "Build what a record asks for, without a GPU or the program",
+	.help = "A record comes from `cubinctl run --record`. What cannot be built is listed with\n"
+		"its cause, and the status is then 1. Other programs' misses go first.\n\n"
+		"  --arch A[,A...]    the GPUs to build for; the default is the recorded archs\n"
+		"  --toolkit DIR      build with this toolkit and its headers, in place of the\n"
+		"                     recorded one\n"
+		"\nExample: cubinctl prewarm app.record --arch sm_90,sm_100\n",
+	.run = run_prewarm,
+};

@@ -1,0 +1,157 @@
+#include "client/cli/cmd/run_env.h"
+
+#include "client/cli/util/cli.h"
+#include "client/dropin/log.h"
+#include "client/util/process.h"
+#include "proto/location.h"
+#include "proto/util/units.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define DROPIN_NAME "libcubind-dropin.so"
+/* The loader splits LD_PRELOAD at the first two, expands the third, and knows no escape. */
+#define SEPARATORS " :"
+#define UNSPEAKABLE SEPARATORS "$"
+
+const struct preload_variable preload_variables[] = {
+	{ "LD_PRELOAD", HOLDS_TEXT },
+	{ "CUBIND_REAL_PATHS", HOLDS_TEXT },
+	{ "CUBIND_DIR", HOLDS_PATH },
+	{ "CUBIND_SOCKET", HOLDS_PATH },
+	{ "CUBIND_DAEMON", HOLDS_PROGRAM },
+	{ "CUBIND_TOOLKIT", HOLDS_PATHS },
+	{ "CUBIND_BUNDLE", HOLDS_PATHS },
+	{ "CUBIND_SIGN_KEY", HOLDS_PATH },
+	{ "CUBIND_TRUST_KEY", HOLDS_PATHS },
+	{ LOG_VARIABLE, HOLDS_LOG },
+	{ NULL, HOLDS_TEXT },
+};
+
+static int find_dropin(char path[PATH_MAX])
+{
+	static const char *const near[] = { "../lib/" DROPIN_NAME, "../lib64/" DROPIN_NAME,
+					    DROPIN_NAME };
+	const char *home = process_home();
+	char candidate[PATH_MAX];
+
+	for (size_t i = 0; home && i < COUNT_OF(near); i++)
+		if (path_join(candidate, home, near[i]) == 0 && realpath(candidate, path))
+			return CLI_DONE;
+	return cli_fail("cannot find the drop-in: it belongs at %s/%s", home ? home : "bin",
+			near[0]);
+}
+
+/* FNV-1a, to keep the links of two installations apart. */
+static uint64_t hash_text(const char *text)
+{
+	uint64_t hash = 0xcbf29ce484222325;
+
+	for (; *text; text++)
+		hash = (hash ^ (uint8_t)*text) * 0x100000001b3;
+	return hash;
+}
+
+/* `dir` is as for place_prepare, which sees to it that nobody else can write there. */
+static bool link_in(const char *dir, const char *target, char link[PATH_MAX])
+{
+	char name[64], found[PATH_MAX];
+	struct place place;
+	struct why ignored;
+
+	snprintf(name, sizeof(name), "%016" PRIx64 "-" DROPIN_NAME, hash_text(target));
+	return place_prepare(&place, dir, &ignored) == 0 && !strpbrk(place.dir, UNSPEAKABLE) &&
+	       path_join(link, place.dir, name) == 0 &&
+	       (symlink(target, link) == 0 || errno == EEXIST) && realpath(link, found) &&
+	       strcmp(found, target) == 0;
+}
+
+static int name_dropin(char path[PATH_MAX])
+{
+	const char *temporary = process_variable("TMPDIR");
+	char target[PATH_MAX], spare[PATH_MAX];
+
+	if (find_dropin(path) != CLI_DONE)
+		return CLI_FAILED;
+	if (!strpbrk(path, UNSPEAKABLE))
+		return CLI_DONE;
+	memcpy(target, path, sizeof(target));
+	snprintf(spare, sizeof(spare), "%s/cubind-preload-%u",
+		 temporary && !strpbrk(temporary, UNSPEAKABLE) ? temporary : "/tmp", geteuid());
+	if (link_in(NULL, target, path) || link_in(spare, target, path))
+		return CLI_DONE;
+	return cli_fail("LD_PRELOAD cannot hold a space, a colon or a dollar sign, as in %s, and a "
+			"link to it cannot be made in %s",
+			target, spare);
+}
+
+static int set_variable(const char *name, const char *value)
+{
+	return value && setenv(name, value, 1) == 0 ? CLI_DONE : cli_fail("out of memory");
+}
+
+/* Last, so that other libraries see the program's calls first; and in place of any other copy. */
+static int add_preload(const char *dropin)
+{
+	const char *rest = process_variable("LD_PRELOAD");
+	struct buf list = { 0 };
+
+	for (size_t len; rest && *rest; rest += len + (rest[len] != 0)) {
+		len = strcspn(rest, SEPARATORS);
+		if (len && !memmem(rest, len, DROPIN_NAME, strlen(DROPIN_NAME)))
+			buf_printf(&list, "%.*s:", (int)len, rest);
+	}
+	buf_append_text(&list, dropin);
+	int status = set_variable("LD_PRELOAD", buf_text(&list));
+	buf_deinit(&list);
+	return status;
+}
+
+static bool names_files(enum preload_holds holds, const char *value)
+{
+	if (holds == HOLDS_PROGRAM)
+		return strchr(value, '/') != NULL;
+	if (holds == HOLDS_LOG)
+		return parse_switch(value) && !log_means_stderr(value);
+	return holds != HOLDS_TEXT;
+}
+
+static int make_absolute(const struct preload_variable *variable)
+{
+	const char *rest = process_variable(variable->name);
+	bool list = variable->holds == HOLDS_PATHS;
+	struct buf paths = { 0 };
+	char cwd[PATH_MAX];
+
+	if (!rest || !names_files(variable->holds, rest))
+		return CLI_DONE;
+	/* A path that cannot be made absolute still holds for a command that stays where it is. */
+	bool can = getcwd(cwd, sizeof(cwd)) && !(list && strchr(cwd, ':'));
+	for (size_t len; *rest; rest += len + (rest[len] != 0)) {
+		len = strcspn(rest, list ? ":" : "");
+		if (len && paths.len)
+			buf_append_text(&paths, ":");
+		if (len && rest[0] != '/' && can)
+			buf_printf(&paths, "%s/", strcmp(cwd, "/") ? cwd : "");
+		buf_append(&paths, rest, len);
+	}
+	int status = set_variable(variable->name, buf_text(&paths));
+	buf_deinit(&paths);
+	return status;
+}
+
+int preload_set_environment(bool real_paths)
+{
+	char dropin[PATH_MAX];
+	int status = name_dropin(dropin);
+
+	if (status == CLI_DONE)
+		status = add_preload(dropin);
+	if (status == CLI_DONE && real_paths)
+		status = set_variable("CUBIND_REAL_PATHS", "1");
+	for (size_t i = 0; status == CLI_DONE && preload_variables[i].name; i++)
+		status = make_absolute(&preload_variables[i]);
+	return status;
+}

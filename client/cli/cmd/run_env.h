@@ -1,0 +1,27 @@
+/* The variables that put the drop-in into a process and its children. */
+#ifndef CUBIND_CLIENT_CLI_CMD_RUN_ENV_H
+#define CUBIND_CLIENT_CLI_CMD_RUN_ENV_H
+
+#include <stdbool.h>
+
+enum preload_holds {
+	HOLDS_TEXT,
+	HOLDS_PATH,
+	HOLDS_PATHS, /* with colons between them */
+	HOLDS_PROGRAM, /* a path, or a name to look for in PATH */
+	HOLDS_LOG, /* a path, or a word */
+};
+
+/* Those that preload_set_environment may set. The last has no name. */
+extern const struct preload_variable {
+	const char *name;
+	enum preload_holds holds;
+} preload_variables[];
+
+/*
+ * Adds the drop-in to this process's LD_PRELOAD, and makes the paths in cubind's variables
+ * absolute, as children may change directory. Returns CLI_DONE, or CLI_FAILED having said why.
+ */
+int preload_set_environment(bool real_paths);
+
+#endif

@@ -1,0 +1,30 @@
+/* Adds up what became of the compiles of a command that `cubinctl run` runs. */
+#ifndef CUBIND_CLIENT_CLI_CMD_RUN_SUMMARY_H
+#define CUBIND_CLIENT_CLI_CMD_RUN_SUMMARY_H
+
+#include "client/cache/run_stats.h"
+
+#include <limits.h>
+
+/* Starts out zeroed. */
+struct summary {
+	char path[PATH_MAX];
+	char outer[PATH_MAX]; /* the tally of a `run` around this one; or empty */
+	int fd;
+	uint64_t hits;
+	uint64_t misses;
+	uint64_t shared; /* of the misses: another request's compile answered them */
+	uint64_t passed;
+	uint64_t reasons[BYPASS_COUNT];
+	uint64_t saved_us;
+};
+
+/* Makes the tally that children write to. These two return CLI_DONE or CLI_FAILED. */
+int summary_begin(struct summary *summary);
+/* Reads it and removes it. */
+int summary_finish(struct summary *summary);
+
+/* One line, to standard error. */
+void summary_print(const struct summary *summary);
+
+#endif

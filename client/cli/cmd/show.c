@@ -1,0 +1,295 @@
+/* cubinctl show: describes one entry, or writes out a part of it. */
+#include "client/cli/cmd/commands.h"
+#include "client/cli/util/entries.h"
+#include "client/cli/util/terminal.h"
+#include "client/gpu/demangle.h"
+#include "client/gpu/image.h"
+#include "proto/util/units.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#define LABEL_WIDTH 18
+/* Beside each enum result_part. */
+#define PART_SOURCE PART_COUNT
+
+static void print_label(const char *label)
+{
+	terminal_printf(BOLD, "%-*s", LABEL_WIDTH, label);
+}
+
+static void print_field(const char *label, const char *text)
+{
+	print_label(label);
+	cli_print_word(stdout, text);
+	putchar('\n');
+}
+
+static void print_heading(const char *heading)
+{
+	putchar('\n');
+	terminal_printf(BOLD, "%s", heading);
+	putchar('\n');
+}
+
+static bool is_text(int part)
+{
+	return part <= PART_INFO_LOG || part == PART_PTX || part == PART_SOURCE;
+}
+
+/* As a file would have it: text without its NUL, and logs with the client's paths. */
+static struct span part_of(struct whole_entry *entry, int part)
+{
+	if (part == PART_SOURCE)
+		return span_of_text(entry->request.source);
+	struct span bytes = entry->result.parts[part];
+	const char *text = (const char *)bytes.data;
+	if (part <= PART_INFO_LOG)
+		return span_of_text(entry_spell(entry, text));
+	return is_text(part) ? span_of_text(text) : bytes;
+}
+
+static void print_summary(struct whole_entry *entry)
+{
+	struct span row = entry->row;
+	const char *before = "";
+
+	print_field("id", row_text(row, "id"));
+	print_field("key", row_text(row, "key"));
+	print_label("name");
+	entry_print_name(row);
+	putchar('\n');
+	print_field("kind", row_text(row, "kind"));
+	print_field("arch", row_text(row, "arch"));
+	print_label("created");
+	entry_print_time(row_number(row, "created"));
+	printf(", in %s", cli_duration(entry->result.micros).text);
+	if (entry->result.status)
+		terminal_printf(RED, ", with error %d", entry->result.status);
+	putchar('\n');
+	print_label("used");
+	entry_print_time(row_number(row, "used"));
+	printf(", %" PRIu64 " %s\n", row_number(row, "hits"),
+	       row_number(row, "hits") == 1 ? "hit" : "hits");
+	print_label("size");
+	printf("%s%s\n", format_size(row_number(row, "bytes")).text,
+	       row_number(row, "pinned") ? ", pinned" : "");
+	print_label("outputs");
+	for (int part = 0; part < PART_COUNT; part++) {
+		size_t len = part_of(entry, part).len;
+		if (!len)
+			continue;
+		printf("%s%s %s", before, entry_part_name(part), format_size(len).text);
+		before = ", ";
+	}
+	puts(*before ? "" : "none");
+}
+
+static void print_expressions(const struct whole_entry *entry, struct arena *arena)
+{
+	const struct request *request = &entry->outline;
+	const char **lowered = arena_array(arena, request->name_count + 1, sizeof(*lowered));
+
+	if (lowered)
+		result_lowered_names(&entry->result, lowered, request->name_count);
+	for (size_t i = 0; lowered && i < request->name_count; i++) {
+		print_label(i ? "" : "name expressions");
+		cli_print_word(stdout, request->names[i]);
+		fputs(lowered[i] ? " is " : "", stdout);
+		cli_print_word(stdout, lowered[i] ? lowered[i] : "");
+		putchar('\n');
+	}
+}
+
+/* An outline has a digest in hex in place of each text. */
+static void print_contents(struct whole_entry *entry, const char *label, const char *digest,
+			   const char *name)
+{
+	print_label(label);
+	entry_print_id(digest, SHORT_ID + 2);
+	cli_print_word(stdout, entry_spell(entry, name ? name : "(no name)"));
+	putchar('\n');
+}
+
+static void print_request(struct whole_entry *entry)
+{
+	const struct request *request = &entry->outline;
+	const char *items = request_type(request)->has_source ? "in-memory headers" : "inputs";
+
+	print_heading("Request");
+	print_field("compiler", row_text(entry->row, "compiler"));
+	if (entry->library)
+		print_field("", entry->library);
+	if (!request->kind) {
+		print_field("options", entry_spell(entry, row_text(entry->row, "options")));
+		return;
+	}
+	if (request->cwd[0] && !text_starts_with(request->cwd, ROOT_PREFIX))
+		print_field("directory", request->cwd);
+	else if (entry->roots.count && entry->roots.at[0])
+		print_field("directory", entry->roots.at[0]);
+	if (request->source)
+		print_contents(entry, "source", request->source, request->name);
+	for (size_t i = 0; i < request->item_count; i++)
+		print_contents(entry, i ? "" : items, (const char *)request->items[i].data.data,
+			       request->items[i].name);
+	for (size_t i = 0; i < request->option_count; i++)
+		print_field(i ? "" : "options", entry_spell(entry, request->options[i]));
+	print_expressions(entry, &entry->arena);
+}
+
+static void print_symbol(const char *symbol)
+{
+	char readable[DEMANGLED_MAX];
+
+	demangle(readable, symbol);
+	cli_print_word(stdout, readable);
+	if (strncmp(readable, symbol, DEMANGLED_MAX - 1) != 0) {
+		fputs("  ", stdout);
+		cli_print_word(stdout, symbol);
+	}
+	putchar('\n');
+}
+
+static void print_cubin_kernels(struct span cubin)
+{
+	struct buf found = { 0 };
+	struct why why;
+
+	if (image_cubin_usage(cubin, &found, &why) < 0)
+		cli_fail("warning: the cubin %s", why.text);
+	const struct kernel_usage *kernels = (const struct kernel_usage *)found.data;
+	for (size_t i = 0; i < found.len / sizeof(*kernels); i++) {
+		if (i == 0) {
+			print_heading("Kernels");
+			puts("REGISTERS   SHARED    STACK  NAME");
+		}
+		printf("%9" PRIu32 " %8" PRIu64 " %8" PRIu32 "  ", kernels[i].registers,
+		       kernels[i].shared_bytes, kernels[i].stack_bytes);
+		print_symbol(kernels[i].symbol);
+	}
+	buf_deinit(&found);
+}
+
+static void print_ptx_kernels(struct span ptx)
+{
+	struct image image = { 0 };
+	const char *symbol;
+
+	image_read_ptx(&image, ptx);
+	for (size_t i = 0; (symbol = names_symbol(&image.kernels, i)); i++) {
+		if (i == 0)
+			print_heading("Kernels (PTX has no registers assigned yet)");
+		print_symbol(symbol);
+	}
+	image_deinit(&image);
+}
+
+static void print_log(struct whole_entry *entry, enum result_part part, const char *heading)
+{
+	struct span log = part_of(entry, (int)part);
+
+	if (!log.len)
+		return;
+	print_heading(heading);
+	cli_print_lines(stdout, (const char *)log.data);
+	if (log.data[log.len - 1] != '\n')
+		putchar('\n');
+}
+
+static void print_trace(struct whole_entry *entry)
+{
+	static const char *const kinds[] = { [PATH_ABSENT] = "absent",
+					     [PATH_DIRECTORY] = "directory",
+					     [PATH_UNREAD] = "present",
+					     [PATH_DENIED] = "denied" };
+	char digest[SHORT_ID + 1];
+
+	if (entry->trace.count)
+		print_heading("Trace (it holds for a client that has these files)");
+	for (size_t i = 0; i < entry->trace.count; i++) {
+		const struct trace_step *step = &entry->trace.steps[i];
+		if (step->digest)
+			hex_encode(digest, step->digest, SHORT_ID / 2);
+		entry_print_padded(step->digest ? digest : kinds[step->kind], SHORT_ID + 2);
+		cli_print_word(stdout, entry_spell(entry, step->path));
+		putchar('\n');
+	}
+}
+
+static void describe(struct whole_entry *entry)
+{
+	print_summary(entry);
+	print_request(entry);
+	if (entry->result.parts[PART_CUBIN].len)
+		print_cubin_kernels(entry->result.parts[PART_CUBIN]);
+	else
+		print_ptx_kernels(part_of(entry, PART_PTX));
+	print_log(entry, PART_LOG, "Log");
+	print_log(entry, PART_INFO_LOG, "Linker's notes");
+	print_trace(entry);
+}
+
+static int extract(struct whole_entry *entry, int part, const char *path)
+{
+	struct span bytes = part_of(entry, part);
+
+	if (part == PART_SOURCE && !bytes.data &&
+	    request_types[request_kind_labelled(row_text(entry->row, "kind"))].has_source)
+		return cli_fail("its source is not kept: it is too large, or the entry was built "
+				"elsewhere");
+	if (!bytes.len && part > PART_INFO_LOG)
+		return cli_fail("the entry has no %s",
+				part == PART_SOURCE ? "source" : entry_part_name(part));
+	if (strcmp(path, "-") != 0 || !isatty(STDOUT_FILENO))
+		return cli_write_file(path, bytes);
+	if (!is_text(part))
+		return cli_usage_error("%s is not for a terminal; give -o", entry_part_name(part));
+	cli_print_lines(stdout, (const char *)bytes.data);
+	return CLI_DONE;
+}
+
+static int run_show(int argc, char **argv)
+{
+	static const struct option longs[] = { { "extract", required_argument, NULL, 'x' },
+					       { "output", required_argument, NULL, 'o' },
+					       { 0 } };
+	const char *parts[] = { [PART_SOURCE] = "source" }, *output = NULL;
+	struct whole_entry entry;
+	struct why why;
+	int part = -1;
+
+	for (enum result_part each = 0; each < PART_COUNT; each++)
+		parts[each] = entry_part_name(each);
+	for (int option; (option = cli_option(argc, argv, "o:", longs)) != -1;) {
+		if (option == 'o')
+			output = optarg;
+		else if ((part = cli_take_choice("--extract", parts, COUNT_OF(parts))) < 0)
+			return CLI_USAGE;
+	}
+	if (argc - optind != 1)
+		return cli_usage_error("name one entry, by an ID from `cubinctl ls`");
+	if (output && part < 0)
+		return cli_usage_error("-o goes with --extract");
+
+	int status = entry_fetch(&entry, argv[optind], &why) ? cli_fail("%s", why.text) : CLI_DONE;
+	if (status == CLI_DONE && part >= 0)
+		status = extract(&entry, part, output ? output : "-");
+	else if (status == CLI_DONE)
+		describe(&entry);
+	entry_deinit(&entry);
+	return status;
+}
+
+const struct cli_command cli_show = {
+	.name = "show",
+	.usage = "ID [--extract PART [-o OUT]]",
+	.summary = "Show an entry's request, kernels, log and files, or extract an output",
+	.help = "Paths are as the client that compiled it gave them. Where that was another user "
+		"or\n"
+		"machine, <root N> stands for the source's directory or an include directory.\n\n"
+		"  --extract PART     cubin, ptx, ltoir, optixir, tileir, log, info-log or source\n"
+		"  -o, --output OUT   where to write it; the default is standard output\n",
+	.run = run_show,
+};

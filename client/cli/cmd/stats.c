@@ -1,0 +1,174 @@
+/* cubinctl stats. The daemon's first row holds counters, and the others the present state. */
+#include "client/cli/cmd/stats.h"
+
+#include "client/cli/cmd/commands.h"
+#include "client/cli/util/terminal.h"
+#include "client/rpc/connect.h"
+#include "proto/util/units.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+
+#define WATCH_MS 2000
+
+struct stats_run {
+	void (*print)(const struct stats *stats);
+	uint64_t interval_ms; /* 0 unless given */
+	bool watch;
+	bool zero;
+};
+
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent)
+{
+	uint64_t rank = (histogram->count * percent + 99) / 100, seen = 0;
+
+	for (size_t bucket = 0; rank && bucket < LATENCY_BUCKETS; bucket++)
+		if ((seen += histogram->buckets[bucket]) >= rank)
+			return latency_limit(bucket);
+	return 0;
+}
+
+static void read_histogram(struct histogram *histogram, struct span row)
+{
+	struct cell cell;
+	uint64_t limit;
+
+	histogram->sum_us = row_number(row, "sum");
+	for (struct reader cells = reader_of(row); row_next_cell(&cells, &cell);) {
+		if (!parse_count(cell.name, &limit))
+			continue;
+		histogram->buckets[latency_bucket(limit)] += cell.number;
+		histogram->count += cell.number;
+	}
+}
+
+static void print_json(const struct stats *stats)
+{
+	struct buf row = { 0 };
+	char name[48];
+
+	buf_append(&row, stats->counters.data, stats->counters.len);
+	buf_append(&row, stats->state.data, stats->state.len);
+	for (size_t i = 0; i < COUNT_OF(stats->latencies); i++) {
+		const struct histogram *latency = &stats->latencies[i];
+		for (size_t j = 0; j < COUNT_OF(stats_percentiles); j++) {
+			snprintf(name, sizeof(name), "%s_p%u_microseconds", latency->of,
+				 stats_percentiles[j]);
+			row_put_number(&row, name,
+				       histogram_percentile(latency, stats_percentiles[j]));
+		}
+	}
+	cli_print_json_row(stdout, buf_span(&row));
+	putchar('\n');
+	buf_deinit(&row);
+}
+
+static void print_reply(const struct stats_run *run, struct span reply)
+{
+	struct stats stats = { .latencies = { { .of = "hit" }, { .of = "miss" } } };
+	struct buf state = { 0 };
+	struct field field;
+
+	for (struct reader fields = reader_of(reply); field_next(&fields, &field);) {
+		if (field.tag == TAG_ROW && !stats.counters.data)
+			stats.counters = field.value;
+		else if (field.tag == TAG_ROW)
+			buf_append(&state, field.value.data, field.value.len);
+		for (size_t i = 0; field.tag == TAG_LATENCY && i < COUNT_OF(stats.latencies); i++)
+			if (strcmp(row_text(field.value, "of"), stats.latencies[i].of) == 0)
+				read_histogram(&stats.latencies[i], field.value);
+	}
+	stats.state = buf_span(&state);
+	run->print(&stats);
+	buf_deinit(&state);
+}
+
+/* It outlasts its daemon, and does not undo a `cubinctl stop` by starting another. */
+static int watch(const struct stats_run *run, struct buf *storage, struct span reply)
+{
+	struct command command = { .name = "stats", .dial_flags = DIAL_NO_START };
+	bool for_people = run->print == stats_print_text;
+	uint64_t pause_ms = run->interval_ms ? run->interval_ms : WATCH_MS;
+	bool redraw = for_people && terminal_is_capable(stdout);
+	struct why why;
+
+	for (int r = 0, before = 0;;
+	     before = r, r = exchange_command(&command, storage, &reply, &why)) {
+		if (r == 0 && redraw)
+			fputs("\033[H\033[J", stdout);
+		if (r == 0)
+			print_reply(run, reply);
+		else if (!before)
+			cli_fail("%s; waiting for it", why.text);
+		if (r == 0 && for_people && !redraw)
+			putchar('\n');
+		if (fflush(stdout) != 0)
+			return cli_fail("cannot write to standard output: %s", strerror(errno));
+		poll(NULL, 0, pause_ms < INT_MAX ? (int)pause_ms : INT_MAX);
+	}
+}
+
+static int take_option(struct stats_run *run, int option)
+{
+	void (*print)(const struct stats *) = option == 'j' ? print_json : stats_print_metrics;
+
+	if (option == 'z') {
+		run->zero = true;
+	} else if (option == 'w') {
+		run->watch = true;
+	} else if (option == 'i') {
+		return cli_take_duration("--interval", &run->interval_ms);
+	} else if (run->print != stats_print_text && run->print != print) {
+		return cli_usage_error("--json and --prometheus do not go together");
+	} else {
+		run->print = print;
+	}
+	return CLI_DONE;
+}
+
+static int run_stats(int argc, char **argv)
+{
+	static const struct option longs[] = {
+		{ "json", no_argument, NULL, 'j' },  { "prometheus", no_argument, NULL, 'p' },
+		{ "watch", no_argument, NULL, 'w' }, { "interval", required_argument, NULL, 'i' },
+		{ "zero", no_argument, NULL, 'z' },  { 0 }
+	};
+	struct stats_run run = { .print = stats_print_text };
+	struct buf storage = { 0 };
+	struct span reply;
+
+	for (int option; (option = cli_option(argc, argv, "", longs)) != -1;)
+		if (take_option(&run, option) != CLI_DONE)
+			return CLI_USAGE;
+	if (optind < argc)
+		return cli_usage_error("unexpected argument %s", argv[optind]);
+	if (run.interval_ms && !run.watch)
+		return cli_usage_error("--interval goes with --watch");
+	if (run.watch && (run.zero || run.print == stats_print_metrics))
+		return cli_usage_error("--watch does not go with %s",
+				       run.zero ? "--zero" : "--prometheus");
+
+	int status = cli_ask(&(struct command){ .name = "stats" }, &storage, &reply);
+	if (status == CLI_DONE && run.watch)
+		status = watch(&run, &storage, reply);
+	else if (status == CLI_DONE)
+		print_reply(&run, reply);
+	if (status == CLI_DONE && run.zero)
+		status = cli_ask(&(struct command){ .name = "zero" }, &storage, &reply);
+	buf_deinit(&storage);
+	return status;
+}
+
+const struct cli_command cli_stats = {
+	.name = "stats",
+	.usage = "[--json | --prometheus] [--watch [--interval TIME]] [--zero]",
+	.summary = "Print the hit rate, the size, latencies and the reasons for misses",
+	.help = "Counters outlive a restart.\n\n"
+		"  --json            one JSON object\n"
+		"  --prometheus      Prometheus's text format\n"
+		"  --watch           again and again, until interrupted; JSON comes one a line\n"
+		"  --interval TIME   how often: 500ms, 5s, 1m; the default is 2s\n"
+		"  --zero            then set the counters to zero\n",
+	.run = run_stats,
+};

@@ -1,0 +1,33 @@
+/* The daemon's figures at one moment, and the forms in which `cubinctl stats` prints them. */
+#ifndef CUBIND_CLIENT_CLI_CMD_STATS_H
+#define CUBIND_CLIENT_CLI_CMD_STATS_H
+
+#include "proto/latency.h"
+#include "proto/row.h"
+
+/* A counter's name is one of these and a reason, if it counts a part of `misses` or `bypassed`. */
+#define MISSED_PREFIX "missed_"
+#define BYPASSED_PREFIX "bypassed_"
+
+struct histogram {
+	const char *of; /* "hit" or "miss" */
+	uint64_t buckets[LATENCY_BUCKETS];
+	uint64_t count;
+	uint64_t sum_us;
+};
+
+struct stats {
+	struct span counters; /* a row */
+	struct span state; /* a row of all that is not a counter */
+	struct histogram latencies[2];
+};
+
+void stats_print_text(const struct stats *stats);
+void stats_print_metrics(const struct stats *stats);
+
+static const unsigned stats_percentiles[] = { 50, 90, 99 };
+
+/* The limit of the bucket that holds that percentile, in microseconds; 0 if nothing was timed. */
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent);
+
+#endif

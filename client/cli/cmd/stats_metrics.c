@@ -1,0 +1,127 @@
+/* The daemon's figures in Prometheus's text format. No user's text is among them. */
+#include "client/cli/util/cli.h"
+#include "client/cli/cmd/stats.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* The histograms' limits are the powers of two between these, in microseconds. */
+#define FIRST_LIMIT 8
+#define LAST_LIMIT (UINT64_C(1) << 29)
+
+static const char *help_for(const char *name)
+{
+	static const char *const helps[][2] = {
+		{ "hits", "Requests answered from the cache." },
+		{ "misses", "Requests that needed a compile." },
+		{ "coalesced", "Requests answered by another request's compile." },
+		{ "link_steps", "The drop-in's questions about a link in progress." },
+		{ "compiles", "Runs of NVRTC or nvJitLink for a request." },
+		{ "prefix_compiles", "Compiles that began from precompiled headers." },
+		{ "prefix_builds", "Times that precompiled headers were made." },
+		{ "worker_failures", "Compiles that crashed, timed out or ran out of memory." },
+		{ "bundle_hits", "Hits that came from a bundle." },
+		{ "bundle_refused", "Entries of bundles that no trusted key has signed." },
+		{ "remote_hits", "Hits that came from the remote." },
+		{ "remote_misses", "Lookups for which the remote had nothing." },
+		{ "remote_errors", "Remote lookups and uploads that failed or were passed over." },
+		{ "remote_refused", "Entries from the remote that were untrusted or damaged." },
+		{ "remote_uploads", "Entries uploaded to the remote." },
+		{ "remote_waits", "Misses that waited for another node's compile." },
+		{ "corrupt", "Damaged entries and stores that were found." },
+		{ "evictions", "Entries removed to stay under the cap." },
+		{ "store_errors", "Times that the store could not be read or written." },
+		{ "refused", "Connections and requests turned away." },
+		{ "bypassed", "Compiles that ran in a client." },
+		{ "entries", "Entries in the store." },
+		{ "bytes", "The size of the entries in the store." },
+		{ "max_bytes", "The cap on the store's size." },
+		{ "store_open", "1 while the store can be used." },
+		{ "workers", "How many compiles may run at once." },
+		{ "running", "Compiles that are running." },
+		{ "queued", "Compiles that wait for a worker." },
+		{ "connections", "Clients that are connected." },
+		{ "system", "1 for a daemon that serves several users." },
+		{ "sandbox", "1 if workers run under seccomp." },
+		{ "bundle_entries", "Entries in the mounted bundles." },
+		{ "remote_up", "1 while the remote is in use." },
+		{ "remote_backlog", "Entries that wait to be uploaded." },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(helps); i++)
+		if (strcmp(helps[i][0], name) == 0)
+			return helps[i][1];
+	return "See cubind's manual.";
+}
+
+static void describe(const char *name, const char *suffix, const char *type, const char *help)
+{
+	printf("# HELP cubind_%s%s %s\n# TYPE cubind_%s%s %s\n", name, suffix, help, name, suffix,
+	       type);
+}
+
+static void print_seconds(uint64_t micros)
+{
+	printf("%" PRIu64 ".%06" PRIu64, micros / 1000000, micros % 1000000);
+}
+
+static void print_plain(struct span row, const char *suffix, const char *type)
+{
+	struct cell cell;
+
+	for (struct reader cells = reader_of(row); row_next_cell(&cells, &cell);) {
+		if (cell.text || !cli_is_name(cell.name) || !strcmp(cell.name, "pid") ||
+		    !strcmp(cell.name, "saved_microseconds") ||
+		    text_starts_with(cell.name, MISSED_PREFIX) ||
+		    text_starts_with(cell.name, BYPASSED_PREFIX))
+			continue;
+		describe(cell.name, suffix, type, help_for(cell.name));
+		printf("cubind_%s%s %" PRIu64 "\n", cell.name, suffix, cell.number);
+	}
+}
+
+static void print_reasons(struct span counters, const char *prefix, const char *name)
+{
+	struct cell cell;
+
+	describe(name, "_by_reason_total", "counter", help_for(name));
+	for (struct reader cells = reader_of(counters); row_next_cell(&cells, &cell);)
+		if (cli_is_name(cell.name) && text_starts_with(cell.name, prefix))
+			printf("cubind_%s_by_reason_total{reason=\"%s\"} %" PRIu64 "\n", name,
+			       cell.name + strlen(prefix), cell.number);
+}
+
+static void print_histogram(const struct histogram *latency)
+{
+	const char *of = latency->of;
+	uint64_t seen = 0;
+	size_t bucket = 0;
+
+	describe(of, "_latency_seconds", "histogram",
+		 "The time from a request's arrival in the daemon to its answer.");
+	for (uint64_t limit = FIRST_LIMIT; limit <= LAST_LIMIT; limit *= 2) {
+		while (latency_limit(bucket) <= limit)
+			seen += latency->buckets[bucket++];
+		printf("cubind_%s_latency_seconds_bucket{le=\"", of);
+		print_seconds(limit);
+		printf("\"} %" PRIu64 "\n", seen);
+	}
+	printf("cubind_%s_latency_seconds_bucket{le=\"+Inf\"} %" PRIu64 "\n", of, latency->count);
+	printf("cubind_%s_latency_seconds_sum ", of);
+	print_seconds(latency->sum_us);
+	printf("\ncubind_%s_latency_seconds_count %" PRIu64 "\n", of, latency->count);
+}
+
+void stats_print_metrics(const struct stats *stats)
+{
+	print_plain(stats->counters, "_total", "counter");
+	describe("saved_seconds", "_total", "counter", "What the hits took to compile.");
+	fputs("cubind_saved_seconds_total ", stdout);
+	print_seconds(row_number(stats->counters, "saved_microseconds"));
+	putchar('\n');
+	print_reasons(stats->counters, MISSED_PREFIX, "misses");
+	print_reasons(stats->counters, BYPASSED_PREFIX, "bypassed");
+	print_plain(stats->state, "", "gauge");
+	for (size_t i = 0; i < COUNT_OF(stats->latencies); i++)
+		print_histogram(&stats->latencies[i]);
+}

@@ -1,0 +1,171 @@
+#include "client/cli/util/cli.h"
+
+#include "client/cli/util/atomic_file.h"
+#include "proto/util/suggest.h"
+#include "proto/util/units.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const struct cli_command *cli_current;
+
+static void complain(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
+
+static void complain(const char *format, va_list args)
+{
+	struct buf text = { 0 };
+
+	buf_vprintf(&text, format, args);
+	while (text.len && text.data[text.len - 1] == '\n')
+		text.len--;
+	fflush(stdout);
+	fputs("cubinctl: ", stderr);
+	cli_print_lines(stderr, buf_text(&text) ? buf_text(&text) : "out of memory");
+	fputc('\n', stderr);
+	buf_deinit(&text);
+}
+
+int cli_fail(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	complain(format, args);
+	va_end(args);
+	return CLI_FAILED;
+}
+
+int cli_usage_error(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	complain(format, args);
+	va_end(args);
+	if (cli_current)
+		fprintf(stderr, "usage: cubinctl %s %s\n", cli_current->name, cli_current->usage);
+	else
+		fputs("`cubinctl --help` lists the commands.\n", stderr);
+	return CLI_USAGE;
+}
+
+void cli_print_help(const struct cli_command *command)
+{
+	printf("usage: cubinctl %s %s\n\n%s.\n", command->name, command->usage, command->summary);
+	if (command->help)
+		printf("\n%s", command->help);
+}
+
+static int refuse_flag(const char *word, const struct option *longs)
+{
+	size_t dashes = strspn(word, "-"), len = strcspn(word, "=");
+	struct suggestion near = { .typed = span_of(word + dashes, len - dashes) };
+	const char *begun = NULL;
+
+	for (; longs->name; longs++) {
+		suggest_consider(&near, longs->name);
+		if (dashes != 2 || !near.typed.len || strncmp(longs->name, word + 2, len - 2) != 0)
+			continue;
+		if (word[len] && longs->has_arg == no_argument && !longs->name[len - 2])
+			return cli_usage_error("--%s takes no value", longs->name);
+		if (begun)
+			return cli_usage_error("%.*s could be --%s or --%s", (int)len, word, begun,
+					       longs->name);
+		begun = longs->name;
+	}
+	if (!near.name)
+		return cli_usage_error("unknown option %.*s", (int)len, word);
+	return cli_usage_error("unknown option %.*s (did you mean --%s?)", (int)len, word,
+			       near.name);
+}
+
+/* getopt stays on a word such as "-json" until it has read its last letter. */
+static const char *refused_word(int argc, char **argv, int before)
+{
+	bool stepped = optind > before && argv[optind - 1][0] == '-' && argv[optind - 1][1];
+
+	return argv[stepped || optind >= argc ? optind - 1 : optind];
+}
+
+int cli_option(int argc, char **argv, const char *shorts, const struct option *longs)
+{
+	struct option all[32] = { { "help", no_argument, NULL, 'h' } };
+	int mode = shorts[0] == '+' || shorts[0] == '-';
+	char spec[64];
+
+	for (size_t i = 0; longs && longs[i].name && i + 2 < COUNT_OF(all); i++)
+		all[i + 1] = longs[i];
+	snprintf(spec, sizeof(spec), "%.*s:h%s", mode, shorts, shorts + mode);
+
+	int before = optind, option = getopt_long(argc, argv, spec, all, NULL);
+	if (option == 'h') {
+		cli_print_help(cli_current);
+		exit(CLI_DONE);
+	}
+	if (option == ':')
+		exit(cli_usage_error("%s needs a value", argv[optind - 1]));
+	if (option == '?')
+		exit(refuse_flag(refused_word(argc, argv, before), all));
+	return option;
+}
+
+void cli_operands(int argc, char **argv, int least, int most)
+{
+	while (cli_option(argc, argv, "", NULL) != -1)
+		;
+	if (argc - optind < least)
+		exit(cli_usage_error("an argument is missing"));
+	if (argc - optind > most)
+		exit(cli_usage_error("unexpected argument %s", argv[optind + most]));
+}
+
+int cli_take_count(const char *flag, uint64_t *count)
+{
+	if (parse_count(optarg, count) && *count)
+		return CLI_DONE;
+	return cli_usage_error("%s takes a number above zero, not \"%s\"", flag, optarg);
+}
+
+int cli_take_duration(const char *flag, uint64_t *milliseconds)
+{
+	if (parse_duration(optarg, milliseconds) && *milliseconds)
+		return CLI_DONE;
+	return cli_usage_error("%s takes a time such as 5s, 90m, 12h or 7d, not \"%s\"", flag,
+			       optarg);
+}
+
+int cli_take_choice(const char *flag, const char *const *names, size_t count)
+{
+	struct suggestion near = { .typed = span_of_text(optarg) };
+	struct buf said = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(names[i], optarg) == 0)
+			return (int)i;
+	for (size_t i = 0; i < count; i++) {
+		suggest_consider(&near, names[i]);
+		buf_printf(&said, "%s%s", !i ? "" : i + 1 < count ? ", " : " or ", names[i]);
+	}
+	buf_printf(&said, ", not \"%s\"", optarg);
+	if (near.name)
+		buf_printf(&said, " (did you mean %s?)", near.name);
+	cli_usage_error("%s takes %s", flag, buf_text(&said) ? buf_text(&said) : "another value");
+	buf_deinit(&said);
+	return -1;
+}
+
+int cli_ask(const struct command *command, struct buf *storage, struct span *reply)
+{
+	struct why why;
+
+	return exchange_command(command, storage, reply, &why) ? cli_fail("%s", why.text)
+							       : CLI_DONE;
+}
+
+int cli_write_file(const char *path, struct span bytes)
+{
+	struct output_file file;
+	int status = output_open(&file, path);
+
+	return output_close(&file, status == CLI_DONE ? output_write(&file, bytes) : status);
+}

@@ -1,0 +1,73 @@
+/* What cubinctl's commands share. */
+#ifndef CUBIND_CLIENT_CLI_UTIL_CLI_H
+#define CUBIND_CLIENT_CLI_UTIL_CLI_H
+
+#include "client/rpc/rpc.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+enum cli_status {
+	CLI_DONE = 0,
+	CLI_FAILED = 1,
+	CLI_USAGE = 2,
+};
+
+struct cli_command {
+	const char *name;
+	const char *usage; /* what follows the name */
+	const char *summary; /* one line */
+	const char *help; /* the rest of --help */
+	/* argv[0] is the command's name. Returns the exit status. */
+	int (*run)(int argc, char **argv);
+};
+
+/* The command being run. */
+extern const struct cli_command *cli_current;
+
+/*
+ * getopt_long, which also handles --help and exits on wrong usage. `shorts` may begin with "+",
+ * to stop at the first operand, or with "-", to have each operand returned as option 1.
+ */
+int cli_option(int argc, char **argv, const char *shorts, const struct option *longs);
+/* For a command without options: checks the number of operands, which start at argv[optind]. */
+void cli_operands(int argc, char **argv, int least, int most);
+void cli_print_help(const struct cli_command *command);
+/* These read `flag`'s value, which must be above zero, from optarg. They return an exit status. */
+int cli_take_count(const char *flag, uint64_t *count);
+int cli_take_duration(const char *flag, uint64_t *milliseconds);
+/* The index of optarg among the names; or -1, once it has said what they are. */
+int cli_take_choice(const char *flag, const char *const *names, size_t count);
+
+/* These print "cubinctl: ..." to standard error, and return CLI_FAILED or CLI_USAGE. */
+int cli_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+int cli_usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Text from users, kept as text: control characters are escaped, but for tabs and line ends. */
+void cli_print_lines(FILE *to, const char *text);
+/* The same with tabs and line ends escaped too. */
+void cli_print_word(FILE *to, const char *text);
+/* As a JSON string, in which bytes that are not UTF-8 become U+FFFD. */
+void cli_print_json(FILE *to, const char *text);
+/* A row of a reply as a JSON object. */
+void cli_print_json_row(FILE *to, struct span row);
+/* An array of them on standard output: each with its index, and then how many there were. */
+void cli_print_json_element(struct span row, size_t index);
+void cli_print_json_end(size_t count);
+/* Whether it is only lower-case letters, digits and "_", which need no escaping anywhere. */
+bool cli_is_name(const char *text);
+
+struct duration_text {
+	char text[32];
+};
+
+/* "40 us", "1.5 s", "2.0 h" */
+struct duration_text cli_duration(uint64_t micros);
+
+/* exchange_command, which reports a failure. Returns CLI_DONE or CLI_FAILED. */
+int cli_ask(const struct command *command, struct buf *storage, struct span *reply);
+
+/* Replaces a file whole or not at all; "-" is standard output. Returns as above. */
+int cli_write_file(const char *path, struct span bytes);
+
+#endif

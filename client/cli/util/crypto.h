@@ -1,0 +1,34 @@
+/* libcrypto, loaded at first need: doing so at every start would slow `cubinctl run`. */
+#ifndef CUBIND_CLIENT_CLI_UTIL_CRYPTO_H
+#define CUBIND_CLIENT_CLI_UTIL_CRYPTO_H
+
+#include "proto/util/dynlib.h"
+#include "proto/trace.h"
+
+#include <openssl/evp.h>
+#include <openssl/pem.h>
+#include <openssl/sha.h>
+
+#define CRYPTO_FUNCTIONS(X)         \
+	X(SHA256)                   \
+	X(BIO_new)                  \
+	X(BIO_free)                 \
+	X(BIO_ctrl)                 \
+	X(BIO_s_secmem)             \
+	X(EVP_PKEY_CTX_new_id)      \
+	X(EVP_PKEY_CTX_free)        \
+	X(EVP_PKEY_keygen_init)     \
+	X(EVP_PKEY_keygen)          \
+	X(EVP_PKEY_free)            \
+	X(PEM_write_bio_PrivateKey) \
+	X(PEM_write_bio_PUBKEY)
+
+struct crypto {
+	CRYPTO_FUNCTIONS(LIBRARY_MEMBER)
+};
+
+/* For the main thread. If the library is missing, these say so and end the process. */
+const struct crypto *crypto_get(void);
+void sha256_of(uint8_t digest[DIGEST_SIZE], struct span bytes);
+
+#endif

@@ -1,0 +1,117 @@
+#include "client/cli/util/entries.h"
+
+#include "client/gpu/demangle.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <time.h>
+
+int entries_visit(const char *command, bool (*visit)(void *context, struct span row), void *context)
+{
+	struct buf storage = { 0 };
+	char after[24] = "0";
+	const char *arguments[] = { after };
+	struct command page = { .name = command, .arguments = arguments, .argument_count = 1 };
+	struct span reply, row;
+	int status = CLI_DONE;
+
+	for (bool more = true; more && (status = cli_ask(&page, &storage, &reply)) == CLI_DONE;) {
+		struct reader rows = reader_of(reply);
+		more = false;
+		while (row_next(&rows, &row) && (more = visit(context, row)))
+			snprintf(after, sizeof(after), "%" PRIu64, row_number(row, "number"));
+	}
+	buf_deinit(&storage);
+	return status;
+}
+
+static int read_request(struct request *request, struct span reply, enum message_tag tag,
+			struct why *why)
+{
+	struct span encoded;
+
+	return fields_find(reply, tag, &encoded) ? request_decode(request, encoded, why) : 0;
+}
+
+int entry_fetch(struct whole_entry *entry, const char *id, struct why *why)
+{
+	const char *arguments[] = { id, "whole" };
+	struct command command = { .name = "show", .arguments = arguments, .argument_count = 2 };
+	struct span reply, result, trace;
+
+	*entry = (struct whole_entry){ 0 };
+	int r = exchange_command(&command, &entry->storage, &reply, why);
+	if (r != 0)
+		return r;
+	if (!fields_find(reply, TAG_RESULT, &result))
+		return why_set(why, -EPROTO,
+			       "the daemon is of an earlier release; `cubinctl stop` replaces it");
+	if (!fields_find(reply, TAG_ROW, &entry->row) || !fields_find(reply, TAG_TRACE, &trace) ||
+	    result_decode(&entry->result, result) < 0 || trace_decode(&entry->trace, trace) < 0)
+		return why_set(why, -EBADMSG, "the daemon sent a malformed entry");
+	entry->roots = roots_read(reply, &entry->arena);
+	entry->library = fields_text(reply, TAG_LIBRARY);
+	r = read_request(&entry->outline, reply, TAG_OUTLINE, why);
+	return r < 0 ? r : read_request(&entry->request, reply, TAG_REQUEST, why);
+}
+
+void entry_deinit(struct whole_entry *entry)
+{
+	request_deinit(&entry->outline);
+	request_deinit(&entry->request);
+	trace_deinit(&entry->trace);
+	buf_deinit(&entry->storage);
+	arena_deinit(&entry->arena);
+}
+
+const char *entry_spell(struct whole_entry *entry, const char *text)
+{
+	const char *kept = roots_spell(&entry->roots, text, &entry->arena);
+
+	return kept ? kept : text;
+}
+
+const char *entry_part_name(enum result_part part)
+{
+	static const char *const names[PART_COUNT] = {
+		[PART_LOG] = "log",	  [PART_INFO_LOG] = "info-log", [PART_CUBIN] = "cubin",
+		[PART_PTX] = "ptx",	  [PART_LTOIR] = "ltoir",	[PART_OPTIXIR] = "optixir",
+		[PART_TILEIR] = "tileir",
+	};
+
+	return names[part];
+}
+
+void entry_print_padded(const char *text, size_t width)
+{
+	cli_print_word(stdout, text);
+	printf("%*s", strlen(text) < width ? (int)(width - strlen(text)) : 1, "");
+}
+
+void entry_print_id(const char *id, size_t width)
+{
+	char start[SHORT_ID + 1];
+
+	snprintf(start, sizeof(start), "%s", *id ? id : "-");
+	entry_print_padded(start, width);
+}
+
+void entry_print_name(struct span row)
+{
+	char readable[DEMANGLED_MAX];
+
+	demangle(readable, row_text(row, "name"));
+	cli_print_word(stdout, readable);
+}
+
+void entry_print_time(uint64_t seconds)
+{
+	time_t when = (time_t)seconds;
+	char text[32] = "?";
+	struct tm local;
+
+	if (localtime_r(&when, &local))
+		strftime(text, sizeof(text), "%Y-%m-%d %H:%M", &local);
+	fputs(text, stdout);
+}

@@ -1,0 +1,48 @@
+/* What the commands that look at entries share: fetching them, and naming them for people. */
+#ifndef CUBIND_CLIENT_CLI_UTIL_ENTRIES_H
+#define CUBIND_CLIENT_CLI_UTIL_ENTRIES_H
+
+#include "client/cli/util/cli.h"
+#include "proto/roots.h"
+#include "proto/row.h"
+
+#define SHORT_ID 12
+
+/*
+ * Pages through the daemon's `command`, "ls" or "verify", oldest entry first, until `visit` returns
+ * false. The row lasts for the call. Returns CLI_DONE, or CLI_FAILED once it has said why.
+ */
+int entries_visit(const char *command, bool (*visit)(void *context, struct span row),
+		  void *context);
+
+/* An entry with all that the daemon keeps of it, and lets this user see. */
+struct whole_entry {
+	struct span row;
+	struct result result;
+	struct trace trace;
+	struct request outline; /* its kind is 0 if none is kept */
+	struct request request; /* likewise */
+	struct roots roots;
+	const char *library; /* the compiler's path; or NULL */
+
+	struct buf storage;
+	struct arena arena;
+};
+
+/* Returns as exchange_command. Deinit it either way. */
+int entry_fetch(struct whole_entry *entry, const char *id, struct why *why);
+void entry_deinit(struct whole_entry *entry);
+/* The text with its virtual roots spelled as the entry's client had them. Lasts as the entry. */
+const char *entry_spell(struct whole_entry *entry, const char *text);
+/* "cubin", "log": a word for people, and for `show --extract`. */
+const char *entry_part_name(enum result_part part);
+
+/* These print to standard output. The first two add spaces up to `width`, and one at the least. */
+void entry_print_padded(const char *text, size_t width);
+void entry_print_id(const char *id, size_t width);
+/* A row's name; a kernel's, as C++ spells it. */
+void entry_print_name(struct span row);
+/* Seconds since 1970, as local time. */
+void entry_print_time(uint64_t seconds);
+
+#endif

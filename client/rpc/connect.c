@@ -1,0 +1,173 @@
+#include "client/rpc/connect.h"
+
+#include "client/util/process.h"
+#include "client/rpc/spawn.h"
+#include "proto/message.h"
+#include "proto/location.h"
+#include "proto/util/units.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#define DEFAULT_TIMEOUT_MS 5000
+#define SERVICE_TRIES 3
+
+/* How long a daemon may be silent. It beats while it works, so this is no limit on a compile. */
+static int timeout_ms(void)
+{
+	const char *text = process_variable("CUBIND_TIMEOUT");
+	uint64_t ms;
+
+	if (!text || !parse_duration(text, &ms) || ms > INT_MAX)
+		return DEFAULT_TIMEOUT_MS;
+	return ms < (uint64_t)2 * HEARTBEAT_MS ? 2 * HEARTBEAT_MS : (int)ms;
+}
+
+static bool trusted(uid_t uid)
+{
+	struct passwd entry, *found = NULL;
+	char scratch[2048];
+
+	if (uid == geteuid() || uid == 0)
+		return true;
+	for (const char *list = process_variable("CUBIND_TRUST_UID"); list && *list;) {
+		char *rest;
+		unsigned long each = strtoul(list, &rest, 10);
+		if (rest == list)
+			break;
+		if (each == uid)
+			return true;
+		list = rest + strspn(rest, ", ");
+	}
+	getpwnam_r("cubind", &entry, scratch, sizeof(scratch), &found);
+	return found && found->pw_uid == uid;
+}
+
+static int greet(struct stream *stream, const char *path, unsigned *traits, struct why *why)
+{
+	struct buf hello = { 0 };
+	struct field reply;
+
+	size_t frame = field_open(&hello, MSG_HELLO);
+	field_put_number(&hello, TAG_VERSION, PROTOCOL_VERSION);
+	field_close(&hello, frame);
+	int r = stream_send(stream, &hello);
+	buf_deinit(&hello);
+	/* A daemon that turns us away says why and closes, perhaps before we have written. */
+	if (r == 0 || r == -EPIPE)
+		r = stream_receive(stream, &reply);
+	if (r != 0)
+		return why_set(why, r, "the daemon at %s does not answer: %s", path, strerror(-r));
+
+	const char *refusal = fields_text(reply.value, TAG_MESSAGE);
+	if (reply.tag == MSG_FAILURE && refusal)
+		return why_set(why, -EPROTONOSUPPORT, "the daemon at %s says: %s", path, refusal);
+	if (reply.tag != MSG_HELLO ||
+	    fields_number(reply.value, TAG_VERSION, 0) != PROTOCOL_VERSION)
+		return why_set(why, -EPROTONOSUPPORT,
+			       "the daemon at %s does not speak protocol version %d", path,
+			       PROTOCOL_VERSION);
+	*traits = (fields_number(reply.value, TAG_SYSTEM, 0) ? DAEMON_IS_SYSTEM : 0) |
+		  (fields_number(reply.value, TAG_ONLY_OWN, 0) ? DAEMON_HAS_ONLY_OWN : 0);
+	return 0;
+}
+
+static int make_socket(void)
+{
+	return process_keep_fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+}
+
+static int dial_path(struct stream *stream, const char *path, unsigned *traits, struct why *why)
+{
+	struct ucred peer = { 0 };
+	socklen_t len = sizeof(peer);
+
+	*stream = (struct stream){ .fd = make_socket() };
+	int r = stream->fd < 0 ? -errno : stream_set_timeout(stream, timeout_ms());
+	if (r == 0)
+		r = place_connect(stream->fd, path);
+	if (r == 0 && getsockopt(stream->fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0)
+		r = -errno;
+
+	if (r == -ENOENT || r == -ECONNREFUSED)
+		r = why_set(why, -ENOENT, "no daemon is running at %s", path);
+	else if (r < 0)
+		r = why_set(why, r == -EINTR ? -ECONNRESET : r, "cannot connect to %s: %s", path,
+			    strerror(-r));
+	else if (!trusted(peer.uid))
+		r = why_set(
+			why, -EPERM,
+			"the owner of the daemon at %s is uid %u, which is not this user, root, "
+			"cubind or in CUBIND_TRUST_UID",
+			path, peer.uid);
+	else
+		r = greet(stream, path, traits, why);
+	if (r < 0)
+		stream_deinit(stream);
+	return r;
+}
+
+static int dial_dir(struct stream *stream, const char *given, unsigned flags, unsigned *traits,
+		    struct why *why)
+{
+	char path[PATH_MAX];
+	struct place place;
+
+	/* A directory that is given may hold another user's daemon, which we need not own. */
+	int r = given ? place_locate(&place, given) : place_prepare(&place, NULL, why);
+	if (r == 0)
+		r = path_join(path, place.dir, SOCKET_NAME);
+	if (r < 0)
+		return given ? why_set(why, r, "cannot use %s: %s", given, strerror(-r)) : r;
+
+	r = dial_path(stream, path, traits, why);
+	if (r != -ENOENT || flags & DIAL_NO_START)
+		return r;
+	r = given ? place_prepare(&place, given, why) : 0;
+	if (r == 0)
+		r = spawn_daemon(place.dir, given, 2 * timeout_ms(), why);
+	if (r < 0)
+		return r;
+	/* It was listening a moment ago, so another try may well work. */
+	r = dial_path(stream, path, traits, why);
+	return r == -ENOENT ? -ECONNRESET : r;
+}
+
+/* A daemon that is being restarted drops those whom it has let in; its socket awaits the next. */
+static bool dial_service(struct stream *stream, const char *path, unsigned *traits, struct why *why)
+{
+	int r = -ECONNRESET;
+
+	for (int tries = 0; tries < SERVICE_TRIES && r == -ECONNRESET; tries++)
+		r = dial_path(stream, path, traits, why);
+	return r == 0;
+}
+
+static bool dial_user_service(struct stream *stream, unsigned *traits, struct why *why)
+{
+	const char *runtime = process_variable("XDG_RUNTIME_DIR");
+	char path[PATH_MAX];
+
+	return runtime && runtime[0] == '/' &&
+	       path_join(path, runtime, "cubind/" SOCKET_NAME) == 0 &&
+	       dial_service(stream, path, traits, why);
+}
+
+int dial(struct stream *stream, unsigned flags, unsigned *traits, struct why *why)
+{
+	const char *socket_path = process_variable("CUBIND_SOCKET");
+	const char *dir = process_variable("CUBIND_DIR");
+
+	*stream = (struct stream){ .fd = -1 };
+	if (socket_path && !(flags & DIAL_OWN))
+		return dial_path(stream, socket_path, traits, why);
+	if (!dir && !(flags & DIAL_OWN) && dial_service(stream, SYSTEM_SOCKET, traits, why))
+		return 0;
+	if (!dir && dial_user_service(stream, traits, why))
+		return 0;
+	return dial_dir(stream, dir, flags, traits, why);
+}

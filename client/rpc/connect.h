@@ -1,0 +1,25 @@
+/* Finds the daemon that this process should use, and greets it. */
+#ifndef CUBIND_CLIENT_RPC_CONNECT_H
+#define CUBIND_CLIENT_RPC_CONNECT_H
+
+#include "proto/stream.h"
+#include "proto/util/why.h"
+
+enum dial_flag {
+	DIAL_OWN = 1 << 0, /* pass over CUBIND_SOCKET and the system's daemon */
+	DIAL_NO_START = 1 << 1,
+};
+
+enum daemon_trait {
+	DAEMON_IS_SYSTEM = 1 << 0,
+	DAEMON_HAS_ONLY_OWN = 1 << 1, /* see TAG_ONLY_OWN */
+};
+
+/*
+ * Leaves a greeted, trusted daemon on `stream`, and what it says of itself in *traits.
+ * Returns 0; -ENOENT if there is none; -EPERM if it is not to be trusted; -EPROTONOSUPPORT;
+ * -ETIMEDOUT; -ECONNRESET if it went away, so that another try may work; or another -errno.
+ */
+int dial(struct stream *stream, unsigned flags, unsigned *traits, struct why *why);
+
+#endif

@@ -1,0 +1,40 @@
+/*
+ * The process's connections to its daemon. Each carries one request at a time, and is kept for
+ * the next. The child of a fork closes them all and makes its own.
+ */
+#ifndef CUBIND_CLIENT_RPC_CONNECTION_H
+#define CUBIND_CLIENT_RPC_CONNECTION_H
+
+#include "client/rpc/connect.h"
+#include "proto/util/list.h"
+
+#include <sys/types.h>
+
+struct connection {
+	struct stream stream;
+	struct buf out; /* scratch for frames to send */
+	unsigned traits; /* enum daemon_trait */
+
+	struct list link;
+	struct buf route; /* the settings that chose this daemon */
+	ino_t inode; /* of the socket: the program may close descriptors that are not its own */
+	bool busy;
+	bool closed_by_daemon;
+};
+
+/* Takes dial's flags and returns as it does. A daemon that just failed is not tried for a while. */
+int connection_acquire(struct connection **out, unsigned flags, struct why *why);
+
+/*
+ * `status` is 0 to keep the connection; or the -errno that ended the conversation, which closes
+ * it. After -ETIMEDOUT the daemon is left alone for a while.
+ */
+void connection_release(struct connection *connection, int status);
+
+/* Gives their descriptors back to the program. */
+void connection_close_idle(void);
+
+/* Sends `out` and empties it. */
+int connection_send(struct connection *connection);
+
+#endif

@@ -1,0 +1,227 @@
+#include "client/rpc/rpc.h"
+
+#include "client/rpc/file_server.h"
+#include "client/rpc/connection.h"
+#include "client/util/process.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TRIES 4
+#define UNLISTED_US 60000000
+
+void served_deinit(struct served *served)
+{
+	buf_deinit(&served->storage);
+	arena_deinit(&served->arena);
+}
+
+static int read_failure(struct span message, struct why *why)
+{
+	uint64_t failure = fields_number(message, TAG_FAILURE, 0);
+	const char *text = fields_text(message, TAG_MESSAGE);
+
+	if (failure == 0 || failure > INT_MAX || !text)
+		return -EBADMSG;
+	return why_set(why, (int)failure, "%s", text);
+}
+
+static bool went_away(int r)
+{
+	return r == -ECONNRESET || r == -EPIPE;
+}
+
+/* A daemon that refuses a frame by its header says why and closes, while we are still writing. */
+static int send_or_hear_refusal(struct connection *connection, struct why *why)
+{
+	int r = connection_send(connection);
+	struct field frame;
+
+	while (went_away(r) && stream_receive(&connection->stream, &frame) == 0) {
+		connection->closed_by_daemon = frame.tag == MSG_FAILURE;
+		if (connection->closed_by_daemon)
+			return read_failure(frame.value, why);
+	}
+	return r;
+}
+
+/* Sends what is in connection->out, and answers questions until the `last` frame or a failure. */
+static int converse(struct connection *connection, const struct exchange *exchange,
+		    enum message_type last, struct span *message, struct why *why)
+{
+	struct field frame;
+	int r = send_or_hear_refusal(connection, why);
+
+	while (r == 0 && (r = stream_receive(&connection->stream, &frame)) == 0) {
+		if (frame.tag == last) {
+			*message = frame.value;
+			return 0;
+		}
+		if (frame.tag == MSG_FAILURE)
+			return read_failure(frame.value, why);
+		if (exchange && exchange->cancel && atomic_load(exchange->cancel))
+			return -ECANCELED;
+		if (frame.tag == MSG_HEARTBEAT)
+			continue;
+		if (!exchange || (frame.tag != MSG_STAT && frame.tag != MSG_READ))
+			return -EBADMSG;
+		r = (frame.tag == MSG_STAT ? answer_stat : answer_read)(
+			exchange->files, frame.value, &connection->out);
+		if (r == 0)
+			r = send_or_hear_refusal(connection, why);
+	}
+	return r;
+}
+
+static int take_result(struct connection *connection, struct span message, struct served *served)
+{
+	struct span encoded;
+
+	served->origin = (enum origin)fields_number(message, TAG_ORIGIN, ORIGIN_CACHE);
+	fields_find(message, TAG_TRACE, &served->trace);
+	if (!fields_find(message, TAG_RESULT, &encoded))
+		return -EBADMSG;
+	if ((uintptr_t)encoded.data % RESULT_ALIGN)
+		encoded.data = (const uint8_t *)arena_copy(&served->arena, encoded);
+	int r = encoded.data ? result_decode(&served->result, encoded) : -ENOMEM;
+	if (r == 0)
+		served->storage = stream_take(&connection->stream);
+	return r;
+}
+
+static int finish(struct connection *connection, int r, struct why *why)
+{
+	connection_release(connection, r < 0 ? r : connection->closed_by_daemon ? -EPIPE : 0);
+	if (r == -ETIMEDOUT)
+		return why_set(why, r, "the daemon has stopped answering");
+	return r < 0 ? why_set(why, r, "lost the daemon: %s", strerror(-r)) : r;
+}
+
+static int ask(struct connection *connection, const struct exchange *exchange,
+	       struct served *served, struct why *why)
+{
+	struct buf *out = &connection->out;
+	struct span message = { 0 };
+
+	size_t frame = field_open(out, MSG_COMPILE);
+	field_put_number(out, TAG_FLAGS, exchange->flags);
+	field_put_text(out, TAG_LIBRARY, exchange->library);
+	size_t request = field_open(out, TAG_REQUEST);
+	request_encode(exchange->canonical, out);
+	field_close(out, request);
+	for (size_t i = 1; exchange->paths && i < exchange->paths->root_count; i++)
+		field_put_terminated(out, TAG_ROOT, exchange->paths->roots[i]);
+	field_close(out, frame);
+
+	int r = converse(connection, exchange, MSG_RESULT, &message, why);
+	return r == 0 ? take_result(connection, message, served) : r;
+}
+
+static int compile_once(const struct exchange *exchange, unsigned dial_flags, unsigned *traits,
+			struct served *served, struct why *why)
+{
+	struct connection *connection;
+	int r = connection_acquire(&connection, dial_flags, why);
+
+	if (r < 0)
+		return r;
+	*traits = connection->traits;
+	return finish(connection, ask(connection, exchange, served, why), why);
+}
+
+/* The builds for which the system daemon has lately had no use, the latest first. */
+static struct unlisted {
+	char compiler[COMPILER_ID_SIZE];
+	uint64_t until_us;
+} unlisted[4];
+
+static bool is_unlisted(const char *compiler)
+{
+	bool found = false;
+
+	process_lock();
+	for (size_t i = 0; i < COUNT_OF(unlisted) && unlisted[i].until_us; i++)
+		found |= !strcmp(unlisted[i].compiler, compiler) &&
+			 monotonic_us() < unlisted[i].until_us;
+	process_unlock();
+	return found;
+}
+
+static void note_unlisted(const char *compiler)
+{
+	process_lock();
+	memmove(unlisted + 1, unlisted, sizeof(unlisted) - sizeof(*unlisted));
+	snprintf(unlisted->compiler, sizeof(unlisted->compiler), "%s", compiler);
+	unlisted->until_us = monotonic_us() + UNLISTED_US;
+	process_unlock();
+}
+
+int exchange_compile(const struct exchange *exchange, struct served *served, struct why *why)
+{
+	const char *compiler = exchange->canonical->compiler;
+	unsigned dial_flags = is_unlisted(compiler) ? DIAL_OWN : 0, traits = 0;
+	int r = 0;
+
+	for (int tries = 0; tries < TRIES; tries++) {
+		r = compile_once(exchange, dial_flags, &traits, served, why);
+		if (r == FAILURE_TOOLKIT && (traits & DAEMON_IS_SYSTEM) && !dial_flags) {
+			dial_flags = DIAL_OWN;
+			if (traits & DAEMON_HAS_ONLY_OWN)
+				note_unlisted(compiler);
+		} else if (!went_away(r)) {
+			break;
+		}
+	}
+	return r;
+}
+
+static int command_once(const struct command *command, struct buf *storage, struct span *reply,
+			struct why *why)
+{
+	struct connection *connection;
+	int r = connection_acquire(&connection, command->dial_flags, why);
+
+	if (r < 0)
+		return r;
+	struct buf *out = &connection->out;
+	size_t frame = field_open(out, MSG_COMMAND);
+	field_put_text(out, TAG_NAME, command->name);
+	for (size_t i = 0; i < command->argument_count; i++)
+		field_put_text(out, TAG_ARGUMENT, command->arguments[i]);
+	field_put(out, TAG_DATA, command->data);
+	field_close(out, frame);
+
+	r = converse(connection, NULL, MSG_REPLY, reply, why);
+	if (r == 0) {
+		buf_deinit(storage);
+		*storage = stream_take(&connection->stream);
+	}
+	return finish(connection, r, why);
+}
+
+int exchange_command(const struct command *command, struct buf *storage, struct span *reply,
+		     struct why *why)
+{
+	int r = command_once(command, storage, reply, why);
+
+	return went_away(r) ? command_once(command, storage, reply, why) : r;
+}
+
+void exchange_report_bypass(enum bypass reason)
+{
+	struct connection *connection;
+	struct why ignored;
+	int r = -EPIPE;
+
+	for (int tries = 0; tries < 2 && went_away(r); tries++) {
+		if (connection_acquire(&connection, DIAL_NO_START, &ignored) < 0)
+			return;
+		size_t frame = field_open(&connection->out, MSG_BYPASSED);
+		field_put_number(&connection->out, TAG_REASON, reason);
+		field_close(&connection->out, frame);
+		r = connection_send(connection);
+		connection_release(connection, r);
+	}
+}

@@ -1,0 +1,52 @@
+/* One conversation with a daemon: a canonical request and its questions, or a command. */
+#ifndef CUBIND_CLIENT_RPC_RPC_H
+#define CUBIND_CLIENT_RPC_RPC_H
+
+#include "client/fs/view.h"
+#include "proto/message.h"
+#include "proto/result.h"
+
+#include <stdatomic.h>
+
+struct exchange {
+	const struct request *canonical;
+	const char *library; /* the path of the compiler that canonical->compiler identifies */
+	struct file_view *files;
+	const struct paths *paths; /* for explanations; may be NULL */
+	unsigned flags; /* enum compile_flag */
+	const atomic_bool *cancel; /* looked at on each heartbeat; may be NULL */
+};
+
+struct served {
+	struct buf storage;
+	struct arena arena;
+	struct result result; /* its parts are aligned to RESULT_ALIGN */
+	struct span trace; /* with COMPILE_WANT_TRACE */
+	enum origin origin;
+};
+
+void served_deinit(struct served *served);
+
+/*
+ * Finds or starts a daemon, and tries again if it goes away. `served` starts out zeroed.
+ * Returns 0; a positive enum failure, with the daemon's words; or -errno if no daemon could be
+ * had, which is -ECANCELED after a cancel.
+ */
+int exchange_compile(const struct exchange *exchange, struct served *served, struct why *why);
+
+struct command {
+	const char *name;
+	const char *const *arguments;
+	size_t argument_count;
+	struct span data;
+	unsigned dial_flags;
+};
+
+/* Leaves the fields of the MSG_REPLY in *reply, inside `storage`. Returns as above. */
+int exchange_command(const struct command *command, struct buf *storage, struct span *reply,
+		     struct why *why);
+
+/* Has the daemon count a compile that went past it, if there is one to tell. */
+void exchange_report_bypass(enum bypass reason);
+
+#endif

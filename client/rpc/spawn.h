@@ -1,0 +1,14 @@
+/* Starts a daemon on demand. */
+#ifndef CUBIND_CLIENT_RPC_SPAWN_H
+#define CUBIND_CLIENT_RPC_SPAWN_H
+
+#include "proto/util/why.h"
+
+/*
+ * Makes sure that a daemon listens in `dir`, starting one if need be, however many processes ask
+ * at once. `given` is CUBIND_DIR or NULL, from which the daemon finds the same directory.
+ * Returns 0 or -errno, within about `timeout_ms`.
+ */
+int spawn_daemon(const char *dir, const char *given, int timeout_ms, struct why *why);
+
+#endif

@@ -1,0 +1,106 @@
+#include "client/util/process.h"
+
+#include "proto/location.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t fork_once = PTHREAD_ONCE_INIT;
+static pthread_once_t home_once = PTHREAD_ONCE_INIT;
+static char home[PATH_MAX];
+/* Under the lock. */
+static pid_t owner; /* the process whose state this is */
+static const struct fork_reset *resets;
+
+static void take_lock(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+void process_unlock(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+static void notice_fork(void)
+{
+	pid_t pid = getpid();
+
+	for (const struct fork_reset *each = resets; owner != pid && each; each = each->next)
+		each->run();
+	owner = pid;
+}
+
+static void resume_in_child(void)
+{
+	owner = 0; /* in a new pid namespace, the child may have its parent's pid */
+	notice_fork();
+	process_unlock();
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(take_lock, process_unlock, resume_in_child);
+}
+
+/* _Fork and clone run no handlers. */
+void process_lock(void)
+{
+	pthread_once(&fork_once, watch_forks);
+	take_lock();
+	notice_fork();
+}
+
+void process_on_fork(struct fork_reset *reset)
+{
+	if (reset->registered)
+		return;
+	reset->registered = true;
+	reset->next = resets;
+	resets = reset;
+}
+
+static void find_home(void)
+{
+	struct link_map *object = NULL;
+	char origin[PATH_MAX];
+	Dl_info info;
+
+	if (!dladdr1(home, &info, (void **)&object, RTLD_DL_LINKMAP))
+		return;
+	const char *name = object->l_name[0] ? object->l_name : "/proc/self/exe";
+	/* A relative name is as of the time of loading, and so is the loader's $ORIGIN. */
+	if (name[0] != '/' && dlinfo(object, RTLD_DI_ORIGIN, origin) == 0 && realpath(origin, home))
+		return;
+	if (realpath(name, home))
+		path_strip_last(home);
+	else
+		home[0] = 0;
+}
+
+const char *process_home(void)
+{
+	pthread_once(&home_once, find_home);
+	return home[0] ? home : NULL;
+}
+
+const char *process_variable(const char *name)
+{
+	const char *value = secure_getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+int process_keep_fd(int fd)
+{
+	if (fd < 0 || fd > STDERR_FILENO)
+		return fd;
+	int higher = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	close(fd);
+	return higher;
+}

@@ -1,0 +1,33 @@
+/* What the library needs to know of the process that it lives in. */
+#ifndef CUBIND_CLIENT_UTIL_PROCESS_H
+#define CUBIND_CLIENT_UTIL_PROCESS_H
+
+#include <stdbool.h>
+
+/*
+ * One lock for all of the library's shared state, taken across fork so that the child finds it
+ * free and the state whole. Hold it briefly, and never around I/O or dlopen.
+ */
+void process_lock(void);
+void process_unlock(void);
+
+/* What a child must not share with its parent. `run` is called there, under the lock. */
+struct fork_reset {
+	void (*run)(void);
+	const struct fork_reset *next;
+	bool registered;
+};
+
+/* With the lock held. May be called again for the same one. */
+void process_on_fork(struct fork_reset *reset);
+
+/* The directory of the library or executable that holds this code; NULL if it is unknown. */
+const char *process_home(void);
+
+/* A variable's value; NULL if it is unset or empty, or the process is set-uid. */
+const char *process_variable(const char *name);
+
+/* Moves a descriptor off the standard streams: a program that has closed them may still print. */
+int process_keep_fd(int fd);
+
+#endif

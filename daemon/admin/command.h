@@ -1,0 +1,66 @@
+/* cubinctl's commands, as the daemon carries them out. docs/protocol.md lists them. */
+#ifndef CUBIND_DAEMON_ADMIN_COMMAND_H
+#define CUBIND_DAEMON_ADMIN_COMMAND_H
+
+#include "daemon/net/connection.h"
+#include "daemon/pool/scheduler.h"
+#include "daemon/net/listener.h"
+#include "daemon/pool/forkserver.h"
+#include "daemon/cache/tier.h"
+
+/* What the commands read and change. */
+struct admin {
+	const struct config *config;
+	const struct place *place;
+	struct counters *counters;
+	struct store *store;
+	struct keeper *keeper;
+	struct mounts *mounts;
+	struct tier *tier;
+	const struct templates *templates;
+	const struct scheduler *scheduler;
+	const struct server *server;
+
+	bool stop_wanted;
+};
+
+struct call {
+	struct store_chore chore;
+	const struct command_handler *handler;
+	struct client *client; /* the loop's; NULL if it has gone */
+	struct pending pending;
+	struct user *user;
+	struct blob *message;
+
+	struct admin *admin;
+	int64_t uid; /* STORE_ANYONE for the administrator: root, or the daemon's own user */
+	const char **arguments;
+	size_t argument_count;
+	struct span data;
+
+	struct buf reply; /* the fields of the MSG_REPLY */
+	enum failure failure; /* set with call_fail */
+	struct why why;
+	struct variants added; /* stored by `work`, for the loop to show to keys that are in use */
+};
+
+struct command_handler {
+	const char *name;
+	bool admin_only;
+	void (*work)(struct call *call); /* on the write lane; may be NULL */
+	void (*finish)(struct call *call); /* then on the loop, unless it failed; may be NULL */
+};
+
+/* Each ends with a handler that has no name. */
+extern const struct command_handler manage_commands[], inspect_commands[], health_commands[],
+	transfer_commands[];
+
+void call_fail(struct call *call, enum failure failure, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+/* Fails the call if `r`, from the store, is negative. */
+bool call_store_ok(struct call *call, int r);
+
+/* Handles a MSG_COMMAND. */
+void command_start(struct admin *admin, struct client *client, struct span message);
+
+#endif

@@ -1,0 +1,297 @@
+#include "daemon/admin/inspect.h"
+
+#include "daemon/explain/explain.h"
+#include "daemon/store/history.h"
+#include "proto/result.h"
+#include "proto/row.h"
+#include "proto/util/units.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define LIST_PAGE 1000
+#define VERIFY_PAGE 64
+#define EXPLAINED 20
+
+/* An entry with all that is kept of it. */
+struct whole_entry {
+	struct variant *variant;
+	struct blob *dossier_bytes; /* NULL if none was kept */
+	struct dossier dossier;
+};
+
+static void put_hex(struct buf *out, const char *name, const uint8_t *digest)
+{
+	char hex[2 * DIGEST_SIZE + 1] = "";
+
+	if (digest)
+		hex_encode(hex, digest, DIGEST_SIZE);
+	row_put_text(out, name, hex);
+}
+
+static void put_entry(struct buf *out, const struct entry *entry)
+{
+	put_hex(out, "id", entry->id);
+	put_hex(out, "key", entry->key);
+	row_put_number(out, "number", (uint64_t)entry->row);
+	row_put_text(out, "kind", entry->kind);
+	row_put_text(out, "name", entry->name);
+	row_put_text(out, "arch", entry->arch);
+	row_put_number(out, "bytes", entry->size);
+	row_put_number(out, "hits", entry->hits);
+	row_put_number(out, "created", (uint64_t)entry->created_us / 1000000);
+	row_put_number(out, "used", (uint64_t)entry->used_us / 1000000);
+	row_put_number(out, "used_microseconds", (uint64_t)entry->used_us);
+	row_put_number(out, "pinned", entry->pinned);
+	row_put_number(out, "failed", entry->failed);
+}
+
+bool inspect_resolve(struct call *call, const char *prefix, struct entries *found)
+{
+	int r = catalog_match(call->admin->store, call->uid, prefix, 2, found);
+
+	if (r == -EINVAL)
+		call_fail(call, FAILURE_INVALID,
+			  "\"%.80s\" is not an entry's id; `cubinctl ls` lists them", prefix);
+	else if (call_store_ok(call, r) && found->count != 1)
+		call_fail(call, FAILURE_INVALID, "%s entry has an id that begins with %s",
+			  found->count ? "more than one" : "no", prefix);
+	return !call->failure;
+}
+
+static bool next_page(struct call *call, size_t limit, struct entries *page)
+{
+	uint64_t after = 0;
+
+	if (call->argument_count && !parse_count(call->arguments[0], &after)) {
+		call_fail(call, FAILURE_INVALID, "a page begins after an entry's number");
+		return false;
+	}
+	return call_store_ok(
+		call, catalog_after(call->admin->store, call->uid, (int64_t)after, limit, page));
+}
+
+static void do_ls(struct call *call)
+{
+	struct entries page = { 0 };
+
+	for (size_t i = 0, ok = next_page(call, LIST_PAGE, &page); ok && i < page.count; i++) {
+		size_t row = field_open(&call->reply, TAG_ROW);
+		put_entry(&call->reply, &page.at[i]);
+		field_close(&call->reply, row);
+	}
+	arena_deinit(&page.arena);
+}
+
+static void whole_deinit(struct whole_entry *whole)
+{
+	dossier_deinit(&whole->dossier);
+	blob_unref(whole->dossier_bytes);
+	variant_unref(whole->variant);
+}
+
+/* Returns as catalog_read. Deinit it either way. */
+static int whole_read(struct whole_entry *whole, struct call *call, const struct entry *entry)
+{
+	struct store *store = call->admin->store;
+
+	*whole = (struct whole_entry){ 0 };
+	int r = catalog_read(store, entry, &whole->variant);
+	if (r == 0 && history_read_dossier(store, entry->id, &whole->dossier_bytes) == -EBADMSG) {
+		catalog_discard(store, entry);
+		r = -EBADMSG;
+	}
+	dossier_read(&whole->dossier, blob_span(whole->dossier_bytes), call->uid);
+	return r;
+}
+
+/* Fails the call if it cannot. */
+static bool whole_need(struct whole_entry *whole, struct call *call, const struct entry *entry)
+{
+	int r = whole_read(whole, call, entry);
+
+	if (r == -EBADMSG)
+		call_fail(call, FAILURE_INVALID, "that entry was damaged, and has been removed");
+	return r != -EBADMSG && call_store_ok(call, r);
+}
+
+static const char *request_kept(const struct dossier *dossier)
+{
+	return dossier->whole.kind ? "whole" : dossier->outline.kind ? "outline" : "none";
+}
+
+static void do_verify(struct call *call)
+{
+	struct entries page = { 0 };
+
+	for (size_t i = 0, ok = next_page(call, VERIFY_PAGE, &page); ok && i < page.count; i++) {
+		struct whole_entry whole;
+		int r = whole_read(&whole, call, &page.at[i]);
+		ok = r != -EIO || call_store_ok(call, r);
+		size_t row = field_open(&call->reply, TAG_ROW);
+		put_entry(&call->reply, &page.at[i]);
+		row_put_number(&call->reply, "damaged", r < 0);
+		row_put_text(&call->reply, "request_kept", request_kept(&whole.dossier));
+		field_close(&call->reply, row);
+		whole_deinit(&whole);
+	}
+	arena_deinit(&page.arena);
+}
+
+static void put_details(struct buf *out, const struct entry *entry, const struct whole_entry *whole)
+{
+	static const char *const outputs[PART_COUNT] = { [PART_CUBIN] = "cubin_bytes",
+							 [PART_PTX] = "ptx_bytes",
+							 [PART_LTOIR] = "ltoir_bytes",
+							 [PART_OPTIXIR] = "optixir_bytes",
+							 [PART_TILEIR] = "tileir_bytes" };
+	const struct variant *variant = whole->variant;
+	struct result result;
+
+	result_decode(&result, blob_span(variant->result));
+	size_t row = field_open(out, TAG_ROW);
+	put_entry(out, entry);
+	row_put_text(out, "compiler", row_text(variant->label, "compiler"));
+	row_put_text(out, "options", row_text(variant->label, "options"));
+	row_put_text(out, "request_kept", request_kept(&whole->dossier));
+	row_put_number(out, "status", (uint64_t)result.status);
+	row_put_number(out, "compile_microseconds", result.micros);
+	for (int part = PART_CUBIN; part < PART_COUNT; part++)
+		if (result.parts[part].len > 1)
+			row_put_number(out, outputs[part], result.parts[part].len);
+	row_put_text(out, "log", (const char *)result.parts[PART_LOG].data);
+	field_close(out, row);
+	field_put(out, TAG_TRACE, variant->trace_bytes);
+}
+
+/*
+ * The path to give a daemon that is to compile it again. On a system daemon that is never a
+ * user's word: the administrator's own daemon might be made to load it.
+ */
+static const char *library_of(const struct admin *admin, const struct whole_entry *whole)
+{
+	return templates_library(admin->templates, row_text(whole->variant->label, "compiler"),
+				 fields_text(whole->dossier.places, TAG_LIBRARY));
+}
+
+static void put_contents(struct call *call, const struct whole_entry *whole)
+{
+	static const enum message_tag requests[] = { TAG_OUTLINE, TAG_REQUEST };
+	const struct roots *roots = &whole->dossier.roots;
+	struct buf *out = &call->reply;
+	struct span request;
+
+	field_put(out, TAG_RESULT, blob_span(whole->variant->result));
+	for (size_t i = 0; i < COUNT_OF(requests); i++)
+		if (fields_find(blob_span(whole->dossier_bytes), requests[i], &request))
+			field_put(out, requests[i], request);
+	field_put_text(out, TAG_LIBRARY, library_of(call->admin, whole));
+	for (size_t i = 0; i < roots->count; i++)
+		field_put_text(out, i ? TAG_ROOT : TAG_CWD, roots->at[i]);
+}
+
+static void do_show(struct call *call)
+{
+	struct whole_entry whole = { 0 };
+	struct entries found = { 0 };
+
+	if (inspect_resolve(call, call->argument_count ? call->arguments[0] : "", &found) &&
+	    whole_need(&whole, call, found.at)) {
+		put_details(&call->reply, found.at, &whole);
+		if (call->argument_count > 1 && strcmp(call->arguments[1], "whole") == 0)
+			put_contents(call, &whole);
+	}
+	whole_deinit(&whole);
+	arena_deinit(&found.arena);
+}
+
+/* With the cells of its entry, while there is one that the user may see. */
+static void put_miss(struct call *call, const struct past_miss *miss)
+{
+	struct buf *out = &call->reply;
+	char id[2 * DIGEST_SIZE + 1];
+	struct entries found = { 0 };
+	size_t row = field_open(out, TAG_ROW);
+
+	if (miss->id) {
+		hex_encode(id, miss->id, DIGEST_SIZE);
+		catalog_match(call->admin->store, call->uid, id, 1, &found);
+	}
+	if (found.count) {
+		put_entry(out, found.at);
+	} else {
+		put_hex(out, "id", miss->id);
+		put_hex(out, "key", miss->key);
+		row_put_text(out, "kind", miss->kind);
+		row_put_text(out, "name", miss->name);
+		row_put_text(out, "arch", miss->arch);
+	}
+	row_put_number(out, "time", (uint64_t)miss->time_us / 1000000);
+	if (miss->outcome) {
+		row_put_number(out, "uid", (uint64_t)miss->uid);
+		row_put_number(out, "microseconds", miss->took_us);
+		row_put_text(out, "outcome", miss->outcome);
+	}
+	row_put_text(out, "reason", miss->reason);
+	row_put_text(out, "cause", miss->cause);
+	put_hex(out, "nearest", miss->nearest);
+	field_close(out, row);
+	arena_deinit(&found.arena);
+}
+
+/* For an entry whose miss is forgotten, or was not this user's: against what is there now. */
+static void explain_anew(struct call *call, const struct entry *entry)
+{
+	struct explanation explanation;
+	struct whole_entry whole;
+
+	if (whole_need(&whole, call, entry)) {
+		explain(call->admin->store,
+			&(struct inquiry){ .viewer = call->uid,
+					   .key = entry->key,
+					   .portrait = { whole.variant->label, &whole.dossier },
+					   .made = whole.variant,
+					   .row = entry->row,
+					   .asked_us = entry->created_us },
+			&explanation);
+		put_miss(call,
+			 &(struct past_miss){
+				 .time_us = entry->created_us,
+				 .id = entry->id,
+				 .nearest = explanation.has_nearest ? explanation.nearest : NULL,
+				 .reason = miss_reason_name(explanation.account.reason),
+				 .cause = account_close(&explanation.account) });
+		account_deinit(&explanation.account);
+	}
+	whole_deinit(&whole);
+}
+
+/* The data may be a row with the most misses to give, as "last". */
+static void do_explain(struct call *call)
+{
+	uint64_t last = row_number(call->data, "last");
+	struct past_misses misses = { 0 };
+	struct entries found = { 0 };
+
+	if (!call->argument_count || inspect_resolve(call, call->arguments[0], &found))
+		call_store_ok(call, history_misses(call->admin->store, call->uid,
+						   found.count ? found.at->id : NULL,
+						   last		 ? last
+						   : found.count ? 1
+								 : EXPLAINED,
+						   &misses));
+	for (size_t i = misses.count; !call->failure && i--;)
+		put_miss(call, &misses.at[i]);
+	if (!call->failure && found.count && !misses.count)
+		explain_anew(call, found.at);
+	arena_deinit(&misses.arena);
+	arena_deinit(&found.arena);
+}
+
+const struct command_handler inspect_commands[] = {
+	{ .name = "ls", .work = do_ls },
+	{ .name = "show", .work = do_show },
+	{ .name = "explain", .work = do_explain },
+	{ .name = "verify", .work = do_verify },
+	{ 0 },
+};

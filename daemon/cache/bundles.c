@@ -1,0 +1,280 @@
+#include "daemon/cache/bundles.h"
+
+#include "daemon/util/detached.h"
+#include "daemon/store/store.h"
+#include "proto/bundle.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Less than a request waits for all bundles together, so that the others get their turn. */
+#define STALL_MS 2000
+
+struct mount {
+	const char *path;
+	int fd;
+	size_t entries;
+	struct stat as_opened;
+	atomic_bool complained;
+	struct detached *stalled; /* a call that has not returned in time; under stalls_lock */
+};
+
+struct entry_read {
+	struct detached call;
+	int fd;
+	uint64_t offset;
+	size_t size;
+	int error;
+	uint8_t bytes[];
+};
+
+struct file_check {
+	struct detached call;
+	int fd;
+	int held_error;
+	int named_error;
+	struct stat held;
+	struct stat named;
+	char path[];
+};
+
+static pthread_mutex_t stalls_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Only the start of the key is kept, as the entry has all of it: a million entries take 24 MB. */
+struct mounted_entry {
+	uint64_t key_start;
+	uint64_t offset;
+	uint32_t size;
+	uint32_t mount;
+};
+
+static void digest_of_bytes(uint8_t digest[DIGEST_SIZE], struct span bytes)
+{
+	digest_of(digest, bytes, span_of("", 0));
+}
+
+static uint64_t start_of(const uint8_t key[DIGEST_SIZE])
+{
+	uint64_t start;
+
+	memcpy(&start, key, sizeof(start));
+	return start;
+}
+
+/* Within a key: the bundles in the order given, and in each the latest stored first. */
+static int compare_entries(const void *left, const void *right)
+{
+	const struct mounted_entry *a = left, *b = right;
+
+	if (a->key_start != b->key_start)
+		return a->key_start < b->key_start ? -1 : 1;
+	if (a->mount != b->mount)
+		return a->mount < b->mount ? -1 : 1;
+	return (a->offset < b->offset) - (a->offset > b->offset);
+}
+
+size_t mounts_entry_count(const struct mounts *mounts)
+{
+	return mounts->places.len / sizeof(struct mounted_entry);
+}
+
+int mounts_add(struct mounts *mounts, const char *path, struct why *why)
+{
+	struct mounted_entry entry = { .offset = FILEMARK_SIZE, .mount = (uint32_t)mounts->count };
+	struct bundle bundle;
+	int r = bundle_open(&bundle, path, digest_of_bytes, why);
+
+	for (size_t i = 0; r == 0 && i < bundle.count; i++, entry.offset += entry.size) {
+		entry.key_start = start_of(bundle.rows[i].key);
+		entry.size = (uint32_t)bundle.rows[i].size;
+		buf_append(&mounts->places, &entry, sizeof(entry));
+	}
+	if (r == 0) {
+		mounts->at = must(reallocarray(mounts->at, mounts->count + 1, sizeof(*mounts->at)));
+		struct mount *mount = &mounts->at[mounts->count++];
+		*mount = (struct mount){ .path = path, .fd = bundle.fd, .entries = bundle.count };
+		fstat(mount->fd, &mount->as_opened);
+		bundle.fd = -1;
+	}
+	bundle_close(&bundle);
+	if (mounts->places.failed)
+		return why_set(why, -ENOMEM, "the index of %s does not fit in memory", path);
+	if (r == 0 && mounts->places.len)
+		qsort(mounts->places.data, mounts_entry_count(mounts), sizeof(entry),
+		      compare_entries);
+	return r;
+}
+
+static bool is_stalled(struct mount *mount)
+{
+	pthread_mutex_lock(&stalls_lock);
+	if (mount->stalled && detached_wait(mount->stalled, 0)) {
+		detached_release(mount->stalled);
+		mount->stalled = NULL;
+	}
+	bool stalled = mount->stalled != NULL;
+	pthread_mutex_unlock(&stalls_lock);
+	return stalled;
+}
+
+/* Returns false, having taken over the call, if the bundle's file system does not answer. */
+static bool call_in_time(struct mount *mount, struct detached *call,
+			 void (*work)(struct detached *call))
+{
+	if (is_stalled(mount)) {
+		free(call);
+		return false;
+	}
+	detached_start(call, work);
+	if (detached_wait(call, STALL_MS))
+		return true;
+	log_warn("%s does not answer, and is skipped until it does", mount->path);
+	pthread_mutex_lock(&stalls_lock);
+	detached_release(mount->stalled);
+	mount->stalled = call;
+	pthread_mutex_unlock(&stalls_lock);
+	return false;
+}
+
+void mounts_deinit(struct mounts *mounts)
+{
+	for (size_t i = 0; i < mounts->count; i++) {
+		if (!is_stalled(&mounts->at[i]))
+			close(mounts->at[i].fd);
+		detached_release(mounts->at[i].stalled);
+	}
+	free(mounts->at);
+	buf_deinit(&mounts->places);
+	*mounts = (struct mounts){ 0 };
+}
+
+static void check_file(struct detached *call)
+{
+	struct file_check *check = CONTAINER_OF(call, struct file_check, call);
+
+	check->held_error = fstat(check->fd, &check->held);
+	check->named_error = stat(check->path, &check->named);
+}
+
+bool mounts_look_at(struct mounts *mounts, size_t index, struct mount_health *out)
+{
+	if (index >= mounts->count)
+		return false;
+	struct mount *mount = &mounts->at[index];
+	struct file_check *check = must(calloc(1, sizeof(*check) + strlen(mount->path) + 1));
+	const struct stat *was = &mount->as_opened, *held = &check->held;
+
+	check->fd = mount->fd;
+	stpcpy(check->path, mount->path);
+	*out = (struct mount_health){ .path = mount->path,
+				      .entries = mount->entries,
+				      .bad_entries = mount->complained };
+	if (!call_in_time(mount, &check->call, check_file)) {
+		out->stalled = true;
+		return true;
+	}
+	out->rewritten = check->held_error || held->st_size != was->st_size ||
+			 held->st_mtim.tv_sec != was->st_mtim.tv_sec ||
+			 held->st_mtim.tv_nsec != was->st_mtim.tv_nsec;
+	out->replaced = check->named_error || check->named.st_ino != was->st_ino ||
+			check->named.st_dev != was->st_dev;
+	detached_release(&check->call);
+	return true;
+}
+
+/* The entries that may be the key's. */
+static const struct mounted_entry *search(const struct mounts *mounts,
+					  const uint8_t key[DIGEST_SIZE], size_t *count)
+{
+	const struct mounted_entry *entries = (const struct mounted_entry *)mounts->places.data;
+	size_t total = mounts_entry_count(mounts), low = 0;
+	uint64_t start = start_of(key);
+
+	for (size_t high = total; low < high;) {
+		size_t middle = low + (high - low) / 2;
+		if (entries[middle].key_start < start)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (*count = 0; *count < STORE_VARIANTS_MAX && low + *count < total &&
+			 entries[low + *count].key_start == start;)
+		++*count;
+	return *count ? entries + low : NULL;
+}
+
+static bool listed(const struct variants *list, const struct variant *variant)
+{
+	for (size_t i = 0; i < list->count; i++)
+		if (memcmp(list->at[i]->id, variant->id, DIGEST_SIZE) == 0)
+			return true;
+	return false;
+}
+
+bool mounts_may_have(const struct mounts *mounts, const uint8_t key[DIGEST_SIZE])
+{
+	size_t count;
+
+	return search(mounts, key, &count) != NULL;
+}
+
+static void read_entry(struct detached *call)
+{
+	struct entry_read *entry = CONTAINER_OF(call, struct entry_read, call);
+	ssize_t got = pread(entry->fd, entry->bytes, entry->size, (off_t)entry->offset);
+
+	entry->error = got < 0 ? errno : (size_t)got < entry->size ? ENODATA : 0;
+}
+
+/* Returns as seal_open does, or -ETIMEDOUT. */
+static int open_entry(struct variant **out, struct mount *mount, const struct mounted_entry *place,
+		      const uint8_t key[DIGEST_SIZE], const struct keyring *keyring,
+		      struct why *why)
+{
+	struct entry_read *entry = malloc(sizeof(*entry) + place->size);
+
+	if (!entry)
+		return why_set(why, -ENOMEM, "does not fit in memory");
+	*entry = (struct entry_read){ .fd = mount->fd,
+				      .offset = place->offset,
+				      .size = place->size };
+	if (!call_in_time(mount, &entry->call, read_entry))
+		return -ETIMEDOUT;
+	int r = entry->error
+			? why_set(why, -EIO, "cannot be read: %s", strerror(entry->error))
+			: seal_open(out, span_of(entry->bytes, entry->size), key, keyring, why);
+	detached_release(&entry->call);
+	return r;
+}
+
+void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE], struct variants *out)
+{
+	size_t count;
+	const struct mounted_entry *entries = search(mounts, key, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		struct mount *mount = &mounts->at[entries[i].mount];
+		struct variant *variant = NULL;
+		struct why why;
+		int r = open_entry(&variant, mount, &entries[i], key, mounts->keyring, &why);
+		if (r == -ETIMEDOUT)
+			continue;
+		if (r == 0 && !listed(out, variant)) {
+			variant->origin = ORIGIN_BUNDLE;
+			variants_add(out, variant);
+			continue;
+		}
+		variant_unref(variant);
+		if (r < 0)
+			mounts->counters
+				->values[r == -EKEYREJECTED || r == -ESTALE ? COUNT_BUNDLE_REFUSED
+									    : COUNT_CORRUPT]++;
+		if (r < 0 && !atomic_exchange(&mount->complained, true))
+			log_warn("an entry of %s %s; such entries are passed over", mount->path,
+				 why.text);
+	}
+}

@@ -1,0 +1,48 @@
+/*
+ * The bundles that --bundle names. Each is opened once and only ever read, with no lock and no
+ * mapping: a file that is cut short under the daemon gives a miss, not a SIGBUS.
+ */
+#ifndef CUBIND_DAEMON_CACHE_BUNDLES_H
+#define CUBIND_DAEMON_CACHE_BUNDLES_H
+
+#include "daemon/util/counters.h"
+#include "daemon/entry/envelope.h"
+
+/* Set the first two members. Once the bundles are all added, any thread may search them. */
+struct mounts {
+	const struct keyring *keyring;
+	struct counters *counters;
+
+	struct mount *at;
+	size_t count;
+	struct buf places; /* an array of struct mounted_entry, by key */
+};
+
+/* Borrows the path. Returns 0 or -errno. */
+int mounts_add(struct mounts *mounts, const char *path, struct why *why);
+void mounts_deinit(struct mounts *mounts);
+
+size_t mounts_entry_count(const struct mounts *mounts);
+
+struct mount_health {
+	const char *path;
+	size_t entries;
+	bool rewritten; /* the file that is open has changed */
+	bool replaced; /* its path leads elsewhere, or nowhere */
+	bool stalled; /* its file system does not answer */
+	bool bad_entries; /* a lookup has met one */
+};
+
+/* Blocks, for two seconds at most. False past the last bundle. */
+bool mounts_look_at(struct mounts *mounts, size_t index, struct mount_health *out);
+
+/* From the index in memory. */
+bool mounts_may_have(const struct mounts *mounts, const uint8_t key[DIGEST_SIZE]);
+
+/*
+ * Adds the key's variants that `out` lacks. Bad entries are counted and passed over. A bundle whose
+ * file system stalls blocks this once, for two seconds, and is skipped until it answers.
+ */
+void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE], struct variants *out);
+
+#endif

@@ -1,0 +1,140 @@
+#include "daemon/entry/label.h"
+
+#include "compiler/options.h"
+#include "daemon/util/base.h"
+#include "proto/row.h"
+
+#include <string.h>
+
+#define NAME_MAX_LEN 200
+#define OPTIONS_MAX_LEN 4096
+/* A cubin's section names are at its start. */
+#define SECTION_NAMES_LEN 65536
+
+enum {
+	SOURCE,
+	OPTIONS,
+	ITEMS,
+	EXPRESSIONS,
+	COMPILER,
+	PLACE,
+	PARTS
+};
+
+/* In the order of enum label_part. */
+static const char *const cells[PARTS] = {
+	[SOURCE] = "source_digest",	[OPTIONS] = "options_digest",
+	[ITEMS] = "items_digest",	[EXPRESSIONS] = "expressions_digest",
+	[COMPILER] = "compiler_digest", [PLACE] = "place_digest",
+};
+
+static void mix(uint64_t *digest, struct span bytes)
+{
+	*digest = short_digest_of(span_of(digest, sizeof(*digest)), bytes);
+}
+
+void label_put_digests(struct buf *out, const struct request *request)
+{
+	uint64_t digests[PARTS] = { 0 };
+
+	mix(&digests[SOURCE], span_of_text(request->source));
+	for (size_t i = 0; i < request->option_count; i++)
+		mix(&digests[OPTIONS], span_of_text(request->options[i]));
+	for (size_t i = 0; i < request->item_count; i++) {
+		mix(&digests[ITEMS], span_of_text(request->items[i].name));
+		mix(&digests[ITEMS], request->items[i].data);
+	}
+	for (size_t i = 0; i < request->name_count; i++)
+		mix(&digests[EXPRESSIONS], span_of_text(request->names[i]));
+	mix(&digests[COMPILER], span_of_text(request->compiler));
+	mix(&digests[PLACE], span_of_text(request->name));
+	mix(&digests[PLACE], span_of_text(request->cwd));
+	for (size_t i = 0; i < PARTS; i++)
+		row_put_number(out, cells[i], digests[i]);
+}
+
+static bool says_nothing(const char *name)
+{
+	return !*name || strcmp(name, "-") == 0 || text_starts_with(name, "cubind_program") ||
+	       text_starts_with(name, "default_program");
+}
+
+/* Empty if there is none. */
+static struct span first_kernel(const struct result *result)
+{
+	struct span cubin = result->parts[PART_CUBIN];
+	const char *name = strstr((const char *)result->parts[PART_PTX].data, ".entry ");
+
+	if (name) {
+		name += strlen(".entry ");
+		return span_of(name, strcspn(name, "( \n"));
+	}
+	name = memmem(cubin.data, cubin.len < SECTION_NAMES_LEN ? cubin.len : SECTION_NAMES_LEN,
+		      "\0.text.", sizeof(".text."));
+	return span_of_text(name ? name + sizeof(".text.") : NULL);
+}
+
+/* The program's base name; or, where that says nothing, its first kernel's. */
+static struct span name_of(const struct request *request, const struct result *result)
+{
+	const char *base = request->name ? basename(request->name) : "";
+	struct span kernel = result && says_nothing(base) ? first_kernel(result) : span_of("", 0);
+
+	return kernel.len ? kernel : span_of_text(*base ? base : "-");
+}
+
+static void put_cut(struct buf *out, const char *cell, struct span text, size_t limit)
+{
+	struct buf copy = { 0 };
+
+	buf_append(&copy, text.data, text.len < limit ? text.len : limit);
+	row_put_text(out, cell, buf_text(&copy));
+	buf_deinit(&copy);
+}
+
+void label_write(struct buf *out, const struct request *request, const struct result *result)
+{
+	struct option_use arch = { 0 };
+	struct buf options = { 0 };
+
+	option_find(request, OPTION_ARCH, &arch);
+	for (size_t i = 0; i < request->option_count && options.len < OPTIONS_MAX_LEN; i++)
+		buf_printf(&options, "%s%s", i ? " " : "", request->options[i]);
+
+	row_put_text(out, "kind", request_type(request)->label);
+	put_cut(out, "name", name_of(request, result), NAME_MAX_LEN);
+	put_cut(out, "arch", span_of(arch.value, arch.value_len), NAME_MAX_LEN);
+	put_cut(out, "compiler", span_of_text(request->compiler), OPTIONS_MAX_LEN);
+	put_cut(out, "options", buf_span(&options), OPTIONS_MAX_LEN);
+	buf_deinit(&options);
+}
+
+unsigned label_differences(struct span label, struct span other)
+{
+	unsigned parts = 0;
+
+	for (size_t i = 0; i < PARTS; i++)
+		if (row_number(label, cells[i]) != row_number(other, cells[i]))
+			parts |= 1U << i;
+	return parts;
+}
+
+const struct request_type *label_type(struct span label)
+{
+	return &request_types[request_kind_labelled(row_text(label, "kind"))];
+}
+
+uint64_t label_origin(struct span label)
+{
+	return row_number(label, cells[label_type(label)->has_source ? SOURCE : ITEMS]);
+}
+
+bool label_has_items(struct span label)
+{
+	return row_number(label, cells[ITEMS]) != 0;
+}
+
+bool label_is_named(struct span label)
+{
+	return !says_nothing(row_text(label, "name"));
+}

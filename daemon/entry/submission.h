@@ -1,0 +1,27 @@
+/* A MSG_COMPILE, copied and decoded. Once it has its key it never changes. */
+#ifndef CUBIND_DAEMON_ENTRY_SUBMISSION_H
+#define CUBIND_DAEMON_ENTRY_SUBMISSION_H
+
+#include "daemon/util/base.h"
+#include "proto/request.h"
+
+#include <sys/types.h>
+
+struct submission {
+	unsigned refs; /* the loop's */
+	uid_t uid;
+	uint64_t flags; /* enum compile_flag */
+	uint64_t arrived_us;
+	struct request request;
+	struct span encoded; /* the canonical request */
+	const char *library; /* the client's copy of the compiler; or NULL */
+	uint8_t key[DIGEST_SIZE]; /* left to the caller, as hashing may take long */
+	struct span message; /* follows this struct, and holds all that it points to */
+};
+
+/* Returns as request_decode does. */
+int submission_new(struct submission **out, struct span message, uid_t uid, struct why *why);
+struct submission *submission_ref(struct submission *submission);
+void submission_unref(struct submission *submission);
+
+#endif

@@ -1,0 +1,72 @@
+/*
+ * A variant is one cached result of a key, with the trace that says for whom it holds. The same
+ * encoding serves the store, bundles and the remote tier: a head, then the result.
+ *
+ * Any thread may make a variant, hold one, and read its key, id, head, label and trace.
+ */
+#ifndef CUBIND_DAEMON_ENTRY_VARIANT_H
+#define CUBIND_DAEMON_ENTRY_VARIANT_H
+
+#include "daemon/util/base.h"
+#include "proto/util/list.h"
+#include "proto/message.h"
+
+enum variant_tag {
+	VARIANT_TAG_KEY = 1,
+	VARIANT_TAG_LABEL = 2, /* daemon/entry/label.h */
+	VARIANT_TAG_TRACE = 3,
+	VARIANT_TAG_RESULT = 4, /* the rest are the head */
+};
+
+struct variant {
+	_Atomic unsigned refs;
+	uint8_t key[DIGEST_SIZE];
+	uint8_t id[DIGEST_SIZE]; /* SHA-256 of the key and the trace */
+	struct blob *head;
+	struct span label; /* in the head, as is trace_bytes */
+	struct span trace_bytes;
+	struct trace trace;
+
+	/* Set once: NULL while the result is still in the store. */
+	struct blob *result;
+	uint64_t compile_us;
+	bool failed; /* the result is a compile error */
+	bool withdrawn; /* daemon/entry/withdrawn.h */
+
+	/* The loop's. */
+	enum origin origin; /* what the next hit reports: ORIGIN_CACHE, _BUNDLE or _REMOTE */
+	uint64_t serial; /* its slot's count when it was added */
+	bool loading;
+	bool lost; /* its result could not be read back */
+	bool saving;
+	bool unsaved; /* the store could not take it; a later hit tries again */
+};
+
+/* A list of variants that holds a reference to each. All zero is an empty one. */
+struct variants {
+	struct variant **at;
+	size_t count;
+};
+
+/* These copy and check what they are given, and return 0, -EBADMSG or -ENOMEM. */
+int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], struct span label,
+		struct span trace, struct span result);
+/* A head alone gives a variant with no result yet. */
+int variant_from_head(struct variant **out, struct span head);
+int variant_decode(struct variant **out, struct span encoded);
+/* Takes a reference to the result. */
+int variant_set_result(struct variant *variant, struct blob *result);
+
+/* It needs the result. */
+void variant_encode(const struct variant *variant, struct buf *out);
+size_t variant_memory(const struct variant *variant);
+
+struct variant *variant_ref(struct variant *variant);
+/* Accepts NULL. */
+void variant_unref(struct variant *variant);
+
+/* Takes over the caller's reference. */
+void variants_add(struct variants *list, struct variant *variant);
+void variants_deinit(struct variants *list);
+
+#endif

@@ -1,0 +1,22 @@
+/* How a request, or its files, differ from those of an entry. Any thread may call these. */
+#ifndef CUBIND_DAEMON_EXPLAIN_DIFF_H
+#define CUBIND_DAEMON_EXPLAIN_DIFF_H
+
+#include "daemon/explain/report.h"
+#include "daemon/explain/provenance.h"
+#include "proto/trace.h"
+
+/* What is known of a request. An imported entry, or one of an earlier release, has only a label. */
+struct portrait {
+	struct span label;
+	const struct dossier *dossier; /* perhaps an empty one */
+};
+
+/* For two keys. It always finds a difference, and gives the weightiest first. */
+void contrast_requests(struct account *account, struct portrait now, struct portrait was);
+
+/* For two variants of one key. It always finds a difference, and gives the earliest first. */
+void contrast_traces(struct account *account, const struct trace *now, const struct trace *was,
+		     const struct roots *roots);
+
+#endif

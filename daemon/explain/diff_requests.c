@@ -1,0 +1,299 @@
+#include "daemon/explain/diff.h"
+
+#include "compiler/options.h"
+#include "daemon/util/base.h"
+#include "daemon/entry/label.h"
+#include "proto/row.h"
+#include "proto/util/table.h"
+#include "compiler/compiler.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* An option, a name expression, an in-memory header or a link input. */
+struct element {
+	struct span value; /* the same in both lists if nothing changed */
+	struct span stem; /* the same if one took the other's place */
+	const char *shown;
+	bool paired;
+	struct element *next_alike;
+};
+
+struct elements {
+	struct element *at;
+	size_t count;
+};
+
+/* One request, and the room for what is worked out about it. */
+struct side {
+	struct span label;
+	const struct dossier *dossier;
+	struct request request; /* its outline; or the options that its label has */
+	struct arena arena;
+};
+
+static const char *keep(struct side *side, struct buf *text)
+{
+	const char *kept = arena_text(&side->arena, buf_text(text));
+
+	buf_deinit(text);
+	return kept ? kept : "";
+}
+
+static const char *spelled(struct side *side, const char *text)
+{
+	const char *kept = roots_spell(&side->dossier->roots, text ? text : "", &side->arena);
+
+	return kept ? kept : "";
+}
+
+static struct elements room_for(struct side *side, size_t count)
+{
+	return (struct elements){
+		must(arena_array(&side->arena, count + 1, sizeof(struct element))), 0
+	};
+}
+
+static void take_options_from_label(struct side *side)
+{
+	char *text = must(arena_text(&side->arena, row_text(side->label, "options")));
+	const char **options = must(arena_array(&side->arena, strlen(text) + 1, sizeof(*options)));
+	enum request_kind kind = request_kind_labelled(row_text(side->label, "kind"));
+
+	side->request = (struct request){ .kind = kind ? kind : REQUEST_LINK, .options = options };
+	for (char *word; (word = strsep(&text, " "));)
+		if (*word)
+			options[side->request.option_count++] = word;
+}
+
+/* What an option sets: "-DN" for "-DN=4". */
+static struct span stem_of(const char *option, enum option_role role)
+{
+	const char *end = strchrnul(option, '=');
+
+	if (*end &&
+	    (text_starts_with(option, "--define-macro=") || text_starts_with(option, "-D=")))
+		end = strchrnul(end + 1, '=');
+	return role == OPTION_INCLUDE_DIR ? span_of_text("-I")
+					  : span_of(option, (size_t)(end - option));
+}
+
+/* With `real`, directories count as they were given, and not by the number of their root. */
+static struct elements options_of(struct side *side, bool real)
+{
+	struct elements list = room_for(side, side->request.option_count);
+	struct option_use use;
+
+	for (size_t cursor = 0; option_next(&side->request, &cursor, &use);) {
+		const char *const *options = side->request.options;
+		struct buf joined = { 0 };
+		if (use.role == OPTION_ARCH)
+			continue;
+		bool takes_next = use.first == use.last && cursor < side->request.option_count &&
+				  options[cursor][0] != '-';
+		cursor += takes_next;
+		for (size_t i = use.first; i < cursor; i++)
+			buf_printf(&joined, "%s%s", i > use.first ? " " : "", options[i]);
+
+		const char *text = keep(side, &joined), *shown = spelled(side, text);
+		list.at[list.count++] =
+			(struct element){ .value = span_of_text(real ? shown : text),
+					  .stem = stem_of(text, use.role),
+					  .shown = shown };
+	}
+	return list;
+}
+
+static struct elements expressions_of(struct side *side)
+{
+	struct elements list = room_for(side, side->request.name_count);
+
+	for (; list.count < side->request.name_count; list.count++) {
+		const char *text = side->request.names[list.count];
+		list.at[list.count] = (struct element){ .value = span_of_text(text),
+							.stem = span_of(text, strcspn(text, "<")),
+							.shown = text };
+	}
+	return list;
+}
+
+/* A header is known by its name, and a link input by its place. */
+static struct elements items_of(struct side *side)
+{
+	struct elements list = room_for(side, side->request.item_count);
+	bool headers = request_type(&side->request)->has_source;
+
+	for (; list.count < side->request.item_count; list.count++) {
+		const struct request_item *item = &side->request.items[list.count];
+		struct buf value = { 0 }, number = { 0 };
+		buf_printf(&value, "%u %s %s", item->type, (const char *)item->data.data,
+			   headers ? item->name : "");
+		buf_printf(&number, "%zu", list.count + 1);
+		const char *place = keep(side, &number), *name = spelled(side, item->name);
+		list.at[list.count] = (struct element){
+			.value = span_of_text(keep(side, &value)),
+			.stem = span_of_text(headers ? item->name : place),
+			.shown = *name && !text_starts_with(name, "<root ") ? name : place,
+		};
+	}
+	return list;
+}
+
+/* Queues the unpaired elements by value or by stem, each queue in the list's order. */
+static void queue_up(struct table *queues, struct elements list, bool by_stem)
+{
+	for (size_t i = list.count; i--;) {
+		struct element *element = &list.at[i];
+		struct span key = by_stem ? element->stem : element->value;
+		if (element->paired)
+			continue;
+		element->next_alike = table_remove(queues, key);
+		must_succeed(table_add(queues, key, element));
+	}
+}
+
+static struct element *take_partner(struct table *queues, struct element *element, struct span key)
+{
+	struct element *partner = element->paired ? NULL : table_remove(queues, key);
+
+	if (!partner)
+		return NULL;
+	if (partner->next_alike)
+		must_succeed(table_add(queues, key, partner->next_alike));
+	element->paired = partner->paired = true;
+	return partner;
+}
+
+static void compare_lists(struct account *account, enum miss_reason reason, const char *what,
+			  struct elements now, struct elements was)
+{
+	bool by_contents = reason == MISSED_HEADER || reason == MISSED_LINK_INPUT;
+	struct table by_value = { 0 }, by_stem = { 0 };
+	size_t before = account->count;
+	bool moved = false;
+
+	queue_up(&by_value, was, false);
+	for (size_t i = 0; i < now.count; i++)
+		moved |= take_partner(&by_value, &now.at[i], now.at[i].value) != was.at + i;
+	queue_up(&by_stem, was, true);
+	for (struct element *each = now.at; each < now.at + now.count; each++) {
+		const struct element *partner = take_partner(&by_stem, each, each->stem);
+		if (partner && by_contents)
+			account_add(account, reason, "%s %s changed", what, each->shown);
+		else if (partner)
+			account_add(account, reason, "%s %s was %s", what, each->shown,
+				    partner->shown);
+		else if (!each->paired)
+			account_add(account, reason, "%s %s is new", what, each->shown);
+	}
+	for (const struct element *each = was.at; each < was.at + was.count; each++)
+		if (!each->paired)
+			account_add(account, reason, "%s %s is gone", what, each->shown);
+	if (moved && account->count == before)
+		account_add(account, reason, "the %ss are in another order", what);
+	table_deinit(&by_value, NULL);
+	table_deinit(&by_stem, NULL);
+}
+
+static void compare_compilers(struct account *account, struct side *now, struct side *was)
+{
+	const char *name = compiler_for(now->request.kind)->title;
+	const char *library = fields_text(now->dossier->places, TAG_LIBRARY);
+	const char *earlier = fields_text(was->dossier->places, TAG_LIBRARY);
+
+	if (library && earlier && strcmp(library, earlier) != 0)
+		account_add(account, MISSED_COMPILER, "%s build differs: %s was %s", name, library,
+			    earlier);
+	else
+		account_add(account, MISSED_COMPILER, "%s build differs", name);
+}
+
+static void compare_sources(struct account *account, const char *now, const char *was)
+{
+	size_t line = 1;
+
+	if (!now || !was) {
+		account_add(account, MISSED_SOURCE, "the source changed");
+		return;
+	}
+	for (; *now && *now == *was; now++, was++)
+		line += *now == '\n';
+	account_add(account, MISSED_SOURCE, "the source changed, from line %zu", line);
+}
+
+static void compare_places(struct account *account, struct side *now, struct side *was)
+{
+	const struct request *a = &now->request, *b = &was->request;
+
+	if (!a->cwd)
+		account_add(account, MISSED_PLACE, "the program's name or directory differs");
+	else if (!span_equal(span_of_text(a->name), span_of_text(b->name)))
+		account_add(account, MISSED_PLACE, "the program's name %s was %s",
+			    a->name ? spelled(now, a->name) : "(none)",
+			    b->name ? spelled(was, b->name) : "(none)");
+	else
+		account_add(account, MISSED_PLACE, "the working directory %s was %s", a->cwd,
+			    text_starts_with(b->cwd, ROOT_PREFIX) ? "not in the key" : b->cwd);
+}
+
+static const char *arch_of(const struct side *side)
+{
+	return *row_text(side->label, "arch") ? row_text(side->label, "arch") : "(none)";
+}
+
+/* One more directory renumbers the roots after it, so then only the real ones can tell which. */
+static void compare_options(struct account *account, struct side *now, struct side *was)
+{
+	size_t roots = now->dossier->roots.count, earlier = was->dossier->roots.count;
+	bool real = request_type(&now->request)->has_source && roots && earlier && roots != earlier;
+
+	compare_lists(account, MISSED_OPTION, "option", options_of(now, real),
+		      options_of(was, real));
+}
+
+static void compare(struct account *account, struct side *now, struct side *was, bool outlined)
+{
+	unsigned parts = label_differences(now->label, was->label);
+	bool compile = request_type(&now->request)->has_source;
+	enum miss_reason item_reason = compile ? MISSED_HEADER : MISSED_LINK_INPUT;
+	const char *item = request_type(&now->request)->item;
+
+	if (parts & LABEL_COMPILER)
+		compare_compilers(account, now, was);
+	if (strcmp(arch_of(now), arch_of(was)) != 0)
+		account_add(account, MISSED_ARCH, "arch %s was %s", arch_of(now), arch_of(was));
+	if (parts & LABEL_SOURCE)
+		compare_sources(account, now->dossier->whole.source, was->dossier->whole.source);
+	if (outlined)
+		compare_lists(account, item_reason, item, items_of(now), items_of(was));
+	else if (parts & LABEL_ITEMS)
+		account_add(account, item_reason, "the %ss differ", item);
+	if (parts & LABEL_OPTIONS)
+		compare_options(account, now, was);
+	if (outlined)
+		compare_lists(account, MISSED_NAME_EXPRESSION, "name expression",
+			      expressions_of(now), expressions_of(was));
+	else if (parts & LABEL_EXPRESSIONS)
+		account_add(account, MISSED_NAME_EXPRESSION, "the name expressions differ");
+	/* Where it follows from an option, as from -lineinfo, it would only be in the way. */
+	if ((parts & LABEL_PLACE) && !(account->count && (parts & LABEL_OPTIONS)))
+		compare_places(account, now, was);
+
+	if (account->count == 0 && (parts & LABEL_OPTIONS))
+		account_add(account, MISSED_OPTION, "the options are spelled or placed otherwise");
+	else if (account->count == 0)
+		account_add(account, item_reason, "the %ss are named or typed otherwise", item);
+}
+
+void contrast_requests(struct account *account, struct portrait now, struct portrait was)
+{
+	struct side sides[2] = { { now.label, now.dossier, now.dossier->outline, { 0 } },
+				 { was.label, was.dossier, was.dossier->outline, { 0 } } };
+	bool outlined = sides[0].request.kind && sides[1].request.kind;
+
+	for (size_t i = 0; !outlined && i < COUNT_OF(sides); i++)
+		take_options_from_label(&sides[i]);
+	compare(account, &sides[0], &sides[1], outlined);
+	for (size_t i = 0; i < COUNT_OF(sides); i++)
+		arena_deinit(&sides[i].arena);
+}

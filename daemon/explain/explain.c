@@ -1,0 +1,156 @@
+#include "daemon/explain/explain.h"
+
+#include "daemon/entry/label.h"
+#include "daemon/store/catalog.h"
+#include "daemon/store/history.h"
+#include "proto/row.h"
+
+#include <string.h>
+
+#define CANDIDATES 8
+/* Against one for any other difference. */
+#define OTHER_SOURCE_DISTANCE 4
+
+/* The nearest so far. Among equals, the first stays. */
+struct search {
+	struct store *store;
+	const struct inquiry *inquiry;
+	struct variant *nearest;
+	size_t distance;
+};
+
+static void offer(struct search *search, struct variant *candidate, size_t distance)
+{
+	if (search->nearest && distance >= search->distance)
+		return;
+	variant_unref(search->nearest);
+	search->nearest = variant_ref(candidate);
+	search->distance = distance;
+}
+
+static void consider_variant(struct search *search, struct variant *candidate)
+{
+	const struct variant *made = search->inquiry->made;
+	struct account account = { 0 };
+
+	if (made && memcmp(made->id, candidate->id, DIGEST_SIZE) == 0)
+		return;
+	if (made)
+		contrast_traces(&account, &made->trace, &candidate->trace, &(struct roots){ 0 });
+	offer(search, candidate, account.count);
+	account_deinit(&account);
+}
+
+static void consider_request(struct search *search, struct variant *candidate)
+{
+	static const struct dossier none;
+	struct span label = search->inquiry->portrait.label;
+	struct account account = { 0 };
+
+	if (memcmp(search->inquiry->key, candidate->key, DIGEST_SIZE) == 0)
+		return;
+	contrast_requests(&account, (struct portrait){ label, &none },
+			  (struct portrait){ candidate->label, &none });
+	bool kin = label_origin(label) == label_origin(candidate->label);
+	offer(search, candidate, account.count + (kin ? 0 : OTHER_SOURCE_DISTANCE));
+	account_deinit(&account);
+}
+
+static void search_among(struct search *search, enum kinship kinship,
+			 void (*consider)(struct search *search, struct variant *candidate))
+{
+	const struct inquiry *inquiry = search->inquiry;
+	struct kin kin = { kinship, inquiry->key, inquiry->portrait.label, inquiry->row };
+	struct entries page = { 0 };
+
+	catalog_kin(search->store, inquiry->viewer, &kin, CANDIDATES, &page);
+	for (size_t i = 0; i < page.count; i++) {
+		struct variant *candidate = catalog_read_head(search->store, &page.at[i]);
+		if (candidate)
+			consider(search, candidate);
+		variant_unref(candidate);
+	}
+	arena_deinit(&page.arena);
+}
+
+/* `name` is an entry's id; or the key of a compile that gave none. */
+static bool explain_departure(struct search *search, const uint8_t name[DIGEST_SIZE],
+			      struct account *account)
+{
+	static const struct {
+		enum miss_reason reason;
+		const char *words;
+	} departures[DEPARTURE_COUNT] = {
+		[DEPARTURE_EVICTED] = { MISSED_EVICTED, "it was evicted to stay under --max-size" },
+		[DEPARTURE_REMOVED] = { MISSED_REMOVED, "it was removed with cubinctl rm" },
+		[DEPARTURE_DAMAGED] = { MISSED_DAMAGED, "its entry was damaged" },
+		[DEPARTURE_UNSTORED] = { MISSED_NOT_STORED,
+					 "it was compiled before, and the store did not take it" },
+		[DEPARTURE_UNFINISHED] = { MISSED_NOT_STORED, "it was asked for before, and that "
+							      "compile did not finish" },
+	};
+	const struct inquiry *inquiry = search->inquiry;
+	enum departure how =
+		history_departure(search->store, inquiry->viewer, name, inquiry->asked_us);
+
+	if (how)
+		account_add(account, departures[how].reason, "%s", departures[how].words);
+	return how;
+}
+
+static bool explain_files(struct search *search, struct account *account)
+{
+	const struct inquiry *inquiry = search->inquiry;
+
+	search_among(search, KIN_BY_KEY, consider_variant);
+	for (size_t i = 0; i < inquiry->mounted.count && i < CANDIDATES; i++)
+		consider_variant(search, inquiry->mounted.at[i]);
+	if (search->nearest && inquiry->made)
+		contrast_traces(account, &inquiry->made->trace, &search->nearest->trace,
+				&inquiry->portrait.dossier->roots);
+	else if (search->nearest)
+		account_add(account, MISSED_FILE_CHANGED, "its files differ");
+	return search->nearest;
+}
+
+static bool explain_request(struct search *search, struct account *account)
+{
+	const struct inquiry *inquiry = search->inquiry;
+	struct dossier dossier;
+
+	search_among(search, KIN_BY_ORIGIN, consider_request);
+	if (label_is_named(inquiry->portrait.label) && !(search->nearest && search->distance <= 1))
+		search_among(search, KIN_BY_NAME, consider_request);
+	if (!search->nearest)
+		return false;
+
+	struct blob *bytes = NULL;
+	history_read_dossier(search->store, search->nearest->id, &bytes);
+	dossier_read(&dossier, blob_span(bytes), inquiry->viewer);
+	contrast_requests(account, inquiry->portrait,
+			  (struct portrait){ search->nearest->label, &dossier });
+	dossier_deinit(&dossier);
+	blob_unref(bytes);
+	return true;
+}
+
+void explain(struct store *store, const struct inquiry *inquiry, struct explanation *out)
+{
+	struct search search = { .store = store, .inquiry = inquiry };
+	struct account *account = &out->account;
+
+	*out = (struct explanation){ 0 };
+	if (!history_is_kept(store))
+		account_add(account, MISSED_UNKNOWN, "the store could not be used");
+	else if (!(inquiry->made && explain_departure(&search, inquiry->made->id, account)) &&
+		 !explain_files(&search, account) &&
+		 !explain_departure(&search, inquiry->key, account) &&
+		 !explain_request(&search, account))
+		account_add(account, MISSED_FIRST_SIGHT,
+			    "first sight: the cache held nothing like it");
+
+	out->has_nearest = search.nearest != NULL;
+	if (search.nearest)
+		memcpy(out->nearest, search.nearest->id, DIGEST_SIZE);
+	variant_unref(search.nearest);
+}

@@ -1,0 +1,141 @@
+#include "daemon/explain/miss_log.h"
+
+#include "daemon/net/user.h"
+#include "daemon/explain/explain.h"
+#include "daemon/entry/label.h"
+#include "daemon/store/history.h"
+#include "proto/row.h"
+#include "proto/stream.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct miss_record {
+	struct store_chore chore;
+	struct counters *counters;
+	struct miss miss;
+	int64_t viewer;
+	struct variants mounted;
+	int64_t asked_us;
+	uint64_t took_us;
+};
+
+static const char *outcome_of(const struct miss *miss, bool stored)
+{
+	if (miss->made)
+		return !stored ? "not stored" : miss->made->failed ? "error" : "compiled";
+	switch (miss->failure) {
+	case FAILURE_CRASHED:
+		return "crashed";
+	case FAILURE_TIMED_OUT:
+		return "timed out";
+	case FAILURE_MEMORY:
+		return "out of memory";
+	case FAILURE_UNCACHEABLE:
+		return "uncacheable";
+	default:
+		return miss->failure ? "refused" : "abandoned";
+	}
+}
+
+static void write_record(struct miss_record *record, struct span label)
+{
+	const struct miss *miss = &record->miss;
+	const struct submission *submission = miss->submission;
+	struct store *store = record->chore.keeper->index->store;
+	struct explanation explanation;
+	struct buf bytes = { 0 };
+	struct dossier dossier;
+
+	size_t brief = dossier_write(&bytes, submission->message, &submission->request,
+				     submission->uid, (const char *)blob_span(miss->cwd).data);
+	struct span whole = brief ? buf_span(&bytes) : span_of(NULL, 0);
+	int64_t row = miss->made ? history_row_of(store, miss->made->id) : 0;
+
+	dossier_read(&dossier, whole, STORE_ANYONE);
+	explain(store,
+		&(struct inquiry){ .viewer = record->viewer,
+				   .key = submission->key,
+				   .portrait = { label, &dossier },
+				   .made = miss->made,
+				   .row = row ? row : INT64_MAX,
+				   .asked_us = record->asked_us,
+				   .mounted = record->mounted },
+		&explanation);
+	record->counters->values[COUNT_MISSED_FOR + explanation.account.reason]++;
+
+	struct past_miss past = { .time_us = record->asked_us,
+				  .took_us = record->took_us,
+				  .uid = submission->uid,
+				  .key = submission->key,
+				  .id = miss->made ? miss->made->id : NULL,
+				  .nearest = explanation.has_nearest ? explanation.nearest : NULL,
+				  .kind = row_text(label, "kind"),
+				  .name = row_text(label, "name"),
+				  .arch = row_text(label, "arch"),
+				  .outcome = outcome_of(miss, row != 0),
+				  .reason = miss_reason_name(explanation.account.reason),
+				  .cause = account_close(&explanation.account) };
+	history_add_miss(store, &past, whole, brief);
+	log_debug("%s for uid %u missed: %s", past.name, (unsigned)submission->uid, past.cause);
+	account_deinit(&explanation.account);
+	dossier_deinit(&dossier);
+	buf_deinit(&bytes);
+}
+
+static void record_work(struct store_chore *chore)
+{
+	struct miss_record *record = CONTAINER_OF(chore, struct miss_record, chore);
+	const struct miss *miss = &record->miss;
+	struct buf label = { 0 };
+
+	if (!miss->made) {
+		label_write(&label, &miss->submission->request, NULL);
+		label_put_digests(&label, &miss->submission->request);
+	}
+	write_record(record, miss->made ? miss->made->label : buf_span(&label));
+	buf_deinit(&label);
+}
+
+static void record_done(struct store_chore *chore)
+{
+	struct miss_record *record = CONTAINER_OF(chore, struct miss_record, chore);
+
+	chore->keeper->backlog -= record->miss.submission->message.len;
+	submission_unref(record->miss.submission);
+	blob_unref(record->miss.cwd);
+	variant_unref(record->miss.made);
+	variants_deinit(&record->mounted);
+	free(record);
+}
+
+void miss_log(struct keeper *keeper, struct counters *counters, const struct slot *slot,
+	      const struct miss *miss)
+{
+	uint64_t took_us = monotonic_us() - miss->submission->arrived_us;
+	uid_t uid = miss->submission->uid;
+
+	if (miss->made)
+		counters_time(counters, COUNT_MISS_LATENCY, took_us);
+	if (keeper->backlog > KEEPER_BACKLOG_MAX) {
+		counters->values[COUNT_MISSED_FOR + MISSED_UNKNOWN]++;
+		return;
+	}
+
+	struct miss_record *record = must(malloc(sizeof(*record)));
+	*record = (struct miss_record){
+		.chore = { .work = record_work, .done = record_done },
+		.counters = counters,
+		.miss = { submission_ref(miss->submission), miss->cwd ? blob_ref(miss->cwd) : NULL,
+			  miss->made ? variant_ref(miss->made) : NULL, miss->failure },
+		.viewer = uid_is_administrator(uid) ? STORE_ANYONE : (int64_t)uid,
+		.asked_us = wall_clock_us() - (int64_t)took_us,
+		.took_us = took_us
+	};
+	/* A bundle may hold anybody's paths. */
+	for (size_t i = 0; record->viewer == STORE_ANYONE && i < slot->variants.count; i++)
+		if (slot->variants.at[i]->origin == ORIGIN_BUNDLE)
+			variants_add(&record->mounted, variant_ref(slot->variants.at[i]));
+	keeper->backlog += miss->submission->message.len;
+	keeper_submit(keeper, &record->chore);
+}

@@ -1,0 +1,23 @@
+/*
+ * What follows a miss once its client has its answer: it is explained, counted by its reason and
+ * written in the store's history, with its request. That happens on the write lane, so it holds up
+ * neither the loop nor a lookup.
+ */
+#ifndef CUBIND_DAEMON_EXPLAIN_MISS_LOG_H
+#define CUBIND_DAEMON_EXPLAIN_MISS_LOG_H
+
+#include "daemon/cache/writeback.h"
+#include "daemon/entry/submission.h"
+
+struct miss {
+	struct submission *submission;
+	struct blob *cwd; /* the client's, if it told the job; or NULL */
+	struct variant *made; /* or NULL */
+	enum failure failure; /* with neither this nor `made`, the client went away */
+};
+
+/* Takes references of its own. */
+void miss_log(struct keeper *keeper, struct counters *counters, const struct slot *slot,
+	      const struct miss *miss);
+
+#endif

@@ -1,0 +1,101 @@
+#include "daemon/explain/provenance.h"
+
+#include "daemon/store/store.h"
+#include "proto/limits.h"
+
+/* No request that is larger could be compressed to what the store keeps. */
+#define WHOLE_MAX (8 * MIB)
+
+/* Beside TAG_OUTLINE and TAG_REQUEST. */
+enum dossier_tag {
+	DOSSIER_TAG_UID = 1,
+	DOSSIER_TAG_PLACES = 2,
+};
+
+static struct span hex_digest(struct arena *arena, struct span contents)
+{
+	char *hex = must(arena_array(arena, 2 * DIGEST_SIZE + 1, 1));
+	uint8_t digest[DIGEST_SIZE];
+
+	digest_of(digest, contents, span_of(NULL, 0));
+	hex_encode(hex, digest, DIGEST_SIZE);
+	return span_of_text(hex);
+}
+
+static void put_outline(struct buf *out, const struct request *request)
+{
+	struct request outline = *request;
+	struct arena arena = { 0 };
+	struct request_item *items =
+		must(arena_array(&arena, request->item_count + 1, sizeof(*items)));
+
+	if (request->source)
+		outline.source =
+			(const char *)hex_digest(&arena, span_of_text(request->source)).data;
+	for (size_t i = 0; i < request->item_count; i++) {
+		items[i] = request->items[i];
+		items[i].data = hex_digest(&arena, items[i].data);
+	}
+	outline.items = items;
+	size_t opened = field_open(out, TAG_OUTLINE);
+	request_encode(&outline, out);
+	field_close(out, opened);
+	arena_deinit(&arena);
+}
+
+static void put_places(struct buf *out, struct span message, const char *cwd)
+{
+	size_t opened = field_open(out, DOSSIER_TAG_PLACES);
+	struct reader reader = reader_of(message);
+	struct field field;
+
+	field_put_text(out, TAG_CWD, cwd);
+	while (field_next(&reader, &field) && out->len - opened < MIB)
+		if (field.tag == TAG_LIBRARY || field.tag == TAG_ROOT)
+			field_put(out, field.tag, field.value);
+	field_close(out, opened);
+}
+
+size_t dossier_write(struct buf *out, struct span message, const struct request *request,
+		     int64_t uid, const char *cwd)
+{
+	struct span encoded;
+
+	field_put_number(out, DOSSIER_TAG_UID, (uint64_t)uid);
+	put_places(out, message, cwd);
+	put_outline(out, request);
+
+	size_t brief = out->len;
+	if (fields_find(message, TAG_REQUEST, &encoded) && encoded.len <= WHOLE_MAX)
+		field_put(out, TAG_REQUEST, encoded);
+	return out->failed ? 0 : brief;
+}
+
+static void read_request(struct request *request, struct span bytes, enum message_tag tag)
+{
+	struct span encoded;
+	struct why ignored;
+
+	if (fields_find(bytes, tag, &encoded) && request_decode(request, encoded, &ignored) < 0)
+		*request = (struct request){ 0 };
+}
+
+void dossier_read(struct dossier *dossier, struct span bytes, int64_t viewer)
+{
+	*dossier = (struct dossier){ 0 };
+	read_request(&dossier->outline, bytes, TAG_OUTLINE);
+	read_request(&dossier->whole, bytes, TAG_REQUEST);
+
+	bool own = viewer == STORE_ANYONE ||
+		   (uint64_t)viewer == fields_number(bytes, DOSSIER_TAG_UID, UINT64_MAX);
+	if (own && fields_find(bytes, DOSSIER_TAG_PLACES, &dossier->places))
+		dossier->roots = roots_read(dossier->places, &dossier->arena);
+}
+
+void dossier_deinit(struct dossier *dossier)
+{
+	request_deinit(&dossier->outline);
+	request_deinit(&dossier->whole);
+	arena_deinit(&dossier->arena);
+	*dossier = (struct dossier){ 0 };
+}

@@ -1,0 +1,20 @@
+/* Why a request missed: one reason to count it by, and the differences in words. */
+#ifndef CUBIND_DAEMON_EXPLAIN_REPORT_H
+#define CUBIND_DAEMON_EXPLAIN_REPORT_H
+
+#include "daemon/util/counters.h"
+
+/* All zero is an empty one. */
+struct account {
+	enum miss_reason reason; /* of the first difference */
+	size_t count; /* of differences, of which only the first few are put in words */
+	struct buf words;
+};
+
+void account_add(struct account *account, enum miss_reason reason, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+/* Ends the words, and returns them. */
+const char *account_close(struct account *account);
+void account_deinit(struct account *account);
+
+#endif

@@ -1,0 +1,86 @@
+#include "daemon/host/dirlock.h"
+
+#include "daemon/util/log.h"
+#include "proto/location.h"
+#include <sys/socket.h>
+#include "proto/message.h"
+#include "proto/stream.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* For a daemon that has stopped listening and is still saving. */
+#define LOCK_WAIT_MS 4000
+
+/* Returns once that daemon is gone, has refused, or has been silent for too long. */
+static void ask_to_stop(const char *path)
+{
+	struct stream stream = { .fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) };
+	struct buf frames = { 0 };
+	struct field reply = { 0 };
+
+	size_t frame = field_open(&frames, MSG_HELLO);
+	field_put_number(&frames, TAG_VERSION, PROTOCOL_VERSION);
+	field_close(&frames, frame);
+	frame = field_open(&frames, MSG_COMMAND);
+	field_put_text(&frames, TAG_NAME, "stop");
+	field_close(&frames, frame);
+	if (stream.fd >= 0 && stream_set_timeout(&stream, LOCK_WAIT_MS) == 0 &&
+	    place_connect(stream.fd, path) == 0 && stream_send(&stream, &frames) == 0) {
+		log_info("asking the daemon at %s to make way", path);
+		while (reply.tag != MSG_FAILURE && stream_receive(&stream, &reply) == 0)
+			;
+	}
+	buf_deinit(&frames);
+	stream_deinit(&stream);
+}
+
+/*
+ * Clients are already waiting on a socket that was passed in, so its daemon displaces one that
+ * listens in the directory, as one started on demand does. A link there may lead to our own socket.
+ */
+static bool holder_stays(const char *dir, const char *passed_path)
+{
+	char path[PATH_MAX];
+	struct stat theirs, ours;
+
+	if (path_join(path, dir, SOCKET_NAME) < 0)
+		return false;
+	if (!passed_path[0])
+		return place_listening(path);
+	if (lstat(path, &theirs) == 0 && S_ISSOCK(theirs.st_mode) &&
+	    stat(passed_path, &ours) == 0 &&
+	    (theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino))
+		ask_to_stop(path);
+	return false;
+}
+
+/* The lock is on the directory itself, which no tidying of its files can take away. */
+int tenancy_take(int *fd, const char *dir, const char *passed_path, struct why *why)
+{
+	uint64_t deadline = monotonic_us() + UINT64_C(1000) * LOCK_WAIT_MS;
+
+	*fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (*fd < 0)
+		return why_set(why, -errno, "cannot open %s: %s", dir, strerror(errno));
+	while (flock(*fd, LOCK_EX | LOCK_NB) < 0) {
+		if (errno != EWOULDBLOCK)
+			return why_set(why, -errno, "cannot lock %s: %s", dir, strerror(errno));
+		if (monotonic_us() > deadline || holder_stays(dir, passed_path))
+			return why_set(why, -EBUSY, "another daemon is using %s", dir);
+		usleep(10000);
+	}
+	return 0;
+}
+
+bool tenancy_is_shared(int fd)
+{
+	struct stat st;
+
+	return (fstat(fd, &st) == 0 && (st.st_mode & S_IWGRP)) ||
+	       (fstatat(fd, "store.db", &st, 0) == 0 && (st.st_mode & (S_IWGRP | S_IWOTH)));
+}

@@ -1,0 +1,257 @@
+#include "daemon/net/connection.h"
+
+#include <assert.h>
+#include "proto/limits.h"
+#include "proto/util/units.h"
+
+#include <stdlib.h>
+
+#define SMALL_FRAME 4096
+#define GREETING_MS 10000
+#define STALL_MS 30000
+#define ANSWER_MS 60000
+
+static void charge(struct client *client, size_t *account, size_t bytes)
+{
+	client->user->memory += bytes - *account;
+	*account = bytes;
+}
+
+static size_t longest_frame(const struct client *client, uint32_t type)
+{
+	if (!client->greeted)
+		return type == MSG_HELLO ? SMALL_FRAME : 0;
+	if (type == MSG_STAMPS || type == MSG_CONTENTS)
+		return client->stale_answers || type == client->awaited ? LIMIT_HEADER + 2 * MIB
+									: 0;
+	if (client->pending || channel_unsent(&client->channel))
+		return 0;
+	if (type == MSG_BYPASSED)
+		return SMALL_FRAME;
+	if (type == MSG_LOOKUP)
+		return LIMIT_BATCH;
+	return type == MSG_COMPILE || type == MSG_COMMAND ? LIMIT_FRAME : 0;
+}
+
+static bool on_admit(struct channel *channel, uint32_t type, size_t len)
+{
+	struct client *client = CONTAINER_OF(channel, struct client, channel);
+	struct clients *owner = client->owner;
+	size_t longest = longest_frame(client, type);
+	struct why why;
+
+	charge(client, &client->outgoing, channel_unsent(channel));
+	if (longest == 0) {
+		client_fail(client, FAILURE_INVALID, "that message is not expected now");
+	} else if (len > longest) {
+		client_fail(client, FAILURE_LIMIT, "the message is over the limit on size");
+	} else if (len > SMALL_FRAME && client->user->memory + len > owner->config->user_memory) {
+		why_set(&why, 0, "this user's requests hold over %s of memory (--user-memory)",
+			format_size(owner->config->user_memory).text);
+		client_fail(client, FAILURE_BUSY, why.text);
+	} else {
+		charge(client, &client->incoming, len);
+		return true;
+	}
+	owner->counters->values[COUNT_REFUSED]++;
+	client_close(client);
+	return false;
+}
+
+/* A client names the highest version that it speaks; the daemon answers with the one to use. */
+static void greet(struct client *client, struct span hello)
+{
+	struct buf reply = { 0 };
+
+	if (fields_number(hello, TAG_VERSION, 0) < PROTOCOL_VERSION) {
+		client_fail(client, FAILURE_INVALID,
+			    "it does not speak that version of the protocol");
+		client_close(client);
+		return;
+	}
+	size_t frame = field_open(&reply, MSG_HELLO);
+	field_put_number(&reply, TAG_VERSION, PROTOCOL_VERSION);
+	field_put_number(&reply, TAG_SYSTEM, client->owner->config->system);
+	field_put_number(&reply, TAG_ONLY_OWN, client->owner->only_own);
+	field_close(&reply, frame);
+	channel_send_buf(&client->channel, &reply);
+	client->greeted = true;
+}
+
+/* Only the first release's clients ask this. They then send each request by itself. */
+static void decline_lookup(struct client *client, struct span message)
+{
+	struct buf reply = { 0 };
+	size_t frame = field_open(&reply, MSG_FOUND);
+
+	for (size_t left = MIN(fields_count(message, TAG_REQUEST), LOOKUP_MAX); left; left--)
+		field_put_number(&reply, TAG_ORIGIN, 0);
+	field_close(&reply, frame);
+	channel_send_buf(&client->channel, &reply);
+}
+
+static void count_bypass(struct clients *owner, struct span message)
+{
+	uint64_t reason = fields_number(message, TAG_REASON, BYPASS_NONE);
+
+	owner->counters->values[COUNT_BYPASSED]++;
+	owner->counters->values[COUNT_BYPASSED_FOR + (reason < BYPASS_COUNT ? reason : 0)]++;
+}
+
+static void on_frame(struct channel *channel, const struct field *frame)
+{
+	struct client *client = CONTAINER_OF(channel, struct client, channel);
+	struct clients *owner = client->owner;
+
+	charge(client, &client->incoming, 0);
+	client->heard_ms = client->told_ms = owner->busy_ms = uv_now(owner->loop);
+	list_append(&owner->all, &client->link);
+
+	if (frame->tag == MSG_COMPILE || frame->tag == MSG_COMMAND) {
+		owner->dispatch(client, frame);
+	} else if (frame->tag == MSG_LOOKUP) {
+		decline_lookup(client, frame->value);
+	} else if (frame->tag == MSG_HELLO) {
+		greet(client, frame->value);
+	} else if (frame->tag == MSG_BYPASSED) {
+		count_bypass(owner, frame->value);
+	} else if (client->stale_answers) {
+		client->stale_answers--;
+	} else {
+		client->awaited = 0;
+		if (!client->pending->answered(client->pending, frame))
+			client_close(client);
+	}
+}
+
+/* Its place is free at once, though its memory lasts until the loop has closed the socket. */
+static void uncount(struct client *client)
+{
+	client->user->connections -= client->counted;
+	client->owner->count -= client->counted;
+	client->counted = false;
+}
+
+static void on_closed(struct channel *channel)
+{
+	struct client *client = CONTAINER_OF(channel, struct client, channel);
+
+	if (client->pending)
+		client->pending->abandoned(client->pending);
+	uncount(client);
+	charge(client, &client->incoming, 0);
+	charge(client, &client->outgoing, 0);
+	list_remove(&client->link);
+	user_forget(client->user, &client->stamps.pages);
+	free(client);
+}
+
+void client_open(struct clients *owner, int fd, struct user *user)
+{
+	static const struct channel_ops ops = { on_admit, on_frame, on_closed };
+	struct client *client = must(calloc(1, sizeof(*client)));
+
+	client->owner = owner;
+	client->user = user;
+	client->heard_ms = owner->busy_ms = uv_now(owner->loop);
+	client->counted = true;
+	user->connections++;
+	owner->count++;
+	list_init(&client->link);
+	list_append(&owner->all, &client->link);
+	channel_open(&client->channel, owner->loop, fd, &ops);
+}
+
+void client_close(struct client *client)
+{
+	uncount(client);
+	channel_close(&client->channel);
+}
+
+bool client_is_idle(const struct client *client)
+{
+	return !client->pending && !channel_unsent(&client->channel);
+}
+
+static void tick(struct client *client)
+{
+	static const uint32_t heartbeat[2] = { MSG_HEARTBEAT, 0 };
+	uint64_t now = uv_now(client->owner->loop);
+
+	charge(client, &client->outgoing, channel_unsent(&client->channel));
+	if (channel_stalled_ms(&client->channel) > STALL_MS ||
+	    (!client->greeted && now - client->heard_ms > GREETING_MS) ||
+	    (client->awaited && now - client->asked_ms > ANSWER_MS))
+		client_close(client);
+	if (!client->pending)
+		return;
+
+	client->owner->busy_ms = now;
+	if (client->pending->tick)
+		client->pending->tick(client->pending);
+	if (now - client->told_ms >= HEARTBEAT_MS - TICK_MS / 2 && !client->outgoing) {
+		channel_send(&client->channel, span_of(heartbeat, sizeof(heartbeat)), NULL);
+		client->told_ms = now;
+	}
+}
+
+void clients_tick(struct clients *clients)
+{
+	list_for_each (link, &clients->all)
+		tick(CONTAINER_OF(link, struct client, link));
+}
+
+void clients_close(struct clients *clients)
+{
+	list_for_each (link, &clients->all)
+		client_close(CONTAINER_OF(link, struct client, link));
+}
+
+void client_question(struct client *client, enum message_type type, struct buf *frame)
+{
+	assert(client->pending && !client->awaited);
+	client->awaited = type == MSG_STAT ? MSG_STAMPS : MSG_CONTENTS;
+	client->asked_ms = uv_now(client->owner->loop);
+	channel_send_buf(&client->channel, frame);
+}
+
+void client_withdraw_question(struct client *client)
+{
+	client->stale_answers += client->awaited != 0;
+	client->awaited = 0;
+}
+
+void client_reply(struct client *client, struct span head, struct blob *body)
+{
+	channel_send(&client->channel, head, body);
+	charge(client, &client->outgoing, channel_unsent(&client->channel));
+}
+
+void client_fail(struct client *client, enum failure failure, const char *text)
+{
+	struct buf frame = { 0 };
+
+	message_put_failure(&frame, failure, text);
+	channel_send_buf(&client->channel, &frame);
+}
+
+void client_learn(struct client *client, const struct stamp *stamp, struct span contents,
+		  uint8_t digest[DIGEST_SIZE])
+{
+	digest_of(digest, contents, span_of(NULL, 0));
+	if (client->owner->config->system)
+		user_note_supplied(client->user, digest);
+	if (stamp->flags & STAMP_UNSETTLED)
+		return;
+	stamp_book_note(client->user,
+			stamp->flags & STAMP_MOUNT_REUSABLE ? &client->stamps
+							    : &client->user->stamps,
+			stamp, digest);
+}
+
+const uint8_t *client_recall(const struct client *client, const struct stamp *stamp)
+{
+	return stamp_book_find(stamp->flags & STAMP_MOUNT_REUSABLE ? &client->stamps
+								   : &client->user->stamps,
+			       stamp);
+}

@@ -1,0 +1,82 @@
+/*
+ * One client's connection. It greets, and then has one request or command at a time. Whatever it
+ * sends is checked against what it may send at that point, before any of it is kept.
+ */
+#ifndef CUBIND_DAEMON_NET_CONNECTION_H
+#define CUBIND_DAEMON_NET_CONNECTION_H
+
+#include "daemon/util/config.h"
+#include "daemon/util/counters.h"
+#include "daemon/net/channel.h"
+#include "daemon/net/user.h"
+#include "proto/message.h"
+
+struct client;
+
+/* All the connections. Set the first five members, and initialise the list. */
+struct clients {
+	uv_loop_t *loop;
+	const struct config *config;
+	struct counters *counters;
+	/* Takes a MSG_COMPILE or MSG_COMMAND, and replies at once or sets client->pending. */
+	void (*dispatch)(struct client *client, const struct field *frame);
+	bool only_own; /* for TAG_ONLY_OWN */
+
+	struct list all; /* the longest unheard from first */
+	size_t count;
+	struct table users; /* by uid */
+	uint64_t busy_ms; /* when any last had work under way */
+};
+
+/* A request or command that is still to be answered. */
+struct pending {
+	/* Takes the answer to its question. Returns false if that is malformed. */
+	bool (*answered)(struct pending *pending, const struct field *answer);
+	void (*abandoned)(struct pending *pending); /* the client has gone */
+	void (*tick)(struct pending *pending); /* may be NULL */
+};
+
+struct client {
+	struct channel channel;
+	struct clients *owner;
+	struct user *user;
+	struct list link;
+	bool greeted;
+	bool counted; /* against the limits on connections */
+	uint64_t heard_ms;
+	uint64_t told_ms;
+	size_t incoming; /* charged for the frame being read */
+	size_t outgoing; /* and for the one being written */
+
+	struct pending *pending;
+	uint32_t awaited; /* the type of answer that is due, or 0 */
+	uint64_t asked_ms;
+	unsigned stale_answers; /* due to questions that no longer matter; they come first */
+
+	/* Without unique mount ids, a stamp is believed only as long as the connection lasts. */
+	struct stamp_book stamps;
+};
+
+void client_open(struct clients *owner, int fd, struct user *user);
+void client_close(struct client *client);
+bool client_is_idle(const struct client *client);
+/* Sends heartbeats, and drops stalled clients. */
+void clients_tick(struct clients *clients);
+void clients_close(struct clients *clients);
+
+/* Sends and frees a MSG_STAT or MSG_READ frame. The answer goes to what is pending. */
+void client_question(struct client *client, enum message_type type, struct buf *frame);
+/* Makes sure that the answer to an open question is never taken for a later one's. */
+void client_withdraw_question(struct client *client);
+
+/* Ends a request or command. */
+void client_reply(struct client *client, struct span head, struct blob *body);
+void client_fail(struct client *client, enum failure failure, const char *text);
+
+/* Hashes contents that the client has sent, and remembers the stamp that came with them. */
+void client_learn(struct client *client, const struct stamp *stamp, struct span contents,
+		  uint8_t digest[DIGEST_SIZE]);
+/* The digest of the file with that stamp, if this user has shown it; or NULL. */
+const uint8_t *client_recall(const struct client *client, const struct stamp *stamp);
+
+#endif

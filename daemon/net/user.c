@@ -1,0 +1,96 @@
+#include "daemon/net/user.h"
+
+#include <unistd.h>
+#include "daemon/util/base.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A full table starts over, which costs one more reading of each file. Some 5 MB for stamps. */
+#define REMEMBERED_MAX 32768
+#define BYTES_PER_VALUE 160
+
+struct stamp_page {
+	struct stamp stamp;
+	uint8_t digest[DIGEST_SIZE];
+};
+
+void user_forget(struct user *user, struct table *table)
+{
+	user->remembered -= table->count * BYTES_PER_VALUE;
+	user->memory -= table->count * BYTES_PER_VALUE;
+	table_deinit(table, free);
+}
+
+/* Keeps a copy of the value, which begins with its key, if there is room. */
+static void remember(struct user *user, struct table *table, struct span value, size_t key_len)
+{
+	if (table->count >= REMEMBERED_MAX ||
+	    user->remembered + BYTES_PER_VALUE > user->remembered_max)
+		user_forget(user, table);
+	if (user->remembered + BYTES_PER_VALUE > user->remembered_max)
+		return;
+	void *copy = memcpy(must(malloc(value.len)), value.data, value.len);
+	must_succeed(table_add(table, span_of(copy, key_len), copy));
+	user->remembered += BYTES_PER_VALUE;
+	user->memory += BYTES_PER_VALUE;
+}
+
+const uint8_t *stamp_book_find(const struct stamp_book *book, const struct stamp *stamp)
+{
+	struct stamp_page *page = table_get(&book->pages, span_of(stamp, sizeof(*stamp)));
+
+	return page ? page->digest : NULL;
+}
+
+void stamp_book_note(struct user *user, struct stamp_book *book, const struct stamp *stamp,
+		     const uint8_t digest[DIGEST_SIZE])
+{
+	struct stamp_page *page = table_get(&book->pages, span_of(stamp, sizeof(*stamp)));
+	struct stamp_page added = { .stamp = *stamp };
+
+	memcpy(page ? page->digest : added.digest, digest, DIGEST_SIZE);
+	if (!page)
+		remember(user, &book->pages, span_of(&added, sizeof(added)), sizeof(added.stamp));
+}
+
+struct user *user_get(struct table *users, uid_t uid, size_t memory_limit)
+{
+	struct user *user = table_get(users, span_of(&uid, sizeof(uid)));
+
+	if (user)
+		return user;
+	user = must(calloc(1, sizeof(*user)));
+	user->uid = uid;
+	user->remembered_max = memory_limit / 4;
+	list_init(&user->in_queue);
+	list_init(&user->queued[0]);
+	list_init(&user->queued[1]);
+	must_succeed(table_add(users, span_of(&user->uid, sizeof(uid)), user));
+	return user;
+}
+
+void user_free(void *pointer)
+{
+	struct user *user = pointer;
+
+	table_deinit(&user->stamps.pages, free);
+	table_deinit(&user->supplied, free);
+	free(user);
+}
+
+bool uid_is_administrator(uid_t uid)
+{
+	return uid == 0 || uid == geteuid();
+}
+
+bool user_has_supplied(const struct user *user, const uint8_t digest[DIGEST_SIZE])
+{
+	return table_get(&user->supplied, span_of(digest, DIGEST_SIZE)) != NULL;
+}
+
+void user_note_supplied(struct user *user, const uint8_t digest[DIGEST_SIZE])
+{
+	if (!user_has_supplied(user, digest))
+		remember(user, &user->supplied, span_of(digest, DIGEST_SIZE), DIGEST_SIZE);
+}

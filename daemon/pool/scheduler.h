@@ -1,0 +1,38 @@
+/*
+ * Whose turn it is to compile. Live misses go before background work; then the user with the
+ * fewest compiles running goes first, and users with equally few take turns.
+ */
+#ifndef CUBIND_DAEMON_POOL_SCHEDULER_H
+#define CUBIND_DAEMON_POOL_SCHEDULER_H
+
+#include "daemon/util/config.h"
+#include "daemon/net/user.h"
+
+/* A place in the queue. Set the first two members, and initialise the link. */
+struct ticket {
+	struct user *user;
+	bool background;
+
+	bool had_turn; /* it then goes to the front, and is never refused */
+	struct list link; /* empty unless it is queued */
+};
+
+/* Set the config, and initialise the list. */
+struct scheduler {
+	const struct config *config;
+	struct list users; /* that have queued tickets */
+	size_t queued;
+	size_t running;
+};
+
+/* Returns false if the user has too many queued. */
+bool scheduler_add(struct scheduler *scheduler, struct ticket *ticket);
+/* Harmless if it is not queued. */
+void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket);
+/* The ticket that may start a compile now, taken off the queue; or NULL. */
+struct ticket *scheduler_take(struct scheduler *scheduler);
+
+void scheduler_note_start(struct scheduler *scheduler, struct user *user);
+void scheduler_note_end(struct scheduler *scheduler, struct user *user);
+
+#endif

@@ -1,0 +1,24 @@
+/* Where an s3:// or http(s):// remote lies, and the credentials for it. */
+#ifndef CUBIND_DAEMON_REMOTE_BACKEND_HTTP_CONFIG_H
+#define CUBIND_DAEMON_REMOTE_BACKEND_HTTP_CONFIG_H
+
+#include "daemon/remote/backend/ops.h"
+
+/* NULL where there is none. */
+struct http_target {
+	const char *base; /* an object's URL is this, "/", its name and the query */
+	const char *query; /* never NULL */
+	const char *user; /* or an access key's id */
+	const char *password; /* or its secret */
+	const char *signing; /* libcurl's name for the SigV4 scheme */
+	const char *session_token;
+	const char *authorities; /* a file of certificates */
+};
+
+/*
+ * Reads the URL and the variables, and nothing else: no file of profiles, and no metadata service.
+ * Returns 0 or -EINVAL; a lack of memory shows in the remote's arena.
+ */
+int http_target_settle(struct http_target *target, struct remote *remote, struct why *why);
+
+#endif

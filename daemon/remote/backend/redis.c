@@ -1,0 +1,323 @@
+/* Redis and Valkey: hiredis writes the commands and reads the replies. */
+#include "daemon/remote/backend/ops.h"
+#include "daemon/remote/backend/tcp.h"
+#include "proto/util/units.h"
+
+#ifdef HAVE_HIREDIS
+
+#include <errno.h>
+#include <hiredis/hiredis.h>
+#include <stdio.h>
+#include <string.h>
+
+#define KEY_PREFIX "cubind:"
+#define KEY_SIZE 192
+#define WORDS_MAX 6
+
+#define HIREDIS_FUNCTIONS(X)      \
+	X(redisFormatCommandArgv) \
+	X(redisFreeCommand)       \
+	X(redisReaderCreate)      \
+	X(redisReaderFree)        \
+	X(redisReaderFeed)        \
+	X(redisReaderGetReply)    \
+	X(freeReplyObject)
+#define HIREDIS_SYMBOL(function) LIBRARY_SYMBOL(hiredis, function)
+
+static struct {
+	HIREDIS_FUNCTIONS(LIBRARY_MEMBER)
+} hiredis;
+
+struct settings {
+	const char *user;
+	const char *password;
+	const char *database; /* or NULL */
+	struct ssl_ctx_st *tls;
+};
+
+struct redis_link {
+	struct remote_link base;
+	struct wire wire;
+	redisReader *reader;
+	redisReplyObjectFunctions makers;
+};
+
+/* One command and what came of it. */
+struct call {
+	struct span words[WORDS_MAX];
+	redisReply *reply;
+	struct patience *patience;
+	struct why *why;
+};
+
+static int redis_prepare(struct remote *remote, struct why *why)
+{
+	static const struct library_symbol symbols[] = { HIREDIS_FUNCTIONS(HIREDIS_SYMBOL) };
+	struct settings *settings = arena_array(&remote->arena, 1, sizeof(*settings));
+	const struct url *url = &remote->url;
+	uint64_t number;
+
+	if (!settings)
+		return -ENOMEM;
+	remote->settings = settings;
+	if (url->query[0] || (url->path[0] && !parse_count(url->path + 1, &number)))
+		return why_set(why, -EINVAL,
+			       "only the number of a database may follow a Redis server's address");
+	settings->database = url->path[0] ? url->path + 1 : NULL;
+	settings->user = url->user;
+	settings->password =
+		url->password ? url->password : remote_variable(remote, "REDISCLI_AUTH", NULL);
+	/* As redis-cli reads redis://secret@host. */
+	if (settings->user && !settings->password) {
+		settings->password = settings->user;
+		settings->user = NULL;
+	}
+
+	int r = library_load(LIBRARY_SONAME("libhiredis", HIREDIS_SONAME), symbols,
+			     COUNT_OF(symbols), why);
+	if (r == 0 && strcmp(url->scheme, "rediss") == 0)
+		r = wire_tls_new(&settings->tls, why);
+	return r;
+}
+
+static void redis_unprepare(struct remote *remote)
+{
+	wire_tls_free(((struct settings *)remote->settings)->tls);
+}
+
+static void redis_disconnect(struct remote_link *base)
+{
+	struct redis_link *link = CONTAINER_OF(base, struct redis_link, base);
+
+	if (link->reader)
+		hiredis.redisReaderFree(link->reader);
+	link->reader = NULL;
+	wire_close(&link->wire);
+}
+
+/* No command here is answered with an array, and hiredis allocates whatever length one claims. */
+#if HIREDIS_MAJOR >= 1
+static void *refuse_array(const redisReadTask *task, size_t length)
+#else
+static void *refuse_array(const redisReadTask *task, int length)
+#endif
+{
+	(void)task;
+	(void)length;
+	return NULL;
+}
+
+static int send_command(struct redis_link *link, struct call *call)
+{
+	const char *words[WORDS_MAX];
+	size_t lengths[WORDS_MAX];
+	char *command = NULL;
+	int count = 0;
+
+	for (; count < WORDS_MAX && call->words[count].data; count++) {
+		words[count] = (const char *)call->words[count].data;
+		lengths[count] = call->words[count].len;
+	}
+	long long len = hiredis.redisFormatCommandArgv(&command, count, words, lengths);
+	if (len < 0)
+		return why_set(call->why, -ENOMEM, "out of memory");
+	int r = wire_send(&link->wire, span_of(command, (size_t)len), call->patience, call->why);
+	hiredis.redisFreeCommand(command);
+	return r;
+}
+
+static int receive_reply(struct redis_link *link, struct call *call)
+{
+	char chunk[65536];
+	void *reply = NULL;
+
+	for (size_t total = 0; !reply;) {
+		ssize_t got =
+			wire_receive(&link->wire, chunk, sizeof(chunk), call->patience, call->why);
+		if (got < 0)
+			return (int)got;
+		total += (size_t)got;
+		if (total > LIMIT_REMOTE_OBJECT + sizeof(chunk) ||
+		    hiredis.redisReaderFeed(link->reader, chunk, (size_t)got) != REDIS_OK ||
+		    hiredis.redisReaderGetReply(link->reader, &reply) != REDIS_OK)
+			return why_set(call->why, -EPROTO, "it does not answer as Redis does");
+	}
+	call->reply = reply;
+	/* More than was asked for would be taken for the next command's reply. */
+	if (link->reader->pos != link->reader->len)
+		return why_set(call->why, -EPROTO, "it does not answer as Redis does");
+	return 0;
+}
+
+static void call_deinit(struct call *call)
+{
+	if (call->reply)
+		hiredis.freeReplyObject(call->reply);
+	call->reply = NULL;
+}
+
+static int converse(struct redis_link *link, struct call *call)
+{
+	int r = send_command(link, call);
+
+	if (r == 0)
+		r = receive_reply(link, call);
+	if (r < 0 || call->reply->type != REDIS_REPLY_ERROR)
+		return r;
+	/* Only the error's code: its text may quote the command, and so a password. */
+	int len = (int)strspn(call->reply->str, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+	return why_set(call->why, REMOTE_REFUSED, "it answered %s with %.*s",
+		       (const char *)call->words[0].data, len < 20 ? len : 20, call->reply->str);
+}
+
+static int set_up(struct redis_link *link, const struct call *like, const char *command,
+		  const char *first, const char *second)
+{
+	struct call call = { .words = { span_of_text(command), span_of_text(first) },
+			     .patience = like->patience,
+			     .why = like->why };
+
+	if (second)
+		call.words[2] = span_of_text(second);
+	int r = converse(link, &call);
+	call_deinit(&call);
+	return r == REMOTE_REFUSED ? -EACCES : r;
+}
+
+static int connect_link(struct redis_link *link, const struct call *call)
+{
+	const struct remote *remote = link->base.remote;
+	const struct settings *settings = remote->settings;
+
+	link->reader = hiredis.redisReaderCreate();
+	if (!link->reader)
+		return why_set(call->why, -ENOMEM, "out of memory");
+	link->makers = *link->reader->fn;
+	link->makers.createArray = refuse_array;
+	link->reader->fn = &link->makers;
+
+	int r = wire_open(&link->wire, remote->url.host,
+			  remote->url.port ? remote->url.port : "6379", settings->tls,
+			  call->patience, call->why);
+	if (r == 0 && settings->user)
+		r = set_up(link, call, "AUTH", settings->user, settings->password);
+	else if (r == 0 && settings->password)
+		r = set_up(link, call, "AUTH", settings->password, NULL);
+	if (r == 0 && settings->database)
+		r = set_up(link, call, "SELECT", settings->database, NULL);
+	return r;
+}
+
+/* Deinit the call afterwards. */
+static int run(struct remote_link *base, struct call *call)
+{
+	struct redis_link *link = CONTAINER_OF(base, struct redis_link, base);
+	bool kept = link->wire.open;
+	int r = kept ? 0 : connect_link(link, call);
+
+	if (r == 0)
+		r = converse(link, call);
+	if (r < 0)
+		redis_disconnect(base);
+	/* Servers close idle connections, and that is no fault. */
+	return r == -ECONNRESET && kept ? run(base, call) : r;
+}
+
+static struct span key_of(char key[KEY_SIZE], const char *name, const char *suffix)
+{
+	snprintf(key, KEY_SIZE, KEY_PREFIX "%s%s", name, suffix);
+	return span_of_text(key);
+}
+
+static int unexpected(struct remote_link *link, const struct call *call)
+{
+	redis_disconnect(link);
+	return why_set(call->why, -EPROTO, "it does not answer %s as Redis does",
+		       (const char *)call->words[0].data);
+}
+
+static int redis_get(struct remote_link *link, const char *name, struct buf *out,
+		     struct patience *patience, struct why *why)
+{
+	char key[KEY_SIZE];
+	struct call call = { .words = { span_of_text("GET"), key_of(key, name, "") },
+			     .patience = patience,
+			     .why = why };
+	int r = run(link, &call);
+
+	if (r == 0 && call.reply->type == REDIS_REPLY_STRING)
+		buf_append(out, call.reply->str, call.reply->len);
+	else if (r == 0)
+		r = call.reply->type == REDIS_REPLY_NIL ? REMOTE_ABSENT : unexpected(link, &call);
+	/* Something else lies under our name. It is one bad entry, which an upload will replace. */
+	else if (r == REMOTE_REFUSED && text_starts_with(call.reply->str, "WRONGTYPE"))
+		r = 0;
+	call_deinit(&call);
+	return r;
+}
+
+static int redis_put(struct remote_link *link, const char *name, struct span bytes,
+		     struct patience *patience, struct why *why)
+{
+	char key[KEY_SIZE];
+	struct call call = { .words = { span_of_text("SET"), key_of(key, name, ""), bytes },
+			     .patience = patience,
+			     .why = why };
+	int r = run(link, &call);
+
+	if (r == 0 && call.reply->type != REDIS_REPLY_STATUS)
+		r = unexpected(link, &call);
+	call_deinit(&call);
+	return r;
+}
+
+/*
+ * A lease has no owner's token, so a holder that overran it can drop its successor's. That costs
+ * one more compile, and spares the server's administrator from having to allow scripts.
+ */
+static int redis_lease(struct remote_link *link, const char *name, enum lease_action action,
+		       unsigned milliseconds, struct patience *patience, struct why *why)
+{
+	static const char *const commands[] = { [LEASE_TAKE] = "SET",
+						[LEASE_LOOK] = "EXISTS",
+						[LEASE_RENEW] = "PEXPIRE",
+						[LEASE_DROP] = "DEL" };
+	char key[KEY_SIZE], expiry[16];
+	struct call call = { .words = { span_of_text(commands[action]),
+					key_of(key, name, ":lease") },
+			     .patience = patience,
+			     .why = why };
+
+	snprintf(expiry, sizeof(expiry), "%u", milliseconds);
+	if (action == LEASE_RENEW)
+		call.words[2] = span_of_text(expiry);
+	if (action == LEASE_TAKE) {
+		call.words[2] = span_of_text("1");
+		call.words[3] = span_of_text("NX");
+		call.words[4] = span_of_text("PX");
+		call.words[5] = span_of_text(expiry);
+	}
+	int r = run(link, &call);
+	int type = r == 0 ? call.reply->type : 0;
+	if (r == 0 && action == LEASE_TAKE && type == REDIS_REPLY_NIL)
+		r = REMOTE_HELD;
+	else if (r == 0 &&
+		 type != (action == LEASE_TAKE ? REDIS_REPLY_STATUS : REDIS_REPLY_INTEGER))
+		r = unexpected(link, &call);
+	else if (r == 0 && action == LEASE_LOOK && call.reply->integer)
+		r = REMOTE_HELD;
+	call_deinit(&call);
+	return r;
+}
+
+const struct remote_backend redis_backend = {
+	.link_size = sizeof(struct redis_link),
+	.prepare = redis_prepare,
+	.unprepare = redis_unprepare,
+	.disconnect = redis_disconnect,
+	.get = redis_get,
+	.put = redis_put,
+	.lease = redis_lease,
+};
+
+#endif

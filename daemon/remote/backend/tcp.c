@@ -1,0 +1,213 @@
+#include "daemon/remote/backend/tcp.h"
+
+#include "daemon/remote/backend/ops.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SEND_STEP (256 << 10)
+
+#define SSL_FUNCTIONS(X)                    \
+	X(TLS_client_method)                \
+	X(SSL_CTX_new)                      \
+	X(SSL_CTX_free)                     \
+	X(SSL_CTX_ctrl)                     \
+	X(SSL_CTX_set_verify)               \
+	X(SSL_CTX_set_default_verify_paths) \
+	X(SSL_new)                          \
+	X(SSL_free)                         \
+	X(SSL_ctrl)                         \
+	X(SSL_set_fd)                       \
+	X(SSL_get0_param)                   \
+	X(SSL_connect)                      \
+	X(SSL_read)                         \
+	X(SSL_write)                        \
+	X(SSL_get_error)                    \
+	X(SSL_get_verify_result)
+#define SSL_SYMBOL(function) LIBRARY_SYMBOL(ssl, function)
+
+#if OPENSSL_VERSION_NUMBER >= 0x30000000L
+#define SSL_SONAME LIBRARY_SONAME("libssl", OPENSSL_SHLIB_VERSION)
+#else
+#define SSL_SONAME "libssl.so." SHLIB_VERSION_NUMBER
+#endif
+
+static struct {
+	SSL_FUNCTIONS(LIBRARY_MEMBER)
+} ssl;
+
+int wire_tls_new(SSL_CTX **out, struct why *why)
+{
+	static const struct library_symbol symbols[] = { SSL_FUNCTIONS(SSL_SYMBOL) };
+	int r = library_load(SSL_SONAME, symbols, COUNT_OF(symbols), why);
+
+	if (r < 0)
+		return r;
+	*out = ssl.SSL_CTX_new(ssl.TLS_client_method());
+	if (!*out || ssl.SSL_CTX_set_default_verify_paths(*out) != 1 ||
+	    ssl.SSL_CTX_ctrl(*out, SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, NULL) != 1)
+		return why_set(why, -ENOTSUP, "libssl cannot be set up for TLS");
+	ssl.SSL_CTX_set_verify(*out, SSL_VERIFY_PEER, NULL);
+	return 0;
+}
+
+void wire_tls_free(SSL_CTX *context)
+{
+	if (context)
+		ssl.SSL_CTX_free(context);
+}
+
+static int await(int fd, short events, const struct patience *patience, struct why *why)
+{
+	struct pollfd watched = { .fd = fd, .events = events };
+
+	for (int step; (step = patience_step(patience));)
+		if (poll(&watched, 1, step) > 0)
+			return 0;
+	return why_set(why, -ETIMEDOUT, "it did not answer in time");
+}
+
+static int connect_to(const struct addrinfo *address, const struct patience *patience,
+		      struct why *why)
+{
+	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	int error = fd < 0 || connect(fd, address->ai_addr, address->ai_addrlen) < 0 ? errno : 0;
+	socklen_t len = sizeof(error);
+
+	if (error == EINPROGRESS && await(fd, POLLOUT, patience, why) < 0)
+		error = ETIMEDOUT;
+	else if (error == EINPROGRESS)
+		getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &len);
+	if (error == 0) {
+		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+		setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+		return fd;
+	}
+	if (fd >= 0)
+		close(fd);
+	return why_set(why, -error, "cannot connect: %s", strerror(error));
+}
+
+/* After a TLS call that gave `result`: returns 0 to make it again, or -errno. */
+static int await_tls(struct wire *wire, int result, const struct patience *patience,
+		     struct why *why)
+{
+	int error = ssl.SSL_get_error(wire->tls, result);
+	long verdict = ssl.SSL_get_verify_result(wire->tls);
+	const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+
+	ERR_clear_error();
+	if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
+		return await(wire->fd, error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, patience,
+			     why);
+	if (verdict != X509_V_OK)
+		return why_set(why, -EKEYREJECTED, "its certificate is refused: %s",
+			       X509_verify_cert_error_string(verdict));
+	return why_set(why, -ECONNRESET, "TLS failed: %s",
+		       reason ? reason : "the connection ended");
+}
+
+static int start_tls(struct wire *wire, const char *host, SSL_CTX *context,
+		     const struct patience *patience, struct why *why)
+{
+	wire->tls = ssl.SSL_new(context);
+	if (!wire->tls || ssl.SSL_set_fd(wire->tls, wire->fd) != 1)
+		return why_set(why, -ENOMEM, "out of memory");
+
+	X509_VERIFY_PARAM *expected = ssl.SSL_get0_param(wire->tls);
+	if (X509_VERIFY_PARAM_set1_ip_asc(expected, host) != 1 &&
+	    (X509_VERIFY_PARAM_set1_host(expected, host, 0) != 1 ||
+	     ssl.SSL_ctrl(wire->tls, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
+			  (void *)host) != 1))
+		return why_set(why, -EINVAL, "its name cannot be checked against a certificate");
+	ERR_clear_error();
+
+	int r = 0;
+	for (int result; r == 0 && (result = ssl.SSL_connect(wire->tls)) != 1;)
+		r = await_tls(wire, result, patience, why);
+	return r;
+}
+
+int wire_open(struct wire *wire, const char *host, const char *port, SSL_CTX *tls,
+	      struct patience *patience, struct why *why)
+{
+	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
+	struct addrinfo *addresses;
+	int fd = -EHOSTUNREACH;
+	int error = getaddrinfo(host, port, &hints, &addresses);
+
+	if (error)
+		return why_set(why, fd, "cannot find its address: %s", gai_strerror(error));
+	for (struct addrinfo *each = addresses; each && fd < 0; each = each->ai_next)
+		fd = connect_to(each, patience, why);
+	freeaddrinfo(addresses);
+	if (fd < 0)
+		return fd;
+	*wire = (struct wire){ .open = true, .fd = fd };
+	return tls ? start_tls(wire, host, tls, patience, why) : 0;
+}
+
+/* Moves some bytes one way, waiting until it can. */
+static ssize_t move(struct wire *wire, void *data, size_t len, bool out, struct patience *patience,
+		    struct why *why)
+{
+	int r = 0;
+
+	while (r == 0) {
+		ssize_t moved;
+		if (!patience_step(patience))
+			return why_set(why, -ETIMEDOUT, "it did not answer in time");
+		if (wire->tls)
+			moved = out ? ssl.SSL_write(wire->tls, data, (int)len)
+				    : ssl.SSL_read(wire->tls, data, (int)len);
+		else
+			moved = out ? send(wire->fd, data, len, MSG_NOSIGNAL)
+				    : recv(wire->fd, data, len, 0);
+		if (moved > 0) {
+			patience_earn(patience, (size_t)moved);
+			return moved;
+		}
+		if (wire->tls)
+			r = await_tls(wire, (int)moved, patience, why);
+		else if (moved < 0 && (errno == EAGAIN || errno == EINTR))
+			r = await(wire->fd, out ? POLLOUT : POLLIN, patience, why);
+		else
+			r = why_set(why, -ECONNRESET, "it closed the connection");
+	}
+	return r;
+}
+
+int wire_send(struct wire *wire, struct span bytes, struct patience *patience, struct why *why)
+{
+	for (size_t done = 0; done < bytes.len;) {
+		size_t step = bytes.len - done < SEND_STEP ? bytes.len - done : SEND_STEP;
+		ssize_t sent = move(wire, (void *)(bytes.data + done), step, true, patience, why);
+		if (sent < 0)
+			return (int)sent;
+		done += (size_t)sent;
+	}
+	return 0;
+}
+
+ssize_t wire_receive(struct wire *wire, void *out, size_t len, struct patience *patience,
+		     struct why *why)
+{
+	return move(wire, out, len, false, patience, why);
+}
+
+void wire_close(struct wire *wire)
+{
+	if (wire->tls)
+		ssl.SSL_free(wire->tls);
+	if (wire->open)
+		close(wire->fd);
+	*wire = (struct wire){ 0 };
+}

@@ -1,0 +1,41 @@
+/*
+ * Looks for a key's variants in the remote, a few at a time, and when there are no more settles who
+ * is to compile. Each step blocks.
+ */
+#ifndef CUBIND_DAEMON_REMOTE_FETCH_STEPS_H
+#define CUBIND_DAEMON_REMOTE_FETCH_STEPS_H
+
+#include "daemon/remote/objects.h"
+
+/* A holder renews its lease, so this is only how long a dead one is waited for. */
+#define LEASE_MS 5000
+
+enum search_outcome {
+	SEARCH_FOUND,
+	SEARCH_WAIT, /* another node is compiling: step again soon */
+	SEARCH_COMPILE,
+};
+
+/* All zero but for the key is a new search. */
+struct search {
+	uint8_t key[DIGEST_SIZE];
+	bool use_leases;
+	bool leased; /* it holds the key's lease */
+	struct variants found; /* by the latest step */
+	struct buf known; /* ids that are not to be fetched */
+
+	struct buf listed; /* the index's ids, of which `fetched` bytes are dealt with */
+	size_t fetched;
+	size_t batch;
+	uint64_t fetching_us;
+	unsigned waits;
+	bool looked;
+	bool waiting;
+	bool settled;
+};
+
+/* Returns an enum search_outcome, or -errno with shelf->why set. */
+int search_step(struct search *search, struct shelf *shelf);
+void search_deinit(struct search *search);
+
+#endif

@@ -1,0 +1,411 @@
+#include "daemon/request/job.h"
+
+#include <assert.h>
+#include "compiler/run.h"
+#include "daemon/entry/label.h"
+#include "daemon/pch/choice.h"
+#include "daemon/trace/file_proxy.h"
+#include "proto/limits.h"
+#include "proto/util/units.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+
+/* How long a job's client may take over one answer while others are held up by it. */
+#define ANSWER_MS 4000
+/* How long to wait for another user's job once it depends on that user's files. */
+#define STRANGER_MS 30000
+#define LOST_WORKERS_MAX 4
+/* A killed worker that was no larger than this is safe for the client to stand in for. */
+#define SUSPECT_MEMORY (512 * MIB)
+
+/* A job goes through these in order, and may end from any. */
+enum job_state {
+	JOB_CHOOSING, /* the client's answers are about precompiled headers */
+	JOB_RUNNING, /* the worker has its order */
+	JOB_ENDED, /* it is freed once its socket has closed */
+};
+
+struct job {
+	enum job_state state;
+	struct jobs *jobs;
+	struct job_spec *spec; /* NULL once it has ended */
+	struct channel channel;
+	struct worker worker;
+	struct list in_jobs;
+	struct list in_slot;
+	uint64_t started_ms;
+
+	struct prefix_use prefix;
+	struct relay relay;
+
+	/* The worker's last frame and its exit status come by different ways, in either order. */
+	bool channel_closed;
+	bool exited;
+	int wait_status;
+};
+
+static void assert_live(const struct job *job)
+{
+	assert(job->state != JOB_ENDED && job->spec->job == job);
+	assert(!list_empty(&job->in_jobs) && !list_empty(&job->in_slot));
+	/* A question of the worker's is open exactly while the client owes its answer. */
+	assert(job->state != JOB_RUNNING || !job->relay.question == !job->spec->client->awaited);
+}
+
+static void free_if_finished(struct job *job)
+{
+	if (job->state != JOB_ENDED || !job->channel_closed)
+		return;
+	relay_deinit(&job->relay);
+	free(job);
+}
+
+void job_cancel(struct job *job)
+{
+	struct job_spec *spec = job->spec;
+
+	assert_live(job);
+	worker_dismiss(&job->worker);
+	channel_close(&job->channel);
+	prefix_use_deinit(&job->prefix);
+	client_withdraw_question(spec->client);
+	list_remove(&job->in_jobs);
+	list_remove(&job->in_slot);
+	scheduler_note_end(job->jobs->scheduler, spec->client->user);
+	spec->job = NULL;
+	job->spec = NULL;
+	job->state = JOB_ENDED;
+	slot_wake(spec->slot);
+	free_if_finished(job);
+}
+
+static void end(struct job *job, struct job_outcome outcome)
+{
+	struct job_spec *spec = job->spec;
+
+	outcome.read_a_file = job->relay.tracer.read_a_file;
+	job_cancel(job);
+	spec->ended(spec, &outcome);
+}
+
+static const char *compiler_of(const struct job *job)
+{
+	return compiler_for(job->spec->submission->request.kind)->title;
+}
+
+static void fail(struct job *job, enum failure failure, const char *text)
+{
+	struct templates *templates = job->jobs->templates;
+	struct why why;
+
+	/* Whatever went wrong may have been the prefix's doing. */
+	if (job->prefix.chosen && failure != FAILURE_TIMED_OUT) {
+		log_debug("compiling again without precompiled headers: %s", text);
+		job->spec->cuts.count = 0;
+		end(job, (struct job_outcome){ 0 });
+		return;
+	}
+	/* Or that of a limit which the client does not have; it can compile for itself. */
+	if (templates->inherited_limit.text[0] &&
+	    (failure == FAILURE_MEMORY || failure == FAILURE_CRASHED ||
+	     failure == FAILURE_TOOLKIT)) {
+		failure = why_set(&why, FAILURE_BUSY,
+				  "%s failed in a daemon that was started under %s",
+				  compiler_of(job), templates->inherited_limit.text);
+		text = why.text;
+		log_warn("%s", text);
+		templates->hampered = true;
+	}
+	if (failure >= FAILURE_CRASHED) {
+		job->spec->client->owner->counters->values[COUNT_WORKER_FAILURES]++;
+		log_warn("%s", text);
+	}
+	end(job, (struct job_outcome){ .failure = failure, .text = text });
+}
+
+static void fail_with_memory_limit(struct job *job, enum failure failure, const char *what)
+{
+	struct why why;
+
+	why_set(&why, 0, "%s %s; its memory limit is %s (--compile-memory, CUBIND_COMPILE_MEMORY)",
+		compiler_of(job), what,
+		format_size(job->jobs->templates->config->compile_memory).text);
+	fail(job, failure, why.text);
+}
+
+/* The worker has gone without a word. */
+static void judge_exit(struct job *job)
+{
+	int signal = WIFSIGNALED(job->wait_status) ? WTERMSIG(job->wait_status) : 0;
+	struct why why;
+
+	if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP) {
+		if (++job->spec->lost_workers < LOST_WORKERS_MAX)
+			end(job, (struct job_outcome){ 0 });
+		else if (job->worker.peak_memory > SUSPECT_MEMORY)
+			fail_with_memory_limit(
+				job, FAILURE_MEMORY,
+				"keeps being killed, as when the machine runs out of memory");
+		else
+			fail(job, FAILURE_BUSY, "the daemon's workers keep being killed");
+	} else if (signal == SIGSYS) {
+		fail(job, FAILURE_UNCACHEABLE, "the compiler made a call that its sandbox forbids");
+	} else if (signal) {
+		const char *hint = compiler_for(job->spec->submission->request.kind)->crash_hint;
+		why_set(&why, 0, "crashed with signal %d (%s)%s%s", signal, strsignal(signal),
+			hint ? ", as it does " : "", hint ? hint : "");
+		fail_with_memory_limit(job, FAILURE_CRASHED, why.text);
+	} else {
+		why_set(&why, 0, "crashed, exiting with status %d", WEXITSTATUS(job->wait_status));
+		fail_with_memory_limit(job, FAILURE_CRASHED, why.text);
+	}
+}
+
+static void on_worker_gone(struct worker *worker, int wait_status, const char *broken)
+{
+	struct job *job = CONTAINER_OF(worker, struct job, worker);
+
+	job->exited = true;
+	job->wait_status = wait_status;
+	if (broken)
+		fail(job, FAILURE_TOOLKIT, broken);
+	else if (job->channel_closed)
+		judge_exit(job);
+}
+
+static void on_closed(struct channel *channel)
+{
+	struct job *job = CONTAINER_OF(channel, struct job, channel);
+
+	job->channel_closed = true;
+	if (job->state == JOB_ENDED)
+		free_if_finished(job);
+	else if (job->exited)
+		judge_exit(job);
+}
+
+/* `status` is from the relay. */
+static void fail_if(struct job *job, int status)
+{
+	if (status == FAILURE_UNCACHEABLE)
+		fail(job, status, "the compile depends on a file that cannot be traced");
+	else if (status == FAILURE_LIMIT)
+		fail(job, status,
+		     "the compile looked up more files than the limit of 262144, or 32 MiB of "
+		     "paths");
+	else if (status == FAILURE_BUSY)
+		fail(job, status, "the daemon is out of memory");
+	else if (status != 0)
+		fail(job, FAILURE_CRASHED, "the worker sent a malformed message");
+}
+
+/* Sends the worker its order, once the client has said enough to choose a prefix or none. */
+static void order_when_ready(struct job *job)
+{
+	const struct submission *submission = job->spec->submission;
+	struct buf order = { 0 };
+	int image = -1;
+
+	assert(job->state == JOB_CHOOSING);
+	if (!prefix_use_choose(&job->prefix, job->spec->client))
+		return;
+	job->state = JOB_RUNNING;
+
+	size_t frame = field_open(&order, MSG_COMPILE);
+	field_put(&order, TAG_DATA, span_of(submission->key, DIGEST_SIZE));
+	if (job->prefix.chosen)
+		image = prefix_use_put_order(&job->prefix, &submission->request, &job->relay,
+					     &order);
+	else
+		field_put(&order, TAG_REQUEST, submission->encoded);
+	field_close(&order, frame);
+	if (!job->prefix.chosen && job->prefix.cuts.count)
+		job->relay.snapshot = &job->prefix.snapshot;
+
+	if (order.failed)
+		fail(job, FAILURE_BUSY, "the daemon is out of memory");
+	else if (image < 0)
+		channel_send(&job->channel, buf_span(&order), NULL);
+	else if (!channel_pass(&job->channel, buf_span(&order), image))
+		fail(job, FAILURE_BUSY, "the worker could not be given them");
+	buf_deinit(&order);
+}
+
+bool job_answered(struct job *job, const struct field *answer)
+{
+	struct job_spec *spec = job->spec;
+	const char *cwd = spec->cwd ? NULL : fields_text(answer->value, TAG_CWD);
+
+	if (cwd && strlen(cwd) < LIMIT_PATH)
+		spec->cwd = blob_new(span_of(cwd, strlen(cwd) + 1));
+	if (job->state == JOB_CHOOSING) {
+		if (!check_take_answer(&job->prefix.check, spec->client, answer))
+			return false;
+		order_when_ready(job);
+		return true;
+	}
+
+	int status = relay_answer(&job->relay, answer, spec->client, &job->channel);
+	if (status >= 0)
+		fail_if(job, status);
+	return status >= 0;
+}
+
+static void take_result(struct job *job, struct span message)
+{
+	struct job_spec *spec = job->spec;
+	struct buf label = { 0 };
+	struct variant *made = NULL;
+	struct result result;
+	struct span encoded;
+
+	if (!fields_find(message, TAG_RESULT, &encoded) || result_decode(&result, encoded) < 0) {
+		fail(job, FAILURE_CRASHED, "the worker sent a malformed result");
+		return;
+	}
+	label_write(&label, &spec->submission->request, &result);
+	buf_append(&label, spec->label_digests.data, spec->label_digests.len);
+	variant_new(&made, spec->submission->key, buf_span(&label),
+		    tracer_trace(&job->relay.tracer, fields_number(message, TAG_OPENED, 1)),
+		    encoded);
+	buf_deinit(&label);
+	if (!made) {
+		fail(job, FAILURE_BUSY, "the daemon is out of memory");
+		return;
+	}
+	prefix_use_learn(&job->prefix, spec->submission, made, &job->relay);
+	end(job, (struct job_outcome){ .made = made });
+}
+
+static void take_failure(struct job *job, struct span message)
+{
+	uint64_t failure = fields_number(message, TAG_FAILURE, 0);
+	const char *text = fields_text(message, TAG_MESSAGE);
+
+	if (failure == FAILURE_MEMORY)
+		fail_with_memory_limit(job, FAILURE_MEMORY, "ran out of memory");
+	else if (text && (failure == FAILURE_UNCACHEABLE || failure == FAILURE_LIMIT ||
+			  failure == FAILURE_BUSY))
+		fail(job, (enum failure)failure, text);
+	else
+		fail(job, FAILURE_CRASHED, "the worker sent a malformed failure");
+}
+
+static bool on_admit(struct channel *channel, uint32_t type, size_t len)
+{
+	struct job *job = CONTAINER_OF(channel, struct job, channel);
+
+	if ((job->state == JOB_RUNNING || type == MSG_FAILURE) &&
+	    relay_admits(&job->relay, type, len))
+		return true;
+	fail(job, FAILURE_CRASHED, "the worker sent a message out of turn");
+	return false;
+}
+
+static void on_frame(struct channel *channel, const struct field *frame)
+{
+	struct job *job = CONTAINER_OF(channel, struct job, channel);
+
+	assert_live(job);
+	if (frame->tag == MSG_RESULT)
+		take_result(job, frame->value);
+	else if (frame->tag == MSG_FAILURE)
+		take_failure(job, frame->value);
+	else if (frame->tag == MSG_USED)
+		fail_if(job, relay_used(&job->relay, frame->value));
+	else
+		fail_if(job, relay_question(&job->relay, frame, job->spec->client));
+}
+
+void job_start(struct jobs *jobs, struct job_spec *spec)
+{
+	static const struct channel_ops ops = { on_admit, on_frame, on_closed };
+	const struct submission *submission = spec->submission;
+	struct job *job = must(calloc(1, sizeof(*job)));
+	struct why why;
+	int fd;
+
+	assert(!spec->job);
+	job->worker.gone = on_worker_gone;
+	int failure = worker_hire(jobs->templates, &job->worker, &submission->request,
+				  submission->library, &fd, &why);
+	if (failure) {
+		free(job);
+		spec->ended(spec, &(struct job_outcome){ .failure = (enum failure)failure,
+							 .text = why.text });
+		return;
+	}
+
+	job->jobs = jobs;
+	job->spec = spec;
+	job->started_ms = uv_now(jobs->templates->loop);
+	list_init(&job->in_jobs);
+	list_init(&job->in_slot);
+	list_append(&jobs->all, &job->in_jobs);
+	list_append(&spec->slot->jobs, &job->in_slot);
+	scheduler_note_start(jobs->scheduler, spec->client->user);
+	spec->job = job;
+	if (!request_type(&submission->request)->is_step) {
+		struct counters *counters = spec->client->owner->counters;
+		counters->values[COUNT_COMPILES]++;
+		counters->values[COUNT_MISSES] +=
+			!spec->started && !(submission->flags & COMPILE_AFRESH);
+	}
+	spec->started++;
+	slot_wake(spec->slot);
+
+	channel_open(&job->channel, jobs->templates->loop, fd, &ops);
+	prefix_use_begin(&job->prefix, jobs->prefixes, &spec->cuts, job->worker.lineage);
+	order_when_ready(job);
+}
+
+bool job_may_suit(const struct job_spec *spec, uint64_t waited_ms)
+{
+	list_for_each (link, &spec->slot->jobs) {
+		const struct job *job = CONTAINER_OF(link, struct job, in_slot);
+		bool stranger = job->spec->client->user != spec->client->user;
+		if (job->spec->difference == spec->difference &&
+		    !(waited_ms > STRANGER_MS && stranger && job->relay.tracer.read_a_file))
+			return true;
+	}
+	return false;
+}
+
+static bool holds_others_up(const struct job *job)
+{
+	const struct list *waiters = &job->spec->slot->waiters;
+
+	return waiters->next != waiters->prev || job->jobs->scheduler->queued;
+}
+
+void jobs_tick(struct jobs *jobs)
+{
+	uint64_t now = uv_now(jobs->templates->loop),
+		 limit = jobs->templates->config->compile_timeout;
+	struct why why;
+
+	list_for_each (link, &jobs->all) {
+		struct job *job = CONTAINER_OF(link, struct job, in_jobs);
+		struct client *client = job->spec->client;
+		bool stalled = client->awaited && now - client->asked_ms > ANSWER_MS;
+		/* Loading the compiler from a cold disk is not the compile's time, and has its own
+		 * limit. */
+		if (!worker_has_started(&job->worker))
+			job->started_ms = now;
+		bool late = now - job->started_ms > limit;
+
+		/* The client, if it comes back to life, asks again. */
+		if (stalled && (late || holds_others_up(job))) {
+			client_close(client);
+		} else if (late) {
+			why_set(&why, 0,
+				"%s timed out: it ran past the time limit of %g s "
+				"(--compile-timeout, "
+				"CUBIND_COMPILE_TIMEOUT)",
+				compiler_of(job), (double)limit / 1000);
+			fail(job, FAILURE_TIMED_OUT, why.text);
+		}
+	}
+}

@@ -1,0 +1,480 @@
+#include "daemon/request/query.h"
+
+#include "daemon/trace/check.h"
+#include "daemon/entry/key.h"
+#include "daemon/entry/label.h"
+#include "daemon/explain/miss_log.h"
+#include "daemon/request/reply.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+
+/* After this long, a store that has not answered is taken to have nothing. */
+#define STORE_READ_MS 3000
+/* Whoever compiled waits this long for the entry to be committed, so an answer usually means so. */
+#define STORE_WRITE_MS 100
+/* A larger request is hashed off the loop, where it would hold up other clients. */
+#define HASHED_ON_LOOP_MAX (128 << 10)
+
+struct query {
+	enum query_state state;
+	const struct queries *queries;
+	struct job_spec spec; /* its slot is NULL until the key is known */
+	struct pending pending;
+	struct waiter waiter;
+	struct ticket ticket;
+	struct chore hashing;
+	size_t charged; /* to its user's memory */
+
+	struct variants candidates;
+	size_t next_candidate;
+	uint64_t seen_serial; /* the slot's variants up to this have been candidates */
+	struct check check;
+	bool check_begun; /* on the next candidate */
+
+	uint64_t started_ms;
+	uint64_t disk_since_ms; /* when it began to wait for one variant to be read or written; or 0
+				 */
+	uint64_t coalescing_since_ms; /* or 0 if it never has */
+	bool solo; /* it waits for no more jobs */
+	struct variant *made;
+};
+
+static bool may_follow(enum query_state from, enum query_state to)
+{
+	if (from == QUERY_DONE || to == QUERY_DONE)
+		return from != QUERY_DONE;
+	if (from == QUERY_SAVING || to == QUERY_SAVING)
+		return from == QUERY_COMPILING;
+	return (from == QUERY_LOOKING) != (to == QUERY_LOOKING);
+}
+
+static void enter(struct query *query, enum query_state state)
+{
+	assert(may_follow(query->state, state));
+	assert(!query->spec.job);
+	assert((state == QUERY_QUEUED) == !list_empty(&query->ticket.link));
+	assert((state == QUERY_CHECKING) == (query->spec.client->awaited != 0));
+	assert(state == QUERY_DONE || (state == QUERY_SAVING) == (query->made != NULL));
+	query->state = state;
+}
+
+static uint64_t now_of(const struct query *query)
+{
+	return uv_now(query->queries->index->loop);
+}
+
+static bool has_flag(const struct query *query, enum compile_flag flag)
+{
+	return query->spec.submission->flags & flag;
+}
+
+static void charge(struct query *query, size_t bytes)
+{
+	query->spec.client->user->memory += bytes - query->charged;
+	query->charged = bytes;
+}
+
+static void forget_candidates(struct query *query)
+{
+	check_deinit(&query->check);
+	variants_deinit(&query->candidates);
+	query->next_candidate = 0;
+	query->check_begun = false;
+	charge(query, query->spec.submission->message.len);
+}
+
+/* ---- Its end ---- */
+
+static void query_free(struct query *query)
+{
+	submission_unref(query->spec.submission);
+	buf_deinit(&query->spec.label_digests);
+	blob_unref(query->spec.cwd);
+	variant_unref(query->made);
+	free(query);
+}
+
+/* The client has had its reply, or has gone. */
+static void end(struct query *query, enum failure failure)
+{
+	struct job_spec *spec = &query->spec;
+	bool hashing = query->state == QUERY_HASHING;
+
+	if (spec->job)
+		job_cancel(spec->job);
+	if (spec->started && !request_type(&spec->submission->request)->is_step &&
+	    !has_flag(query, COMPILE_AFRESH))
+		miss_log(query->queries->keeper, spec->client->owner->counters, spec->slot,
+			 &(struct miss){ spec->submission, spec->cwd, query->made, failure });
+	client_withdraw_question(spec->client);
+	scheduler_remove(query->queries->scheduler, &query->ticket);
+	enter(query, QUERY_DONE);
+
+	spec->client->pending = NULL;
+	list_remove(&query->waiter.in_slot);
+	list_remove(&query->waiter.in_woken);
+	forget_candidates(query);
+	charge(query, 0);
+	if (spec->slot)
+		slot_unref(spec->slot);
+	if (!hashing)
+		query_free(query);
+}
+
+static void fail(struct query *query, enum failure failure, const char *text)
+{
+	client_fail(query->spec.client, failure, text);
+	end(query, failure);
+}
+
+static void finish(struct query *query, struct variant *variant, enum origin origin)
+{
+	const struct job_spec *spec = &query->spec;
+
+	reply_send(spec->client, spec->submission, variant, origin);
+	if (reply_count(spec->client->owner->counters, spec->submission, variant, origin)) {
+		if (variant->origin == ORIGIN_REMOTE)
+			variant->origin = ORIGIN_CACHE;
+		slot_promote(spec->slot, variant);
+		if (origin != ORIGIN_COMPILED)
+			keeper_touch(query->queries->keeper, spec->slot, variant,
+				     spec->submission->uid);
+	}
+	end(query, 0);
+}
+
+/* ---- Hashing ---- */
+
+static void on_hashed(struct chore *chore)
+{
+	struct query *query = CONTAINER_OF(chore, struct query, hashing);
+
+	if (query->state == QUERY_DONE) {
+		query_free(query);
+		return;
+	}
+	enter(query, QUERY_LOOKING);
+	waiter_wake(&query->waiter, query->queries->index);
+}
+
+/* Returns false if the query is to wait for it. */
+static bool hash(struct query *query, void (*work)(struct chore *chore))
+{
+	query->hashing = (struct chore){ .work = work, .done = on_hashed };
+	if (query->spec.submission->encoded.len <= HASHED_ON_LOOP_MAX) {
+		work(&query->hashing);
+		return true;
+	}
+	enter(query, QUERY_HASHING);
+	lane_submit(query->queries->hash_lane, &query->hashing);
+	return false;
+}
+
+static void hash_key(struct chore *chore)
+{
+	struct submission *submission = CONTAINER_OF(chore, struct query, hashing)->spec.submission;
+
+	key_of_request(submission->key, submission->encoded);
+}
+
+static void hash_for_job(struct chore *chore)
+{
+	struct query *query = CONTAINER_OF(chore, struct query, hashing);
+	const struct request *request = &query->spec.submission->request;
+	unsigned without = query->queries->index->config->without;
+
+	label_put_digests(&query->spec.label_digests, request);
+	must(query->spec.label_digests.data);
+	/* A compile afresh may be checking what a prefix gave. */
+	if (!(without & SPEEDUP_PREFIX) && !has_flag(query, COMPILE_AFRESH))
+		cuts_find(&query->spec.cuts, request, !(without & SPEEDUP_HOIST));
+}
+
+/* ---- A hit ---- */
+
+static bool disk_is_in_time(struct query *query, uint64_t limit_ms)
+{
+	if (!query->disk_since_ms)
+		query->disk_since_ms = now_of(query);
+	return now_of(query) - query->disk_since_ms < limit_ms;
+}
+
+/* Returns false if checking that variant would take the user over its memory. */
+static bool begin_check(struct query *query, const struct variant *variant)
+{
+	const struct client *client = query->spec.client;
+	size_t cost = variant->trace.count * CHECK_BYTES_PER_STEP;
+
+	if (cost && client->user->memory + cost > client->owner->config->user_memory)
+		return false;
+	charge(query, query->charged + cost);
+	check_begin(&query->check, &variant->trace,
+		    query->next_candidate + 1 == query->candidates.count);
+	query->check_begun = true;
+	query->disk_since_ms = 0;
+	return true;
+}
+
+static struct variant *next_candidate(struct query *query)
+{
+	const struct slot *slot = query->spec.slot;
+
+	if (query->next_candidate == query->candidates.count) {
+		forget_candidates(query);
+		for (size_t i = 0; !has_flag(query, COMPILE_AFRESH) && i < slot->variants.count;
+		     i++)
+			if (slot->variants.at[i]->serial > query->seen_serial)
+				variants_add(&query->candidates, variant_ref(slot->variants.at[i]));
+		query->seen_serial = slot->serial;
+	}
+	return query->candidates.count ? query->candidates.at[query->next_candidate] : NULL;
+}
+
+/* The one way to a hit. Returns false, with the query still looking, if no variant holds. */
+static bool try_variants(struct query *query)
+{
+	for (struct variant *variant; (variant = next_candidate(query)); query->next_candidate++) {
+		if (!query->check_begun && !begin_check(query, variant)) {
+			fail(query, FAILURE_BUSY,
+			     "this user's requests hold too much memory (--user-memory)");
+			return true;
+		}
+
+		enum check_outcome outcome = check_run(&query->check, query->spec.client);
+		if (outcome == CHECK_ASKED) {
+			enter(query, QUERY_CHECKING);
+			return true;
+		}
+		if (outcome == CHECK_HOLDS && variant->result && !variant->lost) {
+			finish(query, variant,
+			       query->coalescing_since_ms ? ORIGIN_COALESCED : ORIGIN_CACHE);
+			return true;
+		}
+		if (outcome == CHECK_HOLDS && !variant->lost &&
+		    disk_is_in_time(query, STORE_READ_MS)) {
+			slot_load_result(query->spec.slot, variant);
+			enter(query, QUERY_READING);
+			return true;
+		}
+		if (outcome == CHECK_DIFFERS && query->next_candidate == 0)
+			query->spec.difference = check_difference(&query->check);
+		query->check_begun = false;
+	}
+	return false;
+}
+
+/* ---- A miss ---- */
+
+/*
+ * Nothing is stored. If the failure did not depend on any file, those who waited get it too.
+ * Otherwise they compile side by side, rather than each in turn meeting the same time-out.
+ */
+static void share_failure(const struct query *leader, const struct job_outcome *outcome)
+{
+	list_for_each (link, &leader->spec.slot->waiters) {
+		struct query *query = CONTAINER_OF(link, struct query, waiter.in_slot);
+		if (!query->coalescing_since_ms || query->state >= QUERY_COMPILING ||
+		    query->spec.difference != leader->spec.difference)
+			continue;
+		if (outcome->failure >= FAILURE_CRASHED && !outcome->read_a_file)
+			fail(query, outcome->failure, outcome->text);
+		else
+			query->solo = true;
+	}
+}
+
+static void on_job_ended(struct job_spec *spec, const struct job_outcome *outcome)
+{
+	struct query *query = CONTAINER_OF(spec, struct query, spec);
+
+	if (outcome->failure) {
+		share_failure(query, outcome);
+		fail(query, outcome->failure, outcome->text);
+		return;
+	}
+	query->made = outcome->made;
+	query->disk_since_ms = 0;
+	enter(query, query->made ? QUERY_SAVING : QUERY_LOOKING);
+	if (!query->made || has_flag(query, COMPILE_AFRESH))
+		return;
+	if (slot_add(spec->slot, query->made))
+		tier_offer(query->queries->tier, spec->slot, query->made);
+	keeper_put(query->queries->keeper, spec->slot, query->made, spec->submission->uid);
+}
+
+static bool may_coalesce(const struct query *query)
+{
+	uint64_t since = query->coalescing_since_ms;
+
+	return !query->solo && job_may_suit(&query->spec, since ? now_of(query) - since : 0);
+}
+
+static bool awaits(const struct query *query, enum slot_reading source)
+{
+	return query->spec.slot->reading == source &&
+	       now_of(query) - query->started_ms < STORE_READ_MS;
+}
+
+/* With `turn`, a worker is free for it. */
+static void compile_or_queue(struct query *query, bool turn)
+{
+	if (!query->spec.label_digests.len && !hash(query, hash_for_job))
+		return;
+	if (turn) {
+		enter(query, QUERY_COMPILING);
+		job_start(query->queries->jobs, &query->spec);
+	} else if (scheduler_add(query->queries->scheduler, &query->ticket)) {
+		enter(query, QUERY_QUEUED);
+	} else {
+		query->spec.client->owner->counters->values[COUNT_REFUSED]++;
+		fail(query, FAILURE_BUSY, "this user has too many queued compiles (--user-jobs)");
+	}
+}
+
+static void handle_miss(struct query *query, bool turn)
+{
+	const struct submission *submission = query->spec.submission;
+	struct why why;
+	bool can_compile = templates_library_for(query->queries->jobs->templates,
+						 &submission->request, submission->library, &why);
+
+	if (awaits(query, SLOT_READING_BUNDLES)) {
+		enter(query, QUERY_READING);
+	} else if (has_flag(query, COMPILE_LOOKUP_ONLY)) {
+		fail(query, FAILURE_ABSENT, "it is not in the cache");
+	} else if (may_coalesce(query)) {
+		if (!query->coalescing_since_ms)
+			query->coalescing_since_ms = now_of(query);
+		enter(query, QUERY_COALESCING);
+	} else if (!has_flag(query, COMPILE_AFRESH) &&
+		   tier_fetch(query->queries->tier, query->spec.slot, can_compile)) {
+		enter(query, QUERY_FETCHING);
+	} else if (!can_compile) {
+		fail(query, FAILURE_TOOLKIT, why.text);
+	} else {
+		compile_or_queue(query, turn);
+	}
+}
+
+/* ---- What moves it on ---- */
+
+static void look(struct query *query, bool turn)
+{
+	scheduler_remove(query->queries->scheduler, &query->ticket);
+	if (query->state != QUERY_LOOKING)
+		enter(query, QUERY_LOOKING);
+	if (!query->spec.slot) {
+		query->spec.slot = index_get(query->queries->index, query->spec.submission->key);
+		query->started_ms = now_of(query);
+		list_append(&query->spec.slot->waiters, &query->waiter.in_slot);
+	}
+	if (awaits(query, SLOT_READING_STORE))
+		enter(query, QUERY_READING);
+	else if (!try_variants(query))
+		handle_miss(query, turn);
+}
+
+static void advance(struct query *query, bool turn)
+{
+	if (query->spec.client->channel.closing) {
+		end(query, 0);
+		return;
+	}
+	switch (query->state) {
+	case QUERY_HASHING:
+	case QUERY_CHECKING:
+	case QUERY_COMPILING:
+		break; /* Only what it waits for ends these. */
+	case QUERY_SAVING:
+		if (!query->made->saving || !disk_is_in_time(query, STORE_WRITE_MS))
+			finish(query, query->made, ORIGIN_COMPILED);
+		break;
+	case QUERY_QUEUED:
+		/* It keeps its place unless there is something new to do. */
+		if (turn || query->seen_serial != query->spec.slot->serial || may_coalesce(query))
+			look(query, turn);
+		break;
+	default:
+		look(query, false);
+	}
+}
+
+void queries_advance(const struct queries *queries)
+{
+	for (;;) {
+		struct list *woken = list_pop(&queries->index->woken);
+		struct ticket *ticket = woken ? NULL : scheduler_take(queries->scheduler);
+		if (woken)
+			advance(CONTAINER_OF(woken, struct query, waiter.in_woken), false);
+		else if (ticket)
+			advance(CONTAINER_OF(ticket, struct query, ticket), true);
+		else
+			return;
+	}
+}
+
+static bool on_answered(struct pending *pending, const struct field *answer)
+{
+	struct query *query = CONTAINER_OF(pending, struct query, pending);
+
+	if (query->state == QUERY_COMPILING)
+		return job_answered(query->spec.job, answer);
+	assert(query->state == QUERY_CHECKING);
+	if (!check_take_answer(&query->check, query->spec.client, answer))
+		return false;
+	look(query, false);
+	return true;
+}
+
+static void on_abandoned(struct pending *pending)
+{
+	end(CONTAINER_OF(pending, struct query, pending), 0);
+}
+
+/* So that it notices its deadlines. */
+static void on_tick(struct pending *pending)
+{
+	struct query *query = CONTAINER_OF(pending, struct query, pending);
+
+	waiter_wake(&query->waiter, query->queries->index);
+}
+
+enum query_state query_state_of(const struct client *client)
+{
+	return client->pending ? CONTAINER_OF(client->pending, struct query, pending)->state
+			       : QUERY_DONE;
+}
+
+void query_start(const struct queries *queries, struct client *client, struct span message)
+{
+	struct submission *submission;
+	struct why why;
+	int r = submission_new(&submission, message, client->user->uid, &why);
+
+	if (r < 0) {
+		client_fail(client,
+			    r == -E2BIG	   ? FAILURE_LIMIT
+			    : r == -ENOMEM ? FAILURE_BUSY
+					   : FAILURE_INVALID,
+			    why.text);
+		return;
+	}
+
+	struct query *query = must(malloc(sizeof(*query)));
+	*query = (struct query){
+		.queries = queries,
+		.spec = { .client = client, .submission = submission, .ended = on_job_ended },
+		.pending = { on_answered, on_abandoned, on_tick },
+		.waiter = { LIST_INIT(query->waiter.in_slot), LIST_INIT(query->waiter.in_woken) },
+		.ticket = { .user = client->user,
+			    .background = submission->flags & COMPILE_BACKGROUND,
+			    .link = LIST_INIT(query->ticket.link) },
+		.solo = submission->flags & COMPILE_AFRESH,
+	};
+	client->pending = &query->pending;
+	charge(query, message.len);
+	if (hash(query, hash_key))
+		look(query, false);
+}

@@ -1,0 +1,48 @@
+#include "daemon/request/reply.h"
+
+#include "proto/stream.h"
+
+#include <string.h>
+
+/* The result starts 32 bytes into the frame, which keeps its parts aligned for the client. */
+void reply_send(struct client *client, const struct submission *submission,
+		const struct variant *variant, enum origin origin)
+{
+	uint32_t result[2] = { TAG_RESULT, (uint32_t)variant->result->len };
+	struct buf head = { 0 };
+	size_t frame = field_open(&head, MSG_RESULT);
+
+	field_put_number(&head, TAG_ORIGIN, origin == ORIGIN_CACHE ? variant->origin : origin);
+	if (submission->flags & COMPILE_WANT_TRACE)
+		field_put(&head, TAG_TRACE, variant->trace_bytes);
+	buf_append(&head, result, sizeof(result));
+
+	uint32_t len = (uint32_t)(head.len - frame) + result[1];
+	if (head.failed) {
+		client_close(client);
+	} else {
+		memcpy(head.data + frame - sizeof(len), &len, sizeof(len));
+		client_reply(client, buf_span(&head), variant->result);
+	}
+	buf_deinit(&head);
+}
+
+bool reply_count(struct counters *counters, const struct submission *submission,
+		 const struct variant *variant, enum origin origin)
+{
+	if ((submission->flags & COMPILE_AFRESH) ||
+	    (submission->flags & COMPILE_HIT_ONLY) == COMPILE_LOOKUP_ONLY)
+		return false;
+	if (request_type(&submission->request)->is_step) {
+		counters->values[COUNT_LINK_STEPS]++;
+	} else if (origin == ORIGIN_COALESCED) {
+		counters->values[COUNT_COALESCED]++;
+	} else if (origin == ORIGIN_CACHE) {
+		counters->values[COUNT_HITS]++;
+		counters->values[COUNT_SAVED_US] += variant->compile_us;
+		counters->values[COUNT_BUNDLE_HITS] += variant->origin == ORIGIN_BUNDLE;
+		counters->values[COUNT_REMOTE_HITS] += variant->origin == ORIGIN_REMOTE;
+		counters_time(counters, COUNT_HIT_LATENCY, monotonic_us() - submission->arrived_us);
+	}
+	return true;
+}

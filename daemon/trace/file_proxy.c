@@ -1,0 +1,175 @@
+#include "daemon/trace/file_proxy.h"
+
+#include "proto/worker.h"
+#include "proto/limits.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* What the client has at a path. */
+struct finding {
+	struct stamp stamp; /* its `size` is that of the contents read */
+	uint8_t digest[DIGEST_SIZE];
+	bool read;
+};
+
+void relay_deinit(struct relay *relay)
+{
+	tracer_deinit(&relay->tracer);
+	blob_unref(relay->question);
+	table_deinit(&relay->guesses, NULL);
+	arena_deinit(&relay->arena);
+}
+
+/* NULL at the end, or with reader->bad set. */
+static const char *next_path(struct reader *reader)
+{
+	struct field field;
+
+	if (!field_next(reader, &field))
+		return NULL;
+	const char *path = field_text(reader, &field);
+	reader->bad |= field.tag != TAG_PATH || field.value.len > LIMIT_PATH;
+	return reader->bad ? NULL : path;
+}
+
+bool relay_admits(const struct relay *relay, uint32_t type, size_t len)
+{
+	bool known = type == MSG_STAT || type == MSG_READ || type == MSG_USED || type == MSG_RESULT;
+
+	/* One thread may fail while another waits for an answer; nothing else comes out of turn. */
+	return (type == MSG_FAILURE || (known && !relay->question)) &&
+	       len <= MIB + (type == MSG_RESULT ? LIMIT_RESULT : 0);
+}
+
+int relay_question(struct relay *relay, const struct field *question, struct client *client)
+{
+	struct reader reader = reader_of(question->value);
+	struct buf frame = { 0 };
+	size_t count = 0;
+
+	while (next_path(&reader))
+		count++;
+	if (reader.bad || count == 0 || (question->tag == MSG_STAT && count > 1))
+		return -EBADMSG;
+	relay->question = must(blob_new(question->value));
+	if (client) {
+		field_put(&frame, question->tag, question->value);
+		client_question(client, question->tag, &frame);
+	}
+	return 0;
+}
+
+static bool traceable(const struct stamp *stamp)
+{
+	return stamp->kind >= PATH_ABSENT && stamp->kind < PATH_ODD && stamp->kind != PATH_UNREAD;
+}
+
+static int trace(struct relay *relay, const char *path, const struct finding *found)
+{
+	if (!traceable(&found->stamp))
+		return FAILURE_UNCACHEABLE;
+	relay->bytes_traced += found->stamp.size;
+	return tracer_add(&relay->tracer, path, &found->stamp, found->read ? found->digest : NULL)
+		       ? 0
+		       : FAILURE_LIMIT;
+}
+
+static int keep_guess(struct relay *relay, const char *path, const struct finding *found)
+{
+	struct span key = span_of_text(path);
+
+	relay->guessed_bytes += key.len + GUESS_OVERHEAD;
+	if (relay->guessed_bytes > GUESSED_BYTES_MAX || table_get(&relay->guesses, key))
+		return FAILURE_LIMIT;
+	key.data = must(arena_copy(&relay->arena, key));
+	must_succeed(table_add(&relay->guesses, key,
+			       must(arena_copy(&relay->arena, span_of(found, sizeof(*found))))));
+	return 0;
+}
+
+/* The worker learns no more of a file than a trace would say. */
+static void put_file(struct relay *relay, struct buf *reply, const struct finding *found,
+		     struct span contents)
+{
+	struct stamp stamp = { .kind = traceable(&found->stamp) ? found->stamp.kind : PATH_ODD,
+			       .inode = tracer_number_of(&relay->tracer, &found->stamp),
+			       .size = found->stamp.size };
+	size_t opened = field_open(reply, TAG_FILE);
+
+	memcpy(&stamp.mount, found->digest, sizeof(stamp.mount));
+	buf_append(reply, &stamp, sizeof(stamp));
+	buf_append(reply, contents.data, contents.len);
+	field_close(reply, opened);
+}
+
+void relay_inherit(struct relay *relay, const struct trace_step *step, const struct stamp *stamp,
+		   uint64_t size, struct buf *order)
+{
+	struct finding found = { .stamp = *stamp };
+
+	found.stamp.size = size;
+	if (step->digest)
+		memcpy(found.digest, step->digest, DIGEST_SIZE);
+	order->failed |= !tracer_add(&relay->tracer, step->path, stamp, step->digest);
+	field_put_text(order, TAG_PATH, step->path);
+	put_file(relay, order, &found, span_of(NULL, 0));
+}
+
+int relay_answer(struct relay *relay, const struct field *answer, struct client *client,
+		 struct channel *worker)
+{
+	struct reader paths = reader_of(blob_span(relay->question)),
+		      files = reader_of(answer->value);
+	bool reading = answer->tag == MSG_CONTENTS;
+	struct buf reply = { 0 };
+	struct field file;
+	size_t count = 0;
+	int r = 0;
+
+	size_t frame = field_open(&reply, MSG_CONTENTS);
+	while (r == 0 && field_next(&files, &file)) {
+		if (file.tag != (reading ? TAG_FILE : TAG_STAMPS))
+			continue;
+		const char *path = next_path(&paths);
+		struct finding found = { 0 };
+		struct span contents;
+		if (!path || !stamp_split(file.value, &found.stamp, &contents) ||
+		    (!reading && contents.len)) {
+			r = -EBADMSG;
+			break;
+		}
+		found.read = reading && found.stamp.kind == PATH_FILE;
+		if (found.read && client)
+			client_learn(client, &found.stamp, contents, found.digest);
+		else if (found.read)
+			digest_of(found.digest, contents, span_of(NULL, 0));
+		found.stamp.size = contents.len;
+		if (relay->snapshot)
+			snapshot_note(relay->snapshot, path, &found.stamp,
+				      found.read ? contents : span_of(NULL, 0));
+		r = count++ ? keep_guess(relay, path, &found) : trace(relay, path, &found);
+		put_file(relay, &reply, &found, contents);
+	}
+	field_close(&reply, frame);
+	if (r == 0)
+		r = count == 0 || files.bad ? -EBADMSG : reply.failed ? FAILURE_BUSY : 0;
+	if (r == 0)
+		channel_send(worker, buf_span(&reply), NULL);
+	buf_deinit(&reply);
+	blob_unref(relay->question);
+	relay->question = NULL;
+	return r;
+}
+
+int relay_used(struct relay *relay, struct span paths)
+{
+	struct reader reader = reader_of(paths);
+	int r = 0;
+
+	for (const char *path; r == 0 && (path = next_path(&reader));) {
+		const struct finding *found = table_remove(&relay->guesses, span_of_text(path));
+		r = found ? trace(relay, path, found) : -EBADMSG;
+	}
+	return reader.bad ? -EBADMSG : r;
+}

@@ -1,0 +1,48 @@
+/*
+ * Passes a worker's questions to a client and the answers back, and keeps the trace.
+ *
+ * The first path of a question is one that the compiler is waiting for, and is traced at once. The
+ * rest are the worker's guesses at what it will want next. Such an answer is traced when the worker
+ * says that it is using it, which it does before the compiler sees it: so a header that subverts
+ * the compiler is in the trace by then.
+ */
+#ifndef CUBIND_DAEMON_TRACE_FILE_PROXY_H
+#define CUBIND_DAEMON_TRACE_FILE_PROXY_H
+
+#include "daemon/net/connection.h"
+#include "daemon/trace/snapshot.h"
+#include "daemon/trace/writer.h"
+#include "proto/util/arena.h"
+
+/* All zero is ready. */
+struct relay {
+	struct tracer tracer;
+	struct blob *question; /* the paths that the client has been asked about; or NULL */
+	struct table guesses; /* by path */
+	size_t guessed_bytes;
+	size_t bytes_traced; /* of the contents that the compiler was given */
+	struct snapshot *snapshot; /* that notes every answer; or NULL */
+	struct arena arena;
+};
+
+void relay_deinit(struct relay *relay);
+
+/* Whether the worker may send such a frame now. */
+bool relay_admits(const struct relay *relay, uint32_t type, size_t len);
+
+/* Traces a step of a prefix, which holds with that stamp, and appends it to JOB_TAG_INHERITED. */
+void relay_inherit(struct relay *relay, const struct trace_step *step, const struct stamp *stamp,
+		   uint64_t size, struct buf *order);
+
+/*
+ * With no client, the caller finds the answer to a question itself.
+ *
+ * These return 0; -EBADMSG if the message is malformed; or the enum failure that ends the job:
+ * FAILURE_UNCACHEABLE, FAILURE_LIMIT or FAILURE_BUSY.
+ */
+int relay_question(struct relay *relay, const struct field *question, struct client *client);
+int relay_answer(struct relay *relay, const struct field *answer, struct client *client,
+		 struct channel *worker);
+int relay_used(struct relay *relay, struct span paths);
+
+#endif

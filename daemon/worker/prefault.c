@@ -1,0 +1,83 @@
+#include "daemon/worker/prefault.h"
+
+#include "proto/util/bytes.h"
+#include "proto/util/io.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
+#define MAPS_MAX (1 << 20)
+/* Bits of an entry in /proc/self/pagemap. */
+#define PAGE_PRESENT (UINT64_C(1) << 63)
+#define PAGE_OF_FILE (UINT64_C(1) << 61)
+
+struct run {
+	uintptr_t start;
+	uintptr_t end;
+	int advice;
+};
+
+static struct buf runs;
+
+static void add_page(uintptr_t start, uintptr_t end, int advice)
+{
+	struct run *last = runs.len ? (struct run *)(runs.data + runs.len) - 1 : NULL;
+
+	if (last && last->end == start && last->advice == advice)
+		last->end = end;
+	else
+		buf_append(&runs, &(struct run){ start, end, advice }, sizeof(struct run));
+}
+
+/* `line` is from /proc/self/maps: "START-END rwxp ...". */
+static void note_mapping(char *line, int pagemap)
+{
+	uintptr_t start = strtoul(line, &line, 16), end = strtoul(line + 1, &line, 16);
+	size_t page = (size_t)getpagesize(), count = (end - start) / page;
+	bool readable = line[1] == 'r', writable = line[2] == 'w';
+	struct buf entries = { 0 };
+	uint64_t entry;
+
+	if (readable)
+		io_read_at(pagemap, start / page * sizeof(entry), count * sizeof(entry), &entries);
+	for (size_t i = 0; i < entries.len / sizeof(entry); i++, start += page) {
+		memcpy(&entry, entries.data + i * sizeof(entry), sizeof(entry));
+		if (entry & PAGE_PRESENT)
+			add_page(start, start + page,
+				 writable && !(entry & PAGE_OF_FILE) ? MADV_POPULATE_WRITE
+								     : MADV_POPULATE_READ);
+	}
+	buf_deinit(&entries);
+}
+
+void pages_note(void)
+{
+	int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+	struct buf maps = { 0 };
+
+	if (pagemap < 0)
+		return;
+	char *rest =
+		buf_read_file(&maps, "/proc/self/maps", MAPS_MAX) == 0 ? buf_text(&maps) : NULL;
+	for (char *line; (line = strsep(&rest, "\n")) && *line;)
+		note_mapping(line, pagemap);
+	buf_deinit(&maps);
+	close(pagemap);
+}
+
+void pages_fault_in(void)
+{
+	const struct run *all = (const struct run *)runs.data;
+
+	for (size_t i = 0; i < runs.len / sizeof(*all); i++)
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+		madvise((void *)all[i].start, all[i].end - all[i].start, all[i].advice);
+}

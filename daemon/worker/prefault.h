@@ -1,0 +1,14 @@
+/*
+ * A fork starts with none of its parent's code mapped and all of its data shared, and would spend
+ * a third of a small compile on page faults. A spare worker takes those faults while it waits.
+ */
+#ifndef CUBIND_DAEMON_WORKER_PREFAULT_H
+#define CUBIND_DAEMON_WORKER_PREFAULT_H
+
+/* In the template, once it is warm: notes the pages that it has used. Needs /proc. */
+void pages_note(void);
+
+/* In a fork: maps them all. Does nothing before Linux 5.14. */
+void pages_fault_in(void);
+
+#endif

@@ -1,0 +1,48 @@
+/*
+ * Where a daemon keeps its store and its socket. Client and daemon must reach the same answer,
+ * so the rules live here.
+ */
+#ifndef CUBIND_PROTO_LOCATION_H
+#define CUBIND_PROTO_LOCATION_H
+
+#include "proto/util/bytes.h"
+#include "proto/util/why.h"
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#define SYSTEM_SOCKET "/run/cubind/socket"
+#define SYSTEM_DIR "/var/cache/cubind"
+#define SOCKET_NAME "socket"
+
+struct place {
+	char dir[PATH_MAX];
+	char note[512]; /* why the usual directory was passed over; or empty */
+};
+
+/*
+ * Settles on a directory and creates it: `given`, or if that is NULL the user's own. The
+ * directory belongs to the caller and nobody else can write to it. Returns 0 or -errno.
+ */
+int place_prepare(struct place *place, const char *given, struct why *why);
+
+/* Where place_prepare would put `given`, without creating or checking anything. */
+int place_locate(struct place *place, const char *given);
+
+/* Both work for a path longer than a sockaddr_un holds. Return 0 or -errno. */
+int place_connect(int fd, const char *socket_path);
+int place_bind(int fd, const char *socket_path);
+bool place_listening(const char *socket_path);
+
+/* Writes "dir/name". Returns 0 or -ENAMETOOLONG. */
+int path_join(char out[PATH_MAX], const char *dir, const char *name);
+/* Prefixes the working directory to a relative path. Returns 0 or -errno. */
+int path_absolute(char out[PATH_MAX], const char *path);
+/* Cuts off the last component, leaving "." or "/" at the least. */
+void path_strip_last(char *path);
+
+/* Adds to the first *len bytes of an absolute path, dropping "." and cancelling ".." as text. */
+void path_fold_into(char *path, size_t *len, struct span text);
+
+#endif

@@ -1,0 +1,150 @@
+#include "proto/util/bytes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct span span_of(const void *data, size_t len)
+{
+	return (struct span){ data, len };
+}
+
+struct span span_of_text(const char *text)
+{
+	return span_of(text, text ? strlen(text) : 0);
+}
+
+bool span_equal(struct span a, struct span b)
+{
+	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+void buf_deinit(struct buf *buf)
+{
+	free(buf->data);
+	*buf = (struct buf){ 0 };
+}
+
+uint8_t *buf_reserve(struct buf *buf, size_t extra)
+{
+	if (buf->failed)
+		return NULL;
+	if (buf->data && extra <= buf->cap - buf->len)
+		return buf->data + buf->len;
+
+	uint8_t *data = NULL;
+	size_t cap = buf->cap < 256 ? 512 : buf->cap * 2;
+	if (extra <= SIZE_MAX / 2 - buf->len) {
+		if (cap < buf->len + extra)
+			cap = buf->len + extra;
+		data = realloc(buf->data, cap);
+	}
+	if (!data) {
+		buf->failed = true;
+		return NULL;
+	}
+	buf->data = data;
+	buf->cap = cap;
+	return data + buf->len;
+}
+
+void buf_append(struct buf *buf, const void *data, size_t len)
+{
+	uint8_t *end = buf_reserve(buf, len);
+	if (end && len) {
+		memcpy(end, data, len);
+		buf->len += len;
+	}
+}
+
+void buf_append_text(struct buf *buf, const char *text)
+{
+	buf_append(buf, text, strlen(text));
+}
+
+void buf_vprintf(struct buf *buf, const char *format, va_list args)
+{
+	va_list again;
+	va_copy(again, args);
+	int len = vsnprintf(NULL, 0, format, again);
+	va_end(again);
+
+	char *end = len < 0 ? NULL : (char *)buf_reserve(buf, (size_t)len + 1);
+	if (!end) {
+		buf->failed = true;
+		return;
+	}
+	vsnprintf(end, (size_t)len + 1, format, args);
+	buf->len += (size_t)len;
+}
+
+void buf_printf(struct buf *buf, const char *format, ...)
+{
+	va_list args;
+	va_start(args, format);
+	buf_vprintf(buf, format, args);
+	va_end(args);
+}
+
+char *buf_text(struct buf *buf)
+{
+	uint8_t *end = buf_reserve(buf, 1);
+	if (!end)
+		return NULL;
+	*end = 0;
+	return (char *)buf->data;
+}
+
+struct span buf_span(const struct buf *buf)
+{
+	return span_of(buf->data, buf->len);
+}
+
+int buf_read_fd(struct buf *buf, int fd, size_t limit)
+{
+	for (size_t total = 0; total <= limit;) {
+		uint8_t *end = buf_reserve(buf, buf->cap > buf->len ? 1 : 16384);
+		if (!end)
+			return -ENOMEM;
+		size_t room = buf->cap - buf->len;
+		ssize_t got = read(fd, end, room > limit - total ? limit - total + 1 : room);
+		if (got == 0)
+			return 0;
+		if (got < 0 && errno != EINTR)
+			return -errno;
+		if (got > 0) {
+			buf->len += (size_t)got;
+			total += (size_t)got;
+		}
+	}
+	return -EFBIG;
+}
+
+int buf_read_file(struct buf *buf, const char *path, size_t limit)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	if (fd < 0)
+		return -errno;
+	int r = buf_read_fd(buf, fd, limit);
+	close(fd);
+	return r;
+}
+
+void hex_encode(char *out, const uint8_t *data, size_t len)
+{
+	static const char digits[] = "0123456789abcdef";
+
+	for (size_t i = 0; i < len; i++) {
+		*out++ = digits[data[i] >> 4];
+		*out++ = digits[data[i] & 15];
+	}
+	*out = 0;
+}
+
+bool text_starts_with(const char *text, const char *prefix)
+{
+	return strncmp(text, prefix, strlen(prefix)) == 0;
+}

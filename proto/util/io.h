@@ -1,0 +1,13 @@
+/* Whole reads and writes on a blocking descriptor. */
+#ifndef CUBIND_PROTO_UTIL_IO_H
+#define CUBIND_PROTO_UTIL_IO_H
+
+#include "proto/util/bytes.h"
+
+/* Returns 0 or -errno. */
+int io_write(int fd, struct span bytes);
+
+/* Appends exactly `len` bytes from that offset. Returns 0, -ENODATA past the end, or -errno. */
+int io_read_at(int fd, uint64_t offset, size_t len, struct buf *out);
+
+#endif
