@@ -14,12 +14,12 @@ static void on_tier_stopped(void *context)
 	struct daemon *daemon = context;
 
 	daemon->state = DAEMON_CLOSED;
-	if (daemon->index.store)
-		keeper_flush(&daemon->keeper);
-	lane_close(daemon->index.read_lane);
-	lane_close(daemon->index.bundle_lane);
-	lane_close(daemon->keeper.lane);
-	lane_close(daemon->queries.hash_lane);
+	if (daemon->memcache.store)
+		writeback_flush(&daemon->writeback);
+	workqueue_close(daemon->memcache.read_queue);
+	workqueue_close(daemon->memcache.bundle_queue);
+	workqueue_close(daemon->writeback.queue);
+	workqueue_close(daemon->queries.hash_queue);
 	uv_close((uv_handle_t *)&daemon->before_waiting, NULL);
 	uv_close((uv_handle_t *)&daemon->ticker, NULL);
 	for (size_t i = 0; i < COUNT_OF(daemon->signals); i++)
@@ -32,12 +32,12 @@ static void daemon_stop(struct daemon *daemon)
 	if (daemon->state != DAEMON_SERVING)
 		return;
 	daemon->state = DAEMON_DRAINING;
-	service_notify(&daemon->service, "STOPPING=1");
-	server_close(&daemon->server);
-	clients_close(&daemon->clients);
-	maker_cancel(&daemon->prefixes);
+	systemd_notify(&daemon->service, "STOPPING=1");
+	listener_close(&daemon->listener);
+	connections_close(&daemon->connections);
+	builder_cancel(&daemon->prefixes);
 	prefixes_close(&daemon->prefixes);
-	templates_close(&daemon->templates);
+	forkservers_close(&daemon->forkservers);
 }
 
 static void before_waiting(uv_prepare_t *handle)
@@ -47,63 +47,64 @@ static void before_waiting(uv_prepare_t *handle)
 	if (daemon->admin.stop_wanted)
 		daemon_stop(daemon);
 	if (daemon->state == DAEMON_SERVING)
-		keeper_poll(&daemon->keeper);
+		writeback_poll(&daemon->writeback);
 	queries_advance(&daemon->queries);
-	if (daemon->state == DAEMON_DRAINING && list_empty(&daemon->clients.all) &&
-	    !lane_pending(daemon->index.read_lane) && !lane_pending(daemon->index.bundle_lane) &&
-	    !lane_pending(daemon->keeper.lane)) {
+	if (daemon->state == DAEMON_DRAINING && list_empty(&daemon->connections.all) &&
+	    !workqueue_pending(daemon->memcache.read_queue) &&
+	    !workqueue_pending(daemon->memcache.bundle_queue) &&
+	    !workqueue_pending(daemon->writeback.queue)) {
 		daemon->state = DAEMON_FLUSHING;
 		tier_stop(&daemon->tier, on_tier_stopped, daemon);
 	}
 }
 
 /* Why another daemon would do better; or NULL. Only where the next request would start one. */
-static const char *reason_to_make_way(struct daemon *daemon, const struct survey *survey)
+static const char *reason_to_make_way(struct daemon *daemon, const struct scan *scan)
 {
 	bool on_demand = daemon->config.on_demand;
 
-	if (survey->thorough && upgrade_is_installed(&daemon->upgrade, survey->programs_mark) &&
+	if (scan->thorough && upgrade_is_installed(&daemon->upgrade, scan->programs_mark) &&
 	    (on_demand || daemon->service.listen_path[0]))
 		return "its programs were replaced; stopping, so that the new ones start";
-	if (on_demand && survey->is_awaited)
+	if (on_demand && scan->is_awaited)
 		return "the process that adopted it is waiting for its end; stopping";
-	if (on_demand && daemon->templates.hampered)
+	if (on_demand && daemon->forkservers.hampered)
 		return "it has inherited too low a limit; stopping";
 	return NULL;
 }
 
-static void act_on(struct daemon *daemon, const struct survey *survey)
+static void act_on(struct daemon *daemon, const struct scan *scan)
 {
-	const char *reason = reason_to_make_way(daemon, survey);
+	const char *reason = reason_to_make_way(daemon, scan);
 
-	if (survey->dir_is_gone) {
+	if (scan->dir_is_gone) {
 		log_warn("%s was deleted or replaced; stopping", daemon->place.dir);
 		daemon_stop(daemon);
 	} else if (reason && list_empty(&daemon->jobs.all)) {
 		log_info("%s", reason);
 		daemon_stop(daemon);
-	} else if (!server_check_socket(&daemon->server, survey->socket_inode)) {
+	} else if (!listener_check_socket(&daemon->listener, scan->socket_inode)) {
 		daemon_stop(daemon);
 	}
 }
 
-static void tend_survey(struct daemon *daemon)
+static void tend_scan(struct daemon *daemon)
 {
-	struct survey *survey = daemon->survey;
+	struct scan *scan = daemon->scan;
 
-	if (survey && !detached_wait(&survey->call, 0))
+	if (scan && !detached_wait(&scan->call, 0))
 		return;
-	if (survey) {
-		act_on(daemon, survey);
-		detached_release(&survey->call);
+	if (scan) {
+		act_on(daemon, scan);
+		detached_release(&scan->call);
 	}
-	survey = daemon->survey = must(calloc(1, sizeof(*survey)));
-	memcpy(survey->dir, daemon->place.dir, sizeof(survey->dir));
-	memcpy(survey->socket, daemon->server.path, sizeof(survey->socket));
-	survey->dir_held = daemon->dir_stat;
-	survey->upgrade = daemon->upgrade;
-	survey->thorough = ++daemon->surveys % (1000 / TICK_MS) == 0;
-	survey_start(survey);
+	scan = daemon->scan = must(calloc(1, sizeof(*scan)));
+	memcpy(scan->dir, daemon->place.dir, sizeof(scan->dir));
+	memcpy(scan->socket, daemon->listener.path, sizeof(scan->socket));
+	scan->dir_held = daemon->dir_stat;
+	scan->upgrade = daemon->upgrade;
+	scan->thorough = ++daemon->scans % (1000 / TICK_MS) == 0;
+	scan_start(scan);
 }
 
 static void on_tick(uv_timer_t *ticker)
@@ -113,21 +114,21 @@ static void on_tick(uv_timer_t *ticker)
 
 	if (daemon->state != DAEMON_SERVING)
 		return;
-	service_tick(&daemon->service, now);
-	server_tick(&daemon->server);
-	clients_tick(&daemon->clients);
+	systemd_tick(&daemon->service, now);
+	listener_tick(&daemon->listener);
+	connections_tick(&daemon->connections);
 	jobs_tick(&daemon->jobs);
-	maker_tick(&daemon->prefixes);
+	builder_tick(&daemon->prefixes);
 	prefixes_tick(&daemon->prefixes);
-	templates_tick(&daemon->templates);
-	uint64_t idle_ms = now - daemon->clients.busy_ms;
-	index_tick(&daemon->index, idle_ms > 1000);
-	keeper_tick(&daemon->keeper);
+	forkservers_tick(&daemon->forkservers);
+	uint64_t idle_ms = now - daemon->connections.busy_ms;
+	memcache_tick(&daemon->memcache, idle_ms > 1000);
+	writeback_tick(&daemon->writeback);
 	if (daemon->config.idle_timeout && idle_ms > daemon->config.idle_timeout) {
 		log_info("idle; stopping");
 		daemon_stop(daemon);
 	} else {
-		tend_survey(daemon);
+		tend_scan(daemon);
 	}
 }
 
@@ -157,12 +158,12 @@ static void start_handles(struct daemon *daemon)
 				uv_signal_start(&daemon->signals[i], on_signal, stop_signals[i]));
 	}
 	uv_update_time(&daemon->loop);
-	daemon->clients.busy_ms = uv_now(&daemon->loop);
+	daemon->connections.busy_ms = uv_now(&daemon->loop);
 }
 
-static void dispatch(struct client *client, const struct field *frame)
+static void dispatch(struct connection *client, const struct field *frame)
 {
-	struct daemon *daemon = CONTAINER_OF(client->owner, struct daemon, clients);
+	struct daemon *daemon = CONTAINER_OF(client->owner, struct daemon, connections);
 
 	if (frame->tag == MSG_COMPILE)
 		query_start(&daemon->queries, client, frame->value);
@@ -175,44 +176,49 @@ static void wire(struct daemon *d)
 {
 	uv_loop_t *loop = &d->loop;
 
-	d->clients = (struct clients){ loop, &d->config, &d->counters, dispatch,
-				       .all = LIST_INIT(d->clients.all) };
-	d->server = (struct server){ &d->clients, d->place.dir, .dir_fd = -1 };
-	d->mounts = (struct mounts){ .keyring = &d->keyring, .counters = &d->counters };
-	d->index =
-		(struct index){ loop, &d->config, .mounts = &d->mounts,
-				.read_lane = lane_new(loop, 1), .bundle_lane = lane_new(loop, 1) };
-	index_init(&d->index);
-	d->keeper = (struct keeper){ .index = &d->index, .lane = lane_new(loop, 1) };
-	d->tier = (struct tier){ &d->keeper, &d->keyring, .fetches = LIST_INIT(d->tier.fetches) };
-	d->templates = (struct templates){ loop, &d->config, d->upgrade.worker,
-					   .all = LIST_INIT(d->templates.all) };
+	d->connections = (struct connections){ loop, &d->config, &d->counters, dispatch,
+					       .all = LIST_INIT(d->connections.all) };
+	d->listener = (struct listener){ &d->connections, d->place.dir, .dir_fd = -1 };
+	d->bundles = (struct bundles){ .keyring = &d->keyring, .counters = &d->counters };
+	d->memcache = (struct memcache){ loop, &d->config, .bundles = &d->bundles,
+					 .read_queue = workqueue_new(loop, 1),
+					 .bundle_queue = workqueue_new(loop, 1) };
+	memcache_init(&d->memcache);
+	d->writeback =
+		(struct writeback){ .memcache = &d->memcache, .queue = workqueue_new(loop, 1) };
+	d->tier =
+		(struct tier){ &d->writeback, &d->keyring, .fetches = LIST_INIT(d->tier.fetches) };
+	d->forkservers = (struct forkservers){ loop, &d->config, d->upgrade.worker,
+					       .all = LIST_INIT(d->forkservers.all) };
 	d->scheduler = (struct scheduler){ &d->config, .users = LIST_INIT(d->scheduler.users) };
-	d->prefixes = (struct prefixes){ loop,		 &d->config,
-					 &d->counters,	 &d->templates,
-					 d->keeper.lane, .ready = LIST_INIT(d->prefixes.ready) };
-	d->jobs =
-		(struct jobs){ &d->templates, &d->prefixes, &d->scheduler, LIST_INIT(d->jobs.all) };
-	d->queries = (struct queries){ &d->index,     &d->keeper, &d->tier,
-				       &d->scheduler, &d->jobs,	  lane_new(loop, 1) };
+	d->prefixes = (struct prefixes){ loop,
+					 &d->config,
+					 &d->counters,
+					 &d->forkservers,
+					 d->writeback.queue,
+					 .ready = LIST_INIT(d->prefixes.ready) };
+	d->jobs = (struct jobs){ &d->forkservers, &d->prefixes, &d->scheduler,
+				 LIST_INIT(d->jobs.all) };
+	d->queries = (struct queries){ &d->memcache,  &d->writeback, &d->tier,
+				       &d->scheduler, &d->jobs,	     workqueue_new(loop, 1) };
 	d->admin = (struct admin){ &d->config,
 				   &d->place,
 				   &d->counters,
-				   .keeper = &d->keeper,
-				   .mounts = &d->mounts,
+				   .writeback = &d->writeback,
+				   .bundles = &d->bundles,
 				   .tier = &d->tier,
-				   .templates = &d->templates,
+				   .forkservers = &d->forkservers,
 				   .scheduler = &d->scheduler,
-				   .server = &d->server };
+				   .listener = &d->listener };
 }
 
 static int take_directory(struct daemon *daemon, struct why *why)
 {
-	int *fd = &daemon->server.dir_fd;
-	int r = place_prepare(&daemon->place, daemon->config.dir, why);
+	int *fd = &daemon->listener.dir_fd;
+	int r = location_prepare(&daemon->place, daemon->config.dir, why);
 
 	if (r == 0)
-		r = tenancy_take(fd, daemon->place.dir, daemon->service.listen_path, why);
+		r = dirlock_take(fd, daemon->place.dir, daemon->service.listen_path, why);
 	/* Other users must be able to reach a socket in it. Its files stay private. */
 	if (r == 0 && fstat(*fd, &daemon->dir_stat) == 0 && daemon->config.system)
 		fchmod(*fd, (daemon->dir_stat.st_mode & 07777) | S_IXGRP | S_IXOTH);
@@ -227,9 +233,9 @@ static int open_shared_tiers(struct daemon *daemon, struct why *why)
 	for (size_t i = 0; r == 0 && i < config->trust_keys.count; i++)
 		r = keyring_load_trusted(&daemon->keyring, config->trust_keys.paths[i], why);
 	for (size_t i = 0; r == 0 && i < config->bundles.count; i++)
-		r = mounts_add(&daemon->mounts, config->bundles.paths[i], why);
-	daemon->clients.only_own =
-		daemon->templates.toolkit_count && !config->bundles.count && !config->remote;
+		r = bundles_add(&daemon->bundles, config->bundles.paths[i], why);
+	daemon->connections.only_own =
+		daemon->forkservers.toolkit_count && !config->bundles.count && !config->remote;
 	return r == 0 && config->remote
 		       ? tier_connect(&daemon->tier, config, &daemon->counters, why)
 		       : r;
@@ -237,21 +243,22 @@ static int open_shared_tiers(struct daemon *daemon, struct why *why)
 
 static int open_parts(struct daemon *daemon, struct why *why)
 {
-	struct service *service = &daemon->service;
+	struct systemd *service = &daemon->service;
 	int r = take_directory(daemon, why);
 
 	if (r == 0)
-		r = templates_init(&daemon->templates, why);
+		r = forkservers_init(&daemon->forkservers, why);
 	if (r == 0)
-		r = upgrade_hold(&daemon->upgrade, daemon->templates.program, why);
+		r = upgrade_hold(&daemon->upgrade, daemon->forkservers.program, why);
 	if (r == 0)
-		r = store_open(&daemon->index.store, daemon->place.dir, daemon->config.max_size,
+		r = store_open(&daemon->memcache.store, daemon->place.dir, daemon->config.max_size,
 			       &daemon->counters, why);
-	daemon->admin.store = daemon->index.store;
+	daemon->admin.store = daemon->memcache.store;
 	if (r == 0)
 		r = open_shared_tiers(daemon, why);
 	if (r == 0)
-		r = server_listen(&daemon->server, service->listen_fd, service->listen_path, why);
+		r = listener_listen(&daemon->listener, service->listen_fd, service->listen_path,
+				    why);
 	if (r == 0)
 		service->listen_fd = -1;
 	return r;
@@ -262,13 +269,13 @@ int daemon_start(struct daemon *daemon, struct why *why)
 	const struct config *config = &daemon->config;
 	struct why limit = { "" };
 
-	machine_raise_limits(config->compile_memory, config->compile_timeout, &limit);
+	resources_raise_limits(config->compile_memory, config->compile_timeout, &limit);
 	int r = uv_loop_init(&daemon->loop);
 	if (r < 0)
 		return why_set(why, r, "cannot make an event loop: %s", uv_strerror(r));
 	upgrade_init(&daemon->upgrade);
 	wire(daemon);
-	daemon->templates.inherited_limit = limit;
+	daemon->forkservers.inherited_limit = limit;
 	start_handles(daemon);
 
 	r = open_parts(daemon, why);
@@ -283,17 +290,17 @@ int daemon_run(struct daemon *daemon)
 {
 	uv_run(&daemon->loop, UV_RUN_DEFAULT);
 
-	if (daemon->survey)
-		detached_release(&daemon->survey->call);
-	index_deinit(&daemon->index);
-	keeper_deinit(&daemon->keeper);
-	templates_deinit(&daemon->templates);
+	if (daemon->scan)
+		detached_release(&daemon->scan->call);
+	memcache_deinit(&daemon->memcache);
+	writeback_deinit(&daemon->writeback);
+	forkservers_deinit(&daemon->forkservers);
 	upgrade_deinit(&daemon->upgrade);
-	table_deinit(&daemon->clients.users, user_free);
-	store_close(daemon->index.store);
-	if (daemon->server.dir_fd >= 0)
-		close(daemon->server.dir_fd);
-	mounts_deinit(&daemon->mounts); /* last, as closing a bundle can block */
+	table_deinit(&daemon->connections.users, user_free);
+	store_close(daemon->memcache.store);
+	if (daemon->listener.dir_fd >= 0)
+		close(daemon->listener.dir_fd);
+	bundles_deinit(&daemon->bundles); /* last, as closing a bundle can block */
 	keyring_deinit(&daemon->keyring);
 	return uv_loop_close(&daemon->loop);
 }

@@ -1,6 +1,6 @@
 /*
  * The wiring: makes the parts, gives each what it needs, and starts and stops them in order. Only
- * main.c includes this. One thread runs the loop and owns all state; lanes do what blocks.
+ * main.c includes this. One thread runs the loop and owns all state; work queues do what blocks.
  */
 #ifndef CUBIND_DAEMON_DAEMON_H
 #define CUBIND_DAEMON_DAEMON_H
@@ -24,21 +24,21 @@ struct daemon {
 
 	struct config config;
 	struct counters counters;
-	struct place place;
+	struct location place;
 	struct stat dir_stat;
-	struct service service;
+	struct systemd service;
 	struct upgrade upgrade;
-	struct survey *survey; /* the one under way */
-	unsigned surveys;
+	struct scan *scan; /* the one under way */
+	unsigned scans;
 
-	struct server server;
-	struct clients clients;
+	struct listener listener;
+	struct connections connections;
 	struct keyring keyring;
-	struct mounts mounts;
-	struct index index;
-	struct keeper keeper;
+	struct bundles bundles;
+	struct memcache memcache;
+	struct writeback writeback;
 	struct tier tier;
-	struct templates templates;
+	struct forkservers forkservers;
 	struct scheduler scheduler;
 	struct prefixes prefixes;
 	struct jobs jobs;

@@ -115,7 +115,7 @@ static int serve(struct daemon *daemon)
 	if (chdir("/") < 0)
 		log_warn("cannot leave the working directory: %s", strerror(errno));
 	/* On demand, a manager's variables are those of the client's own service. */
-	if ((!config->on_demand && service_attach(&daemon->service, &why) < 0) ||
+	if ((!config->on_demand && systemd_attach(&daemon->service, &why) < 0) ||
 	    daemon_start(daemon, &why) < 0) {
 		log_error("%s", why.text);
 		return EXIT_FAILURE;
@@ -124,15 +124,15 @@ static int serve(struct daemon *daemon)
 		announce_ready(daemon, ready_fd);
 	if (daemon->place.note[0])
 		log_info("using %s: %s", daemon->place.dir, daemon->place.note);
-	if (tenancy_is_shared(daemon->server.dir_fd))
+	if (dirlock_is_shared(daemon->listener.dir_fd))
 		log_warn("the store in %s is writable by its group, whose members can plant code",
 			 daemon->place.dir);
-	if (!daemon->templates.sandbox)
+	if (!daemon->forkservers.sandbox)
 		log_warn("seccomp is not available, so compiles run without a sandbox");
 	log_info(CUBIND_VERSION " is listening on %s, with up to %s in %s and %" PRIu64 " workers",
-		 daemon->server.path, format_size(config->max_size).text, daemon->place.dir,
+		 daemon->listener.path, format_size(config->max_size).text, daemon->place.dir,
 		 config->workers);
-	service_notify(&daemon->service, "READY=1");
+	systemd_notify(&daemon->service, "READY=1");
 
 	if (daemon_run(daemon) == 0)
 		return EXIT_SUCCESS;
@@ -147,7 +147,7 @@ int main(int argc, char **argv)
 	struct why why;
 
 	log_open();
-	service_init(&daemon->service);
+	systemd_init(&daemon->service);
 	if (config_parse(&daemon->config, argc, argv, &why) < 0) {
 		log_error("%s; see cubind --help", why.text);
 		status = 2;
@@ -158,7 +158,7 @@ int main(int argc, char **argv)
 	} else {
 		status = serve(daemon);
 	}
-	service_deinit(&daemon->service);
+	systemd_deinit(&daemon->service);
 	config_deinit(&daemon->config);
 	free(daemon);
 	return status;

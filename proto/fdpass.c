@@ -8,7 +8,7 @@ union attachment {
 	char room[CMSG_SPACE(sizeof(int))];
 };
 
-ssize_t passing_send(int fd, struct span bytes, int passed)
+ssize_t fdpass_send(int fd, struct span bytes, int passed)
 {
 	union attachment attached = { .room = { 0 } };
 	struct iovec part = { (void *)bytes.data, bytes.len };
@@ -23,7 +23,7 @@ ssize_t passing_send(int fd, struct span bytes, int passed)
 	return sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-ssize_t passing_receive(int fd, void *room, size_t size, int flags, int *passed)
+ssize_t fdpass_receive(int fd, void *room, size_t size, int flags, int *passed)
 {
 	union attachment attached;
 	struct iovec part = { room, size };

@@ -7,9 +7,9 @@
 #include <sys/types.h>
 
 /* Never waits, nor raises SIGPIPE. Attaches a copy of `passed`, unless that is -1. */
-ssize_t passing_send(int fd, struct span bytes, int passed);
+ssize_t fdpass_send(int fd, struct span bytes, int passed);
 
 /* *passed is a descriptor that the caller now owns, or -1. */
-ssize_t passing_receive(int fd, void *room, size_t size, int flags, int *passed);
+ssize_t fdpass_receive(int fd, void *room, size_t size, int flags, int *passed);
 
 #endif

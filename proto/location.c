@@ -135,7 +135,7 @@ static int claim_dir(char *dir, bool follow_link, struct why *why)
 	return 0;
 }
 
-int place_locate(struct place *place, const char *given)
+int location_locate(struct location *place, const char *given)
 {
 	char dir[PATH_MAX], name[sizeof(((struct utsname *)0)->nodename) + 8];
 	struct utsname host;
@@ -154,7 +154,7 @@ int place_locate(struct place *place, const char *given)
 	return path_join(place->dir, dir, name);
 }
 
-static int prepare_in_home(struct place *place, struct why *why)
+static int prepare_in_home(struct location *place, struct why *why)
 {
 	const char *cache = secure_getenv("XDG_CACHE_HOME");
 	const char *home = secure_getenv("HOME");
@@ -179,7 +179,7 @@ static int prepare_in_home(struct place *place, struct why *why)
 }
 
 /* TMPDIR comes last: schedulers give each job its own, and delete it afterwards. */
-static int prepare_outside_home(struct place *place)
+static int prepare_outside_home(struct location *place)
 {
 	const char *parents[] = { "/var/tmp", "/tmp", secure_getenv("XDG_RUNTIME_DIR"), "/dev/shm",
 				  secure_getenv("TMPDIR") };
@@ -197,10 +197,10 @@ static int prepare_outside_home(struct place *place)
 	return -EACCES;
 }
 
-int place_prepare(struct place *place, const char *given, struct why *why)
+int location_prepare(struct location *place, const char *given, struct why *why)
 {
 	if (given) {
-		int r = place_locate(place, given);
+		int r = location_locate(place, given);
 		if (r < 0)
 			return why_set(why, r, "cannot use %s: %s", given, strerror(-r));
 		return claim_dir(place->dir, true, why);
@@ -243,23 +243,23 @@ static int reach_socket(int fd, const char *path, bool binding)
 	return r;
 }
 
-int place_connect(int fd, const char *socket_path)
+int location_connect(int fd, const char *socket_path)
 {
 	return reach_socket(fd, socket_path, false);
 }
 
-int place_bind(int fd, const char *socket_path)
+int location_bind(int fd, const char *socket_path)
 {
 	return reach_socket(fd, socket_path, true);
 }
 
-bool place_listening(const char *socket_path)
+bool location_listening(const char *socket_path)
 {
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0)
 		return false;
 
-	int r = place_connect(fd, socket_path);
+	int r = location_connect(fd, socket_path);
 	close(fd);
 	return r == 0 || r == -EAGAIN;
 }

@@ -16,7 +16,7 @@
 #define SYSTEM_DIR "/var/cache/cubind"
 #define SOCKET_NAME "socket"
 
-struct place {
+struct location {
 	char dir[PATH_MAX];
 	char note[512]; /* why the usual directory was passed over; or empty */
 };
@@ -25,15 +25,15 @@ struct place {
  * Settles on a directory and creates it: `given`, or if that is NULL the user's own. The
  * directory belongs to the caller and nobody else can write to it. Returns 0 or -errno.
  */
-int place_prepare(struct place *place, const char *given, struct why *why);
+int location_prepare(struct location *place, const char *given, struct why *why);
 
-/* Where place_prepare would put `given`, without creating or checking anything. */
-int place_locate(struct place *place, const char *given);
+/* Where location_prepare would put `given`, without creating or checking anything. */
+int location_locate(struct location *place, const char *given);
 
 /* Both work for a path longer than a sockaddr_un holds. Return 0 or -errno. */
-int place_connect(int fd, const char *socket_path);
-int place_bind(int fd, const char *socket_path);
-bool place_listening(const char *socket_path);
+int location_connect(int fd, const char *socket_path);
+int location_bind(int fd, const char *socket_path);
+bool location_listening(const char *socket_path);
 
 /* Writes "dir/name". Returns 0 or -ENAMETOOLONG. */
 int path_join(char out[PATH_MAX], const char *dir, const char *name);

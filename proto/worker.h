@@ -3,7 +3,7 @@
  *
  *     cubind-worker COMPILER LIBRARY COMPILER-ID MEMORY-LIMIT sandbox|no-sandbox
  *
- * is a template: it loads one compiler build and forks a child for each job. It never sees a
+ * is a fork server: it loads one compiler build and forks a child for each job. It never sees a
  * request. Descriptor 3 carries struct control, a packet each.
  *
  * A job has a socket of its own, with the frames of proto/message.h. The daemon sends MSG_COMPILE,
@@ -45,10 +45,10 @@ enum job_tag {
 };
 
 enum control_op {
-	CONTROL_RUN = 1, /* to the template, with the job's socket attached */
+	CONTROL_RUN = 1, /* to the fork server, with the job's socket attached */
 	CONTROL_KILL = 2,
-	CONTROL_READY = 3, /* from the template */
-	CONTROL_BROKEN = 4, /* the compiler cannot be used, as `text` says; the template exits */
+	CONTROL_READY = 3, /* from the fork server */
+	CONTROL_BROKEN = 4, /* the compiler cannot be used, as `text` says; the fork server exits */
 	CONTROL_EXITED = 5, /* with the job's wait status */
 	CONTROL_SPARE = 6, /* as CONTROL_RUN, but the order will be a while in coming */
 };

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-cubind_status given_check_texts(const char *const *texts, size_t count, const char *field)
+cubind_status args_check_texts(const char *const *texts, size_t count, const char *field)
 {
 	if (count && !texts)
 		return error_set(CUBIND_E_INVALID, "%s is NULL, but its count is %zu", field,
@@ -18,7 +18,7 @@ cubind_status given_check_texts(const char *const *texts, size_t count, const ch
 	return CUBIND_OK;
 }
 
-cubind_status given_check_flags(uint32_t flags)
+cubind_status args_check_flags(uint32_t flags)
 {
 	flags &= ~(uint32_t)(CUBIND_NO_DEFAULT_INCLUDES | CUBIND_REAL_PATHS | CUBIND_NO_CACHE |
 			     CUBIND_BACKGROUND);
@@ -28,7 +28,7 @@ cubind_status given_check_flags(uint32_t flags)
 	return CUBIND_OK;
 }
 
-cubind_status given_status(int r, const struct why *why)
+cubind_status args_status(int r, const struct why *why)
 {
 	if (r >= 0)
 		return CUBIND_OK;
@@ -37,7 +37,7 @@ cubind_status given_status(int r, const struct why *why)
 	return error_set(r == -E2BIG ? CUBIND_E_LIMIT : CUBIND_E_INVALID, "%s", why->text);
 }
 
-cubind_status given_read_file(struct span *out, const char *path, size_t limit, struct arena *arena)
+cubind_status args_read_file(struct span *out, const char *path, size_t limit, struct arena *arena)
 {
 	struct buf contents = { 0 };
 	struct stat st;

@@ -7,14 +7,13 @@
 #include "proto/util/why.h"
 
 /* Checks that an array of strings holds no NULL. */
-cubind_status given_check_texts(const char *const *texts, size_t count, const char *field);
-cubind_status given_check_flags(uint32_t flags);
+cubind_status args_check_texts(const char *const *texts, size_t count, const char *field);
+cubind_status args_check_flags(uint32_t flags);
 
 /* Turns the -errno of a function that took `why` into a status, and sets the last error. */
-cubind_status given_status(int r, const struct why *why);
+cubind_status args_status(int r, const struct why *why);
 
 /* Reads a file that a request names into the arena, with a NUL after it. */
-cubind_status given_read_file(struct span *out, const char *path, size_t limit,
-			      struct arena *arena);
+cubind_status args_read_file(struct span *out, const char *path, size_t limit, struct arena *arena);
 
 #endif

@@ -39,10 +39,10 @@ cubind_status compile_check(const cubind_request *request, struct target *target
 		if (!request->headers[i].name || !request->headers[i].text)
 			return error_set(CUBIND_E_INVALID, "headers[%zu] lacks a name or a text",
 					 i);
-	if (given_check_flags(request->flags) ||
-	    given_check_texts(request->options, request->option_count, "options") ||
-	    given_check_texts(request->name_expressions, request->name_expression_count,
-			      "name_expressions"))
+	if (args_check_flags(request->flags) ||
+	    args_check_texts(request->options, request->option_count, "options") ||
+	    args_check_texts(request->name_expressions, request->name_expression_count,
+			     "name_expressions"))
 		return CUBIND_E_INVALID;
 
 	*attempt = (struct attempt){ .flags = request->flags };
@@ -60,7 +60,7 @@ static cubind_status clean(struct unit *unit, struct span *out, struct span text
 	if (text.len > 2 * LIMIT_SOURCE)
 		return error_set(CUBIND_E_LIMIT, "%s is over the limit of %zu MiB", what,
 				 LIMIT_SOURCE / MIB);
-	return given_status(
+	return args_status(
 		text_clean_source(out, (const char *)text.data, text.len, unit->arena, what, &why),
 		&why);
 }
@@ -74,7 +74,7 @@ static cubind_status unit_read(struct unit *unit)
 	cubind_status status = headers ? CUBIND_OK : error_no_memory();
 
 	if (status == CUBIND_OK && !given->source)
-		status = given_read_file(&source, given->name, LIMIT_SOURCE, unit->arena);
+		status = args_read_file(&source, given->name, LIMIT_SOURCE, unit->arena);
 	if (status == CUBIND_OK)
 		status = clean(unit, &source, source, given->name ? given->name : "the source");
 	for (size_t i = 0; headers && status == CUBIND_OK && i < given->header_count; i++) {

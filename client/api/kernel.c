@@ -11,7 +11,7 @@
 /* What a block may use without opting in, static and dynamic together, on every GPU. */
 #define SHARED_UNASKED (48 * 1024)
 
-struct search {
+struct kernel_search {
 	const cubind_module *module;
 	const char *kind; /* "kernel" or "global" */
 	const char *name;
@@ -19,7 +19,7 @@ struct search {
 	struct buf choices;
 };
 
-static cubind_status not_found(struct search *search)
+static cubind_status not_found(struct kernel_search *search)
 {
 	const char *choices = buf_text(&search->choices);
 
@@ -38,7 +38,7 @@ static cubind_status not_found(struct search *search)
 }
 
 /* Succeeds with no symbol if only the driver can tell, as the code is compressed. */
-static cubind_status search_run(struct search *search, const struct names *names)
+static cubind_status search_run(struct kernel_search *search, const struct names *names)
 {
 	long count = names_find(names, search->name, &search->symbol, &search->choices);
 
@@ -51,7 +51,7 @@ static cubind_status search_run(struct search *search, const struct names *names
 	return count || search->module->image.compressed ? driver_enter() : not_found(search);
 }
 
-static cubind_status search_conclude(struct search *search, int result)
+static cubind_status search_conclude(struct kernel_search *search, int result)
 {
 	if (result == DRIVER_NOT_FOUND)
 		return not_found(search);
@@ -142,7 +142,7 @@ static int obtain_kernel(cubind_module *module, const char *symbol, cubind_kerne
 
 cubind_status cubind_module_kernel(cubind_module *module, const char *name, cubind_kernel **kernel)
 {
-	struct search search = { .module = module, .kind = "kernel", .name = name };
+	struct kernel_search search = { .module = module, .kind = "kernel", .name = name };
 
 	if (kernel)
 		*kernel = NULL;
@@ -160,7 +160,7 @@ cubind_status cubind_module_kernel(cubind_module *module, const char *name, cubi
 cubind_status cubind_module_global(cubind_module *module, const char *name, void **address,
 				   size_t *size)
 {
-	struct search search = { .module = module, .kind = "global", .name = name };
+	struct kernel_search search = { .module = module, .kind = "global", .name = name };
 	struct buf guess = { 0 };
 	size_t bytes = 0;
 

@@ -45,8 +45,8 @@ cubind_status link_check(const cubind_link_request *request, struct target *targ
 				 request->input_count, LIMIT_INPUTS);
 	if (request->emit > CUBIND_FORMAT_PTX)
 		return error_set(CUBIND_E_INVALID, "a link can emit only a cubin or PTX");
-	if (given_check_flags(request->flags) ||
-	    given_check_texts(request->options, request->option_count, "options"))
+	if (args_check_flags(request->flags) ||
+	    args_check_texts(request->options, request->option_count, "options"))
 		return CUBIND_E_INVALID;
 	for (size_t i = 0; status == CUBIND_OK && i < request->input_count; i++)
 		status = check_input(&request->inputs[i], i);
@@ -77,7 +77,7 @@ static cubind_status fetch_input(struct span *data, const cubind_input *input,
 	if (text_starts_with(path, "lib") && !strpbrk(path, "/*?[{") && access(path, F_OK) < 0 &&
 	    toolkit_find_library(toolkit, path, found))
 		path = found;
-	return given_read_file(data, path, LIMIT_REQUEST, arena);
+	return args_read_file(data, path, LIMIT_REQUEST, arena);
 }
 
 static cubind_status read_input(struct request_item *item, const cubind_input *input, size_t index,
@@ -97,7 +97,7 @@ static cubind_status read_input(struct request_item *item, const cubind_input *i
 		return error_set(CUBIND_E_INVALID, "%s is empty", item->name);
 
 	/* cubind_format and nvJitLinkInputType number these kinds alike. */
-	item->type = input->format ? input->format : format_detect(item->data);
+	item->type = input->format ? input->format : sniff_format(item->data);
 	if (item->type != INPUT_PTX)
 		return CUBIND_OK;
 	int r = text_clean_ptx(&item->data, item->data, arena, item->name, &why);
@@ -108,7 +108,7 @@ static cubind_status read_input(struct request_item *item, const cubind_input *i
 			why.text);
 	/* With its NUL, as NVRTC gives it, so that it has one key however it came. */
 	item->data.len++;
-	return given_status(r, &why);
+	return args_status(r, &why);
 }
 
 /* nvJitLink says only that it "may need a newer version". */

@@ -50,7 +50,7 @@ static cubind_status fetch_code(cubind_module *module, const cubind_input *input
 	struct span code = span_of(input->data, input->size);
 
 	if (!input->data && !input->result)
-		return given_read_file(&module->code, input->name, LIMIT_RESULT, &module->arena);
+		return args_read_file(&module->code, input->name, LIMIT_RESULT, &module->arena);
 	if (input->result)
 		code.data =
 			cubind_result_data(input->result, (cubind_format)input->format, &code.len);
@@ -58,7 +58,7 @@ static cubind_status fetch_code(cubind_module *module, const cubind_input *input
 		code = span_of_text(input->data);
 	if (!code.data)
 		return error_set(CUBIND_E_INVALID, "the result has no such output to load");
-	if (input->data && !input->size && format_detect(code) != CUBIND_FORMAT_PTX)
+	if (input->data && !input->size && sniff_format(code) != CUBIND_FORMAT_PTX)
 		return error_set(CUBIND_E_INVALID, "%s is not PTX, so its size must be given",
 				 module->name);
 	module->code = span_of(arena_copy(&module->arena, code), code.len);
@@ -72,10 +72,10 @@ static cubind_status read_ptx(cubind_module *module)
 
 	if (r < 0) {
 		why_set(&why, r, "%s (it is no cubin or fatbin, so it is read as PTX)", why.text);
-		return given_status(r, &why);
+		return args_status(r, &why);
 	}
 	/* The driver goes by the first bytes, and would take these for a binary of unknown size. */
-	if (format_detect(module->code) != CUBIND_FORMAT_PTX ||
+	if (sniff_format(module->code) != CUBIND_FORMAT_PTX ||
 	    !strstr((const char *)module->code.data, ".version"))
 		return error_set(CUBIND_E_INVALID,
 				 "%s is no cubin or fatbin, and has no .version as PTX has",
@@ -237,7 +237,7 @@ static cubind_status load(cubind_module *module, const cubind_load_request *requ
 	if (status != CUBIND_OK)
 		return status;
 	if (format == CUBIND_FORMAT_AUTO)
-		format = input->result ? input->result->format : format_detect(module->code);
+		format = input->result ? input->result->format : sniff_format(module->code);
 
 	status = read_code(module, format);
 	if (status == CUBIND_OK)

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static cubind_status run_here(struct served *served, const struct request *request,
+static cubind_status run_here(struct rpc_reply *served, const struct request *request,
 			      const struct compiler_build *build)
 {
 	struct loaded_compiler compiler;
@@ -17,7 +17,7 @@ static cubind_status run_here(struct served *served, const struct request *reque
 
 	/* The loader needs a descriptor, and ours may be the last ones. */
 	if (compiler_load(&compiler, build, &why) < 0) {
-		connection_close_idle();
+		rpc_connections_close_idle();
 		if (compiler_load(&compiler, build, &why) < 0)
 			return error_set(CUBIND_E_TOOLKIT, "%s", why.text);
 	}
@@ -34,20 +34,20 @@ static cubind_status run_here(struct served *served, const struct request *reque
 static cubind_status serve(cubind_result *result, const struct request *request,
 			   const struct compiler_build *build, const struct attempt *attempt)
 {
-	struct cached_call call = { .request = request,
-				    .build = build,
-				    .real_paths = attempt->flags & CUBIND_REAL_PATHS,
-				    .clean_text = true,
-				    .background = attempt->flags & CUBIND_BACKGROUND,
-				    .hit_only = attempt->hit_only,
-				    .cancel = attempt->cancel };
+	struct cache_call call = { .request = request,
+				   .build = build,
+				   .real_paths = attempt->flags & CUBIND_REAL_PATHS,
+				   .clean_text = true,
+				   .background = attempt->flags & CUBIND_BACKGROUND,
+				   .hit_only = attempt->hit_only,
+				   .cancel = attempt->cancel };
 	struct refusal refusal;
 
 	refusal.failure = 0;
 	refusal.bypass = BYPASS_DISABLED;
 	if (attempt->flags & CUBIND_NO_CACHE)
 		why_set(&refusal.why, 0, "the request has the flag CUBIND_NO_CACHE");
-	else if (cached_run(&call, &result->served, &refusal))
+	else if (cache_run(&call, &result->served, &refusal))
 		return CUBIND_OK;
 
 	if (attempt->cancel && atomic_load(attempt->cancel))
@@ -59,7 +59,7 @@ static cubind_status serve(cubind_result *result, const struct request *request,
 				 : refusal.failure == FAILURE_INVALID ? CUBIND_E_INVALID
 								      : CUBIND_E_LIMIT,
 				 "%s", refusal.why.text);
-	cached_count_bypass(refusal.bypass);
+	cache_count_bypass(refusal.bypass);
 	result->bypass_reason = arena_text(&result->served.arena, refusal.why.text);
 	return run_here(&result->served, request, build);
 }
@@ -158,7 +158,7 @@ cubind_status result_conclude(cubind_result **result, cubind_format emit, const 
 void cubind_result_free(cubind_result *result)
 {
 	if (result)
-		served_deinit(&result->served);
+		rpc_reply_deinit(&result->served);
 	free(result);
 }
 

@@ -7,7 +7,7 @@
 
 /* All that it points to lies in `served`. */
 struct cubind_result {
-	struct served served;
+	struct rpc_reply served;
 	const char *log;
 	const char *arch;
 	const char *bypass_reason;

@@ -19,7 +19,7 @@ cubind_status target_settle(struct target *target, const char *text, const struc
 		return CUBIND_OK;
 	target->count = arch_parse_list(target->archs, text && *text ? text : "native", &why);
 	if (target->count < 0)
-		return given_status(target->count, &why);
+		return args_status(target->count, &why);
 	if (target->count > 1 && in_options)
 		return error_set(CUBIND_E_INVALID,
 				 "a list of archs cannot go with an -arch option");

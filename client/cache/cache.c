@@ -20,7 +20,7 @@ static bool refuse(struct refusal *refusal, enum bypass bypass, enum failure fai
 	return false;
 }
 
-static bool may_cache(const struct cached_call *call, struct refusal *refusal)
+static bool may_cache(const struct cache_call *call, struct refusal *refusal)
 {
 	const struct request *request = call->request;
 	const char *variable = compiler_variable_set(call->build->compiler);
@@ -85,7 +85,7 @@ static void note_pwd(struct request *request, struct arena *arena)
 }
 
 /* Adds what only the calling process knows, so that a record can repeat the call. */
-static bool settle(struct cached_call *call, struct request *request, struct arena *arena,
+static bool settle(struct cache_call *call, struct request *request, struct arena *arena,
 		   struct refusal *refusal)
 {
 	if (call->build->compiler->prepare &&
@@ -102,7 +102,7 @@ static bool settle(struct cached_call *call, struct request *request, struct are
 	return true;
 }
 
-static bool fetch(const struct cached_call *call, const char *spool, struct served *served,
+static bool fetch(const struct cache_call *call, const char *spool, struct rpc_reply *served,
 		  struct refusal *refusal)
 {
 	struct disk_view disk;
@@ -121,15 +121,15 @@ static bool fetch(const struct cached_call *call, const char *spool, struct serv
 	return true;
 }
 
-bool cached_run(const struct cached_call *call, struct served *served, struct refusal *refusal)
+bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct refusal *refusal)
 {
 	struct request request = *call->request;
-	struct cached_call settled = *call;
+	struct cache_call settled = *call;
 	const char *spool = process_variable(RECORD_VARIABLE);
 	struct arena scratch = { 0 };
 	uint64_t started = monotonic_us();
 
-	*served = (struct served){ 0 };
+	*served = (struct rpc_reply){ 0 };
 	settled.request = &request;
 	settled.real_paths |= parse_switch(process_variable("CUBIND_REAL_PATHS"));
 	bool answered = may_cache(call, refusal) && settle(&settled, &request, &scratch, refusal) &&
@@ -140,15 +140,17 @@ bool cached_run(const struct cached_call *call, struct served *served, struct re
 	if (!answered)
 		return false;
 	if (!request_type(call->request)->is_step)
-		tally_append(&(struct tally_mark){ .origin = served->origin,
+		run_stats_append(
+			&(struct run_stats_entry){ .origin = served->origin,
 						   .compile_us = served->result.micros,
 						   .waited_us = monotonic_us() - started });
 	return true;
 }
 
-void cached_count_bypass(enum bypass reason)
+void cache_count_bypass(enum bypass reason)
 {
-	tally_append(&(struct tally_mark){ .origin = ORIGIN_IN_PROCESS, .bypass = reason });
+	run_stats_append(
+		&(struct run_stats_entry){ .origin = ORIGIN_IN_PROCESS, .bypass = reason });
 	if (reason != BYPASS_DISABLED && reason != BYPASS_NO_DAEMON)
-		exchange_report_bypass(reason);
+		rpc_report_bypass(reason);
 }

@@ -21,9 +21,9 @@ struct refusal {
  * Returns true with the answer in `served`, real paths back in its logs; a compile error is an
  * answer. Otherwise says why the cache cannot serve. Either way, deinit `served` afterwards.
  */
-bool cached_run(const struct cached_call *call, struct served *served, struct refusal *refusal);
+bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct refusal *refusal);
 
-/* Counts a compile that the caller runs itself: in the tally, and in the daemon if there is one. */
-void cached_count_bypass(enum bypass reason);
+/* Counts a compile that the caller runs itself: for `run`, and in the daemon if there is one. */
+void cache_count_bypass(enum bypass reason);
 
 #endif

@@ -65,7 +65,7 @@ static void name_call(char name[NAME_SIZE], struct span identity)
 	hex_encode(stpcpy(name, SPOOL_CALL), (const uint8_t *)&hash, sizeof(hash));
 }
 
-static void put_call(struct buf *out, const struct cached_call *call, const struct request *request,
+static void put_call(struct buf *out, const struct cache_call *call, const struct request *request,
 		     unsigned flags)
 {
 	struct request own = *request;
@@ -131,8 +131,8 @@ static void put_files(struct buf *out, const char *spool, struct span encoded,
 	field_close(out, opened);
 }
 
-void recorder_add_served(const char *spool, const struct cached_call *call,
-			 const struct request *canonical, const struct served *served,
+void recorder_add_served(const char *spool, const struct cache_call *call,
+			 const struct request *canonical, const struct rpc_reply *served,
 			 struct disk_view *disk)
 {
 	struct buf out = { 0 };
@@ -160,7 +160,7 @@ static bool cacheable_elsewhere(enum bypass bypass)
 	       bypass == BYPASS_TOOLKIT;
 }
 
-void recorder_add_refused(const char *spool, const struct cached_call *call,
+void recorder_add_refused(const char *spool, const struct cache_call *call,
 			  const struct refusal *refusal)
 {
 	struct request stub = { .kind = call->request->kind };

@@ -43,11 +43,11 @@ enum call_flag {
 /*
  * These ignore errors, but for leaving SPOOL_LOST. `served` has its trace, which `disk` answered.
  */
-void recorder_add_served(const char *spool, const struct cached_call *call,
-			 const struct request *canonical, const struct served *served,
+void recorder_add_served(const char *spool, const struct cache_call *call,
+			 const struct request *canonical, const struct rpc_reply *served,
 			 struct disk_view *disk);
 /* For a call that went past the cache. Its headers are unknown. */
-void recorder_add_refused(const char *spool, const struct cached_call *call,
+void recorder_add_refused(const char *spool, const struct cache_call *call,
 			  const struct refusal *refusal);
 
 #endif

@@ -27,29 +27,29 @@ static int canonicalize(struct resolution *resolution, enum naming naming, bool 
 	return r;
 }
 
-static int ask(struct resolution *resolution, enum naming naming, bool real, unsigned flags,
-	       struct served *served, struct why *why)
+static int look_up(struct resolution *resolution, enum naming naming, bool real, unsigned flags,
+		   struct rpc_reply *served, struct why *why)
 {
-	struct exchange exchange = { .canonical = &resolution->canonical,
-				     .library = resolution->call->build->library,
-				     .files = resolution->files,
-				     .paths = &resolution->paths,
-				     .flags = resolution->flags | flags,
-				     .cancel = resolution->call->cancel };
+	struct rpc_request rpc = { .canonical = &resolution->canonical,
+				   .library = resolution->call->build->library,
+				   .files = resolution->files,
+				   .paths = &resolution->paths,
+				   .flags = resolution->flags | flags,
+				   .cancel = resolution->call->cancel };
 
-	served_deinit(served);
-	*served = (struct served){ 0 };
+	rpc_reply_deinit(served);
+	*served = (struct rpc_reply){ 0 };
 	resolution->files->trouble = 0;
 	if (canonicalize(resolution, naming, real, &served->arena) < 0)
 		return why_set(why, -ENOMEM, "out of memory");
-	int r = exchange_compile(&exchange, served, why);
+	int r = rpc_compile(&rpc, served, why);
 
 	/* An include has climbed out of a virtual root; or may have, when the entry was made. */
 	bool climbed = r == FAILURE_UNCACHEABLE
 			       ? resolution->files->trouble == -EXDEV
 			       : r == FAILURE_ABSENT && (resolution->flags & COMPILE_LOOKUP_ONLY);
 	if (climbed && resolution->paths.root_count)
-		return ask(resolution, naming, true, flags, served, why);
+		return look_up(resolution, naming, true, flags, served, why);
 	for (int part = PART_LOG; r == 0 && part <= PART_INFO_LOG; part++)
 		served->result.parts[part] =
 			paths_restore_log(&resolution->paths, served->result.parts[part]);
@@ -57,26 +57,27 @@ static int ask(struct resolution *resolution, enum naming naming, bool real, uns
 }
 
 /* The name may be less temporary than it looks, so an entry under it comes first. */
-static int ask_with_stand_in(struct resolution *resolution, struct served *served, struct why *why)
+static int ask_with_stand_in(struct resolution *resolution, struct rpc_reply *served,
+			     struct why *why)
 {
 	struct span *log = &served->result.parts[PART_LOG];
-	int r = ask(resolution, OWN_NAME, false, COMPILE_HIT_ONLY, served, why);
+	int r = look_up(resolution, OWN_NAME, false, COMPILE_HIT_ONLY, served, why);
 
 	if (r != FAILURE_ABSENT)
 		return r;
-	r = ask(resolution, STAND_IN, false, 0, served, why);
+	r = look_up(resolution, STAND_IN, false, 0, served, why);
 	if (r == 0 && name_shows_in_outputs(&served->result))
-		return ask(resolution, OWN_NAME, false, 0, served, why);
+		return look_up(resolution, OWN_NAME, false, 0, served, why);
 	if (r == 0)
 		*log = name_restore_log(resolution->call->request->name, *log, &served->arena);
 	return r;
 }
 
-int resolve(struct resolution *resolution, struct served *served, struct why *why)
+int resolve(struct resolution *resolution, struct rpc_reply *served, struct why *why)
 {
-	const struct cached_call *call = resolution->call;
+	const struct cache_call *call = resolution->call;
 
 	if (call->temporary_name && call->request->name && !call->real_paths)
 		return ask_with_stand_in(resolution, served, why);
-	return ask(resolution, OWN_NAME, call->real_paths, 0, served, why);
+	return look_up(resolution, OWN_NAME, call->real_paths, 0, served, why);
 }

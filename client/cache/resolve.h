@@ -7,19 +7,19 @@
 
 #include "client/rpc/rpc.h"
 
-struct cached_call {
+struct cache_call {
 	const struct request *request; /* with real paths; `compiler` and `cwd` are not read */
 	const struct compiler_build *build;
 	bool real_paths; /* CUBIND_REAL_PATHS in the environment does the same */
 	bool clean_text; /* convert the encodings of headers on disk */
-	bool temporary_name; /* client/fs/naming.h; cached_run works this out */
+	bool temporary_name; /* client/fs/naming.h; cache_run works this out */
 	bool background;
 	bool hit_only; /* a miss is refused, and not compiled */
 	const atomic_bool *cancel; /* may be NULL */
 };
 
 struct resolution {
-	const struct cached_call *call;
+	const struct cache_call *call;
 	struct file_view *files; /* maps its paths with `paths` */
 	unsigned flags; /* enum compile_flag */
 	const char *cwd; /* the caller's, if that is not this process */
@@ -29,7 +29,7 @@ struct resolution {
 	struct paths paths;
 };
 
-/* Returns as exchange_compile does, with the caller's paths and name back in the logs. */
-int resolve(struct resolution *resolution, struct served *served, struct why *why);
+/* Returns as rpc_compile does, with the caller's paths and name back in the logs. */
+int resolve(struct resolution *resolution, struct rpc_reply *served, struct why *why);
 
 #endif

@@ -6,9 +6,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-void tally_append(const struct tally_mark *mark)
+void run_stats_append(const struct run_stats_entry *mark)
 {
-	const char *path = process_variable(TALLY_VARIABLE);
+	const char *path = process_variable(RUN_STATS_VARIABLE);
 	int fd = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : -1;
 
 	if (fd < 0)

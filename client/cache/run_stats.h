@@ -7,9 +7,9 @@
 
 #include "proto/message.h"
 
-#define TALLY_VARIABLE "CUBIND_TALLY"
+#define RUN_STATS_VARIABLE "CUBIND_TALLY"
 
-struct tally_mark {
+struct run_stats_entry {
 	uint32_t origin; /* enum origin */
 	uint32_t bypass; /* enum bypass, with ORIGIN_IN_PROCESS */
 	uint64_t compile_us; /* what the compiler took when it made the result */
@@ -17,6 +17,6 @@ struct tally_mark {
 };
 
 /* Does nothing if the variable is unset, and ignores errors. */
-void tally_append(const struct tally_mark *mark);
+void run_stats_append(const struct run_stats_entry *mark);
 
 #endif

@@ -42,14 +42,14 @@ static const void *find_table(const struct link_map *image, ElfW(Sxword) tag)
 	return at_address(address < image->l_addr ? address + image->l_addr : address);
 }
 
-const struct link_map *image_first(void)
+const struct link_map *elf_first(void)
 {
 	return _r_debug.r_map;
 }
 
-const struct link_map *image_self(void)
+const struct link_map *elf_self(void)
 {
-	const struct link_map *image = image_first();
+	const struct link_map *image = elf_first();
 
 	while (image && image->l_ld != _DYNAMIC)
 		image = image->l_next;
@@ -57,11 +57,11 @@ const struct link_map *image_self(void)
 }
 
 /* A library's code lies between its base and its dynamic section. */
-bool image_precedes_self(const void *code)
+bool elf_precedes_self(const void *code)
 {
-	const struct link_map *self = image_self();
+	const struct link_map *self = elf_self();
 
-	for (const struct link_map *image = image_first()->l_next; image && image != self;
+	for (const struct link_map *image = elf_first()->l_next; image && image != self;
 	     image = image->l_next)
 		if ((uintptr_t)code >= image->l_addr && (uintptr_t)code < (uintptr_t)image->l_ld)
 			return true;
@@ -115,7 +115,7 @@ static void find_candidates(const struct link_map *image, const char *name, uint
 		;
 }
 
-void *image_function(const struct link_map *image, const char *name)
+void *elf_function(const struct link_map *image, const char *name)
 {
 	const ElfW(Sym) *symbols = find_table(image, DT_SYMTAB);
 	const char *strings = find_table(image, DT_STRTAB);
@@ -131,27 +131,27 @@ void *image_function(const struct link_map *image, const char *name)
 	return NULL;
 }
 
-void *image_next_function(const char *name)
+void *elf_next_function(const char *name)
 {
-	const struct link_map *self = image_self(), *image = self;
+	const struct link_map *self = elf_self(), *image = self;
 	void *function = NULL;
 
 	while (!function && image && (image = image->l_next))
-		function = image_function(image, name);
+		function = elf_function(image, name);
 	/* Where libc was loaded first, only our own calls get here. */
-	for (image = image_first(); !function && image != self; image = image->l_next)
-		function = image_function(image, name);
+	for (image = elf_first(); !function && image != self; image = image->l_next)
+		function = elf_function(image, name);
 	return function;
 }
 
-const char *image_soname(const struct link_map *image)
+const char *elf_soname(const struct link_map *image)
 {
 	const ElfW(Dyn) *entry = find_entry(image->l_ld, DT_SONAME);
 
 	return entry ? (const char *)find_table(image, DT_STRTAB) + entry->d_un.d_val : "";
 }
 
-const char *image_next_needed(const struct link_map *image, size_t *cursor)
+const char *elf_next_needed(const struct link_map *image, size_t *cursor)
 {
 	const ElfW(Dyn) *entry = image->l_ld ? find_entry(image->l_ld + *cursor, DT_NEEDED) : NULL;
 
@@ -162,7 +162,7 @@ const char *image_next_needed(const struct link_map *image, size_t *cursor)
 }
 
 /* The cursor runs downwards, so that the symbols are counted once. Symbol 0 is no symbol. */
-const char *image_next_import(const struct link_map *image, size_t *cursor)
+const char *elf_next_import(const struct link_map *image, size_t *cursor)
 {
 	const ElfW(Sym) *symbols = find_table(image, DT_SYMTAB);
 
@@ -175,12 +175,12 @@ const char *image_next_import(const struct link_map *image, size_t *cursor)
 	return NULL;
 }
 
-void *image_next_cached(void *_Atomic *cache, const char *name)
+void *elf_next_cached(void *_Atomic *cache, const char *name)
 {
 	void *function = atomic_load_explicit(cache, memory_order_relaxed);
 
 	if (!function) {
-		function = image_next_function(name);
+		function = elf_next_function(name);
 		atomic_store_explicit(cache, function, memory_order_relaxed);
 	}
 	return function;
@@ -190,14 +190,14 @@ void *next_dlsym(void)
 {
 	static void *_Atomic cache;
 
-	return image_next_cached(&cache, "dlsym");
+	return elf_next_cached(&cache, "dlsym");
 }
 
 void *next_dlvsym(void)
 {
 	static void *_Atomic cache;
 
-	return image_next_cached(&cache, "dlvsym");
+	return elf_next_cached(&cache, "dlvsym");
 }
 
 void *real_lookup(void *handle, const struct symbol *symbol)

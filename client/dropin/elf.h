@@ -13,20 +13,20 @@
 #include <stddef.h>
 
 /* The program, from which l_next leads to every other object; and the drop-in. */
-const struct link_map *image_first(void);
-const struct link_map *image_self(void);
+const struct link_map *elf_first(void);
+const struct link_map *elf_self(void);
 
 /* Whether that code is in a library that was preloaded before the drop-in. */
-bool image_precedes_self(const void *code);
+bool elf_precedes_self(const void *code);
 
 /* The function that the object itself defines under that name, in any version; or NULL. */
-void *image_function(const struct link_map *image, const char *name);
+void *elf_function(const struct link_map *image, const char *name);
 
 /* The first definition after the drop-in's own, which must be in a library loaded at start-up. */
-void *image_next_function(const char *name);
+void *elf_next_function(const char *name);
 
 /* The same, remembered in `cache`. */
-void *image_next_cached(void *_Atomic *cache, const char *name);
+void *elf_next_cached(void *_Atomic *cache, const char *name);
 void *next_dlsym(void);
 void *next_dlvsym(void);
 
@@ -39,10 +39,10 @@ struct symbol {
 void *real_lookup(void *handle, const struct symbol *symbol);
 
 /* "" if it has none. */
-const char *image_soname(const struct link_map *image);
+const char *elf_soname(const struct link_map *image);
 
 /* These step through names, and end with NULL: start with *cursor = 0. */
-const char *image_next_needed(const struct link_map *image, size_t *cursor);
-const char *image_next_import(const struct link_map *image, size_t *cursor);
+const char *elf_next_needed(const struct link_map *image, size_t *cursor);
+const char *elf_next_import(const struct link_map *image, size_t *cursor);
 
 #endif

@@ -48,7 +48,7 @@ struct frontend {
 /* Ends with NULL. */
 extern const struct frontend *const frontends[];
 
-/* These two give NULL for what is no compiler's. The first keeps the rule in image.h. */
+/* These two give NULL for what is no compiler's. The first keeps the rule in elf.h. */
 const struct frontend *frontend_of_symbol(const char *symbol);
 const struct frontend *frontend_of_soname(const char *soname);
 /* Takes any spelling of a compiler's symbol. NULL for a function that can be left alone. */

@@ -1,6 +1,6 @@
 /*
  * dlsym, dlvsym and dladdr. Every call that has nothing to do with a compiler goes on to libc as
- * it came. Until then, the rule in image.h holds here too.
+ * it came. Until then, the rule in elf.h holds here too.
  */
 #include "client/dropin/function.h"
 #include "client/dropin/route.h"
@@ -21,9 +21,9 @@ static bool is_named(const char *text, const char *name)
 static bool answer_other_hook(struct call *call, const char *name)
 {
 	if ((!is_named(name, "dlsym") && !is_named(name, "dlvsym")) ||
-	    !image_precedes_self(call->caller))
+	    !elf_precedes_self(call->caller))
 		return false;
-	call->result.pointer = image_function(image_self(), name);
+	call->result.pointer = elf_function(elf_self(), name);
 	return true;
 }
 
@@ -61,7 +61,7 @@ void *route_dladdr(struct call *call)
 	static void *_Atomic cache;
 
 	unwrap_argument(call);
-	return image_next_cached(&cache, "dladdr");
+	return elf_next_cached(&cache, "dladdr");
 }
 
 void *route_dladdr1(struct call *call)
@@ -69,5 +69,5 @@ void *route_dladdr1(struct call *call)
 	static void *_Atomic cache;
 
 	unwrap_argument(call);
-	return image_next_cached(&cache, "dladdr1");
+	return elf_next_cached(&cache, "dladdr1");
 }

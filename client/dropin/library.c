@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct identity {
+struct library_identity {
 	int status;
 	struct compiler_build build;
 	struct why why;
@@ -21,7 +21,7 @@ static struct library *_Atomic libraries;
 static bool is_compiler(const struct link_map *image, void *unused)
 {
 	(void)unused;
-	return frontend_of_soname(image_soname(image));
+	return frontend_of_soname(elf_soname(image));
 }
 
 bool library_any_loaded(void)
@@ -51,7 +51,7 @@ static struct library *add_library(const struct link_map *image)
 	}
 	library->image = image;
 	library->handle = handle;
-	library->frontend = frontend_of_soname(image_soname(image));
+	library->frontend = frontend_of_soname(elf_soname(image));
 	process_lock();
 	struct library *known = find_known(image);
 	if (!known) {
@@ -83,12 +83,12 @@ struct candidates {
 static bool count_candidate(const struct link_map *image, void *context)
 {
 	struct candidates *candidates = context;
-	const char *soname = image_soname(image);
+	const char *soname = elf_soname(image);
 
 	/* A renamed copy has the symbol's version too, but not as its name. */
 	if (!frontend_of_soname(soname))
 		return false;
-	void *function = image_function(image, candidates->symbol->name);
+	void *function = elf_function(image, candidates->symbol->name);
 	candidates->count += function != NULL;
 	if (!candidates->first && strcmp(soname, candidates->symbol->version) == 0)
 		candidates->first = function;
@@ -113,7 +113,7 @@ void *library_resolve(const struct symbol *symbol, const void *caller)
 
 static bool has_soname(const struct link_map *image, void *soname)
 {
-	return strcmp(image_soname(image), soname) == 0;
+	return strcmp(elf_soname(image), soname) == 0;
 }
 
 static int identify(const struct library *library, struct compiler_build *build, struct why *why)
@@ -151,10 +151,10 @@ static int identify(const struct library *library, struct compiler_build *build,
 }
 
 /* NULL, with the reason, after a failure that may pass. */
-static const struct identity *get_identity(struct library *library, struct why *why)
+static const struct library_identity *get_identity(struct library *library, struct why *why)
 {
-	struct identity *known = library->identity;
-	struct identity *identity = known ? NULL : malloc(sizeof(*identity));
+	struct library_identity *known = library->identity;
+	struct library_identity *identity = known ? NULL : malloc(sizeof(*identity));
 
 	if (!identity) {
 		if (!known)
@@ -174,7 +174,7 @@ static bool needs_compiler(const struct link_map *image)
 {
 	const char *needed;
 
-	for (size_t cursor = 0; (needed = image_next_needed(image, &cursor));)
+	for (size_t cursor = 0; (needed = elf_next_needed(image, &cursor));)
 		if (frontend_of_soname(needed))
 			return true;
 	return false;
@@ -193,9 +193,9 @@ static bool imports_unknown(const struct link_map *image, void *context)
 
 	if (!needs_compiler(image))
 		return false;
-	for (size_t cursor = 0; (name = image_next_import(image, &cursor));) {
-		if (function_named(name) && image_function(check->library->image, name) &&
-		    !image_function(image_self(), name)) {
+	for (size_t cursor = 0; (name = elf_next_import(image, &cursor));) {
+		if (function_named(name) && elf_function(check->library->image, name) &&
+		    !elf_function(elf_self(), name)) {
 			why_set(check->why, 0, "%s is linked to %s, which cubind does not know",
 				image->l_name[0] ? image->l_name : "the program", name);
 			return true;
@@ -206,7 +206,7 @@ static bool imports_unknown(const struct link_map *image, void *context)
 
 const struct compiler_build *library_build(struct library *library, struct refusal *refusal)
 {
-	const struct identity *identity = get_identity(library, &refusal->why);
+	const struct library_identity *identity = get_identity(library, &refusal->why);
 
 	refusal->bypass = BYPASS_TOOLKIT;
 	if (identity && identity->status < 0)

@@ -12,7 +12,7 @@ struct library {
 	const struct link_map *image;
 	void *handle;
 	const struct frontend *frontend;
-	struct identity *_Atomic identity;
+	struct library_identity *_Atomic identity;
 	atomic_bool exposed; /* the program holds a function of it that we do not stand before */
 };
 

@@ -23,7 +23,7 @@ static bool switched_off(void)
 
 	if (!state) {
 		bool off = parse_switch(process_variable("CUBIND_DISABLE")) &&
-			   !process_variable(TALLY_VARIABLE);
+			   !process_variable(RUN_STATS_VARIABLE);
 		atomic_compare_exchange_strong(&state, &(int){ 0 }, off ? -1 : 1);
 	}
 	return state < 0;
@@ -147,7 +147,7 @@ void *route_linked(struct call *call)
 	/* A handle stays with the library that made it. */
 	if (shadow) {
 		binding.library = shadow->library;
-		binding.real = image_function(shadow->library->image, symbol.name);
+		binding.real = elf_function(shadow->library->image, symbol.name);
 	}
 	if (!binding.real) {
 		binding.real = library_resolve(&symbol, call->caller);

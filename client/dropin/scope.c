@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct search {
+struct image_search {
 	bool (*visit)(const struct link_map *image, void *context);
 	void *context;
 	const struct link_map *found;
@@ -16,11 +16,11 @@ struct search {
 /* The loader holds its lock during this callback, so one call can walk the whole list. */
 static int search_locked(struct dl_phdr_info *info, size_t size, void *context)
 {
-	struct search *search = context;
+	struct image_search *search = context;
 
 	(void)info;
 	(void)size;
-	search->found = image_first();
+	search->found = elf_first();
 	while (search->found && !search->visit(search->found, search->context))
 		search->found = search->found->l_next;
 	return 1;
@@ -29,7 +29,7 @@ static int search_locked(struct dl_phdr_info *info, size_t size, void *context)
 const struct link_map *scope_search(bool (*visit)(const struct link_map *image, void *context),
 				    void *context)
 {
-	struct search search = { .visit = visit, .context = context };
+	struct image_search search = { .visit = visit, .context = context };
 
 	/* A fork would leave the loader's lock held in the child; it waits for ours. */
 	process_lock();
@@ -58,7 +58,7 @@ static bool is_called(const struct link_map *image, const char *needed)
 {
 	const char *slash = strrchr(image->l_name, '/');
 
-	return !strcmp(needed, image_soname(image)) || !strcmp(needed, image->l_name) ||
+	return !strcmp(needed, elf_soname(image)) || !strcmp(needed, image->l_name) ||
 	       (slash && !strcmp(needed, slash + 1));
 }
 
@@ -66,7 +66,7 @@ static bool needs(const struct link_map *image, const struct link_map *other)
 {
 	const char *needed;
 
-	for (size_t cursor = 0; (needed = image_next_needed(image, &cursor));)
+	for (size_t cursor = 0; (needed = elf_next_needed(image, &cursor));)
 		if (is_called(other, needed))
 			return true;
 	return false;
@@ -76,7 +76,7 @@ static size_t count_images(void)
 {
 	size_t count = 0;
 
-	for (const struct link_map *image = image_first(); image; image = image->l_next)
+	for (const struct link_map *image = elf_first(); image; image = image->l_next)
 		count++;
 	return count;
 }
@@ -90,7 +90,7 @@ static void join_family(struct family *family, const struct link_map *member)
 	if (family->paths[place] || family->arena.failed)
 		return;
 	family->paths[place] = arena_text(&family->arena, member->l_name);
-	for (const struct link_map *image = image_first(); image; image = image->l_next)
+	for (const struct link_map *image = elf_first(); image; image = image->l_next)
 		if (needs(image, member))
 			join_family(family, image);
 }
@@ -148,7 +148,7 @@ struct successor {
 
 static const struct link_map *root_of(const struct link_map *member)
 {
-	for (const struct link_map *image = image_first(); image != member; image = image->l_next)
+	for (const struct link_map *image = elf_first(); image != member; image = image->l_next)
 		if (needs(image, member))
 			return root_of(image);
 	return member;
@@ -165,14 +165,14 @@ static bool is_global_root(const struct link_map *root)
 /* NVIDIA's libraries have one version, named as they are. */
 static void *definition(const struct link_map *image, const struct symbol *symbol)
 {
-	bool fits = !symbol->version || !strcmp(image_soname(image), symbol->version);
+	bool fits = !symbol->version || !strcmp(elf_soname(image), symbol->version);
 
-	return fits ? image_function(image, symbol->name) : NULL;
+	return fits ? elf_function(image, symbol->name) : NULL;
 }
 
 static void enqueue(const struct link_map **queue, size_t *count, const char *needed)
 {
-	const struct link_map *image = image_first();
+	const struct link_map *image = elf_first();
 	size_t place = 0;
 
 	while (image && !is_called(image, needed))
@@ -197,7 +197,7 @@ static void search_local(struct successor *next, const struct link_map *root)
 		if (past_caller)
 			next->found = definition(queue[i], next->symbol);
 		past_caller |= queue[i] == next->caller;
-		for (size_t cursor = 0; (needed = image_next_needed(queue[i], &cursor));)
+		for (size_t cursor = 0; (needed = elf_next_needed(queue[i], &cursor));)
 			enqueue(queue, &count, needed);
 	}
 	free(queue);
@@ -209,7 +209,7 @@ static bool find_successor(const struct link_map *image, void *context)
 
 	if (image != next->caller)
 		return false;
-	const struct link_map *root = root_of(image), *self = image_self();
+	const struct link_map *root = root_of(image), *self = elf_self();
 	next->global = is_global_root(root);
 	if (!next->global)
 		search_local(next, root);

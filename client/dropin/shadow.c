@@ -54,7 +54,7 @@ void shadow_free(struct shadow *shadow)
 	table_remove(&shadows, key_of(&shadow->handle));
 	process_unlock();
 	pthread_mutex_destroy(&shadow->catching_up);
-	served_deinit(&shadow->served);
+	rpc_reply_deinit(&shadow->served);
 	buf_deinit(&shadow->grown);
 	buf_deinit(&shadow->refused);
 	arena_deinit(&shadow->arena);
@@ -109,10 +109,10 @@ bool shadow_ask(struct shadow *shadow)
 		return false;
 	}
 	shadow->held = 0;
-	served_deinit(&shadow->served);
-	struct cached_call call = { .request = &shadow->request,
-				    .build = library_build(shadow->library, &refusal) };
-	if (!call.build || !cached_run(&call, &shadow->served, &refusal)) {
+	rpc_reply_deinit(&shadow->served);
+	struct cache_call call = { .request = &shadow->request,
+				   .build = library_build(shadow->library, &refusal) };
+	if (!call.build || !cache_run(&call, &shadow->served, &refusal)) {
 		const char *reason = arena_text(&shadow->arena, refusal.why.text);
 		shadow_step_aside(shadow, refusal.bypass, reason ? reason : "out of memory");
 		return false;
@@ -165,7 +165,7 @@ void shadow_count_bypass(const struct shadow *shadow, const struct library *libr
 {
 	enum bypass bypass = shadow ? shadow->bypass : BYPASS_API;
 
-	cached_count_bypass(bypass);
+	cache_count_bypass(bypass);
 	log_line("%s %s: passed through (%s): %s", library->frontend->compiler->title,
 		 label_of(shadow), bypass_name(bypass),
 		 shadow ? shadow->reason : "cubind did not see its handle being made");

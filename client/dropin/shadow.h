@@ -22,7 +22,7 @@ struct shadow {
 	struct arena arena; /* holds what the request points to, but for `grown` */
 	struct buf grown; /* the array of name expressions, or of link inputs */
 
-	struct served served;
+	struct rpc_reply served;
 	atomic_uint held; /* a bit for each enum result_part that `served` answers for */
 
 	pthread_mutex_t catching_up;

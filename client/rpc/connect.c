@@ -89,7 +89,7 @@ static int dial_path(struct stream *stream, const char *path, unsigned *traits, 
 	*stream = (struct stream){ .fd = make_socket() };
 	int r = stream->fd < 0 ? -errno : stream_set_timeout(stream, timeout_ms());
 	if (r == 0)
-		r = place_connect(stream->fd, path);
+		r = location_connect(stream->fd, path);
 	if (r == 0 && getsockopt(stream->fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0)
 		r = -errno;
 
@@ -115,19 +115,19 @@ static int dial_dir(struct stream *stream, const char *given, unsigned flags, un
 		    struct why *why)
 {
 	char path[PATH_MAX];
-	struct place place;
+	struct location place;
 
 	/* A directory that is given may hold another user's daemon, which we need not own. */
-	int r = given ? place_locate(&place, given) : place_prepare(&place, NULL, why);
+	int r = given ? location_locate(&place, given) : location_prepare(&place, NULL, why);
 	if (r == 0)
 		r = path_join(path, place.dir, SOCKET_NAME);
 	if (r < 0)
 		return given ? why_set(why, r, "cannot use %s: %s", given, strerror(-r)) : r;
 
 	r = dial_path(stream, path, traits, why);
-	if (r != -ENOENT || flags & DIAL_NO_START)
+	if (r != -ENOENT || flags & CONNECT_NO_START)
 		return r;
-	r = given ? place_prepare(&place, given, why) : 0;
+	r = given ? location_prepare(&place, given, why) : 0;
 	if (r == 0)
 		r = spawn_daemon(place.dir, given, 2 * timeout_ms(), why);
 	if (r < 0)
@@ -157,15 +157,15 @@ static bool dial_user_service(struct stream *stream, unsigned *traits, struct wh
 	       dial_service(stream, path, traits, why);
 }
 
-int dial(struct stream *stream, unsigned flags, unsigned *traits, struct why *why)
+int rpc_connect(struct stream *stream, unsigned flags, unsigned *traits, struct why *why)
 {
 	const char *socket_path = process_variable("CUBIND_SOCKET");
 	const char *dir = process_variable("CUBIND_DIR");
 
 	*stream = (struct stream){ .fd = -1 };
-	if (socket_path && !(flags & DIAL_OWN))
+	if (socket_path && !(flags & CONNECT_OWN))
 		return dial_path(stream, socket_path, traits, why);
-	if (!dir && !(flags & DIAL_OWN) && dial_service(stream, SYSTEM_SOCKET, traits, why))
+	if (!dir && !(flags & CONNECT_OWN) && dial_service(stream, SYSTEM_SOCKET, traits, why))
 		return 0;
 	if (!dir && dial_user_service(stream, traits, why))
 		return 0;

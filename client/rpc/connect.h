@@ -5,9 +5,9 @@
 #include "proto/stream.h"
 #include "proto/util/why.h"
 
-enum dial_flag {
-	DIAL_OWN = 1 << 0, /* pass over CUBIND_SOCKET and the system's daemon */
-	DIAL_NO_START = 1 << 1,
+enum connect_flag {
+	CONNECT_OWN = 1 << 0, /* pass over CUBIND_SOCKET and the system's daemon */
+	CONNECT_NO_START = 1 << 1,
 };
 
 enum daemon_trait {
@@ -20,6 +20,6 @@ enum daemon_trait {
  * Returns 0; -ENOENT if there is none; -EPERM if it is not to be trusted; -EPROTONOSUPPORT;
  * -ETIMEDOUT; -ECONNRESET if it went away, so that another try may work; or another -errno.
  */
-int dial(struct stream *stream, unsigned flags, unsigned *traits, struct why *why);
+int rpc_connect(struct stream *stream, unsigned flags, unsigned *traits, struct why *why);
 
 #endif

@@ -24,7 +24,7 @@ static struct {
 	struct why why;
 } rest;
 
-static bool still_ours(const struct connection *connection)
+static bool still_ours(const struct rpc_connection *connection)
 {
 	struct stat st;
 
@@ -32,7 +32,7 @@ static bool still_ours(const struct connection *connection)
 	       st.st_ino == connection->inode;
 }
 
-static void connection_free(struct connection *connection)
+static void connection_free(struct rpc_connection *connection)
 {
 	if (!still_ours(connection))
 		connection->stream.fd = -1;
@@ -46,7 +46,7 @@ static void connection_free(struct connection *connection)
 static void forget_all_in_child(void)
 {
 	for (struct list *link; (link = list_pop(&connections));) {
-		struct connection *connection = CONTAINER_OF(link, struct connection, link);
+		struct rpc_connection *connection = CONTAINER_OF(link, struct rpc_connection, link);
 		if (!connection->busy)
 			connection_free(connection);
 		else if (still_ours(connection))
@@ -58,7 +58,7 @@ static void describe_route(struct buf *route, unsigned flags)
 {
 	static const char *const names[] = { "CUBIND_SOCKET", "CUBIND_DIR", "HOME",
 					     "XDG_CACHE_HOME", "XDG_RUNTIME_DIR" };
-	uint32_t who[2] = { geteuid(), flags & DIAL_OWN };
+	uint32_t who[2] = { geteuid(), flags & CONNECT_OWN };
 
 	buf_append(route, who, sizeof(who));
 	for (size_t i = 0; i < COUNT_OF(names); i++) {
@@ -78,7 +78,7 @@ static void start_rest(const struct buf *route, uint64_t cost_us, int status, co
 }
 
 /* Returns 0 with *out set or NULL, or the status of a daemon that is resting. */
-static int take_idle(struct connection **out, const struct buf *route, struct why *why)
+static int take_idle(struct rpc_connection **out, const struct buf *route, struct why *why)
 {
 	int r = 0;
 
@@ -90,7 +90,7 @@ static int take_idle(struct connection **out, const struct buf *route, struct wh
 	}
 	for (struct list *link = connections.prev; r == 0 && link != &connections;
 	     link = link->prev) {
-		struct connection *each = CONTAINER_OF(link, struct connection, link);
+		struct rpc_connection *each = CONTAINER_OF(link, struct rpc_connection, link);
 		if (!each->busy && span_equal(buf_span(route), buf_span(&each->route))) {
 			each->busy = true;
 			*out = each;
@@ -102,20 +102,20 @@ static int take_idle(struct connection **out, const struct buf *route, struct wh
 }
 
 /* Takes over `route` on success. */
-static int open_new(struct connection **out, struct buf *route, unsigned flags, struct why *why)
+static int open_new(struct rpc_connection **out, struct buf *route, unsigned flags, struct why *why)
 {
 	static struct fork_reset reset = { .run = forget_all_in_child };
-	struct connection *connection = calloc(1, sizeof(*connection));
+	struct rpc_connection *connection = calloc(1, sizeof(*connection));
 	uint64_t started = monotonic_us();
 	struct stat st = { 0 };
 
 	if (!connection)
 		return why_set(why, -ENOMEM, "out of memory");
-	int r = dial(&connection->stream, flags, &connection->traits, why);
+	int r = rpc_connect(&connection->stream, flags, &connection->traits, why);
 	if (r < 0) {
 		uint64_t cost = monotonic_us() - started;
 		bool passing = r == -ECONNRESET || r == -ENOMEM || r == -EMFILE || r == -ENFILE;
-		if (!passing && cost > CHEAP_FAILURE_US && !(flags & DIAL_NO_START))
+		if (!passing && cost > CHEAP_FAILURE_US && !(flags & CONNECT_NO_START))
 			start_rest(route, cost, r, why->text);
 		free(connection);
 		return r;
@@ -135,7 +135,7 @@ static int open_new(struct connection **out, struct buf *route, unsigned flags, 
 	return 0;
 }
 
-int connection_acquire(struct connection **out, unsigned flags, struct why *why)
+int rpc_connection_acquire(struct rpc_connection **out, unsigned flags, struct why *why)
 {
 	struct buf route = { 0 };
 
@@ -143,7 +143,7 @@ int connection_acquire(struct connection **out, unsigned flags, struct why *why)
 	describe_route(&route, flags);
 	int r = route.failed ? why_set(why, -ENOMEM, "out of memory") : take_idle(out, &route, why);
 	if (*out && !still_ours(*out)) {
-		connection_release(*out, -EBADF);
+		rpc_connection_release(*out, -EBADF);
 		*out = NULL;
 	}
 	if (r == 0 && !*out)
@@ -159,19 +159,19 @@ static void close_idle_beyond(size_t kept)
 
 	process_lock();
 	list_for_each (link, &connections)
-		if (!CONTAINER_OF(link, struct connection, link)->busy && ++idle > kept)
+		if (!CONTAINER_OF(link, struct rpc_connection, link)->busy && ++idle > kept)
 			list_append(&closing, link);
 	process_unlock();
 	for (struct list *link; (link = list_pop(&closing));)
-		connection_free(CONTAINER_OF(link, struct connection, link));
+		connection_free(CONTAINER_OF(link, struct rpc_connection, link));
 }
 
-void connection_close_idle(void)
+void rpc_connections_close_idle(void)
 {
 	close_idle_beyond(0);
 }
 
-void connection_release(struct connection *connection, int status)
+void rpc_connection_release(struct rpc_connection *connection, int status)
 {
 	if (status == -ETIMEDOUT)
 		start_rest(&connection->route, (uint64_t)connection->stream.timeout_ms * 1000,
@@ -191,7 +191,7 @@ void connection_release(struct connection *connection, int status)
 	close_idle_beyond(status < 0 ? 0 : IDLE_MAX);
 }
 
-int connection_send(struct connection *connection)
+int rpc_connection_send(struct rpc_connection *connection)
 {
 	int r = stream_send(&connection->stream, &connection->out);
 

@@ -10,7 +10,7 @@
 
 #include <sys/types.h>
 
-struct connection {
+struct rpc_connection {
 	struct stream stream;
 	struct buf out; /* scratch for frames to send */
 	unsigned traits; /* enum daemon_trait */
@@ -22,19 +22,20 @@ struct connection {
 	bool closed_by_daemon;
 };
 
-/* Takes dial's flags and returns as it does. A daemon that just failed is not tried for a while. */
-int connection_acquire(struct connection **out, unsigned flags, struct why *why);
+/* Takes rpc_connect's flags and returns as it does. A daemon that just failed is not tried for a
+ * while. */
+int rpc_connection_acquire(struct rpc_connection **out, unsigned flags, struct why *why);
 
 /*
  * `status` is 0 to keep the connection; or the -errno that ended the conversation, which closes
  * it. After -ETIMEDOUT the daemon is left alone for a while.
  */
-void connection_release(struct connection *connection, int status);
+void rpc_connection_release(struct rpc_connection *connection, int status);
 
 /* Gives their descriptors back to the program. */
-void connection_close_idle(void);
+void rpc_connections_close_idle(void);
 
 /* Sends `out` and empties it. */
-int connection_send(struct connection *connection);
+int rpc_connection_send(struct rpc_connection *connection);
 
 #endif

@@ -9,7 +9,7 @@
 /* A reply to MSG_READ stops after the file that takes it past this; the daemon asks again. */
 #define CONTENTS_BATCH (MIB / 4)
 
-int answer_stat(struct file_view *files, struct span question, struct buf *out)
+int file_server_stat(struct file_view *files, struct span question, struct buf *out)
 {
 	size_t count = fields_count(question, TAG_PATH), taken = 0;
 	struct reader reader = reader_of(question);
@@ -33,7 +33,7 @@ int answer_stat(struct file_view *files, struct span question, struct buf *out)
 	return r;
 }
 
-int answer_read(struct file_view *files, struct span question, struct buf *out)
+int file_server_read(struct file_view *files, struct span question, struct buf *out)
 {
 	struct reader reader = reader_of(question);
 	size_t frame = field_open(out, MSG_CONTENTS);

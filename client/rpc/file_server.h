@@ -5,7 +5,7 @@
 #include "client/fs/view.h"
 #include "proto/message.h"
 
-int answer_stat(struct file_view *files, struct span question, struct buf *out);
-int answer_read(struct file_view *files, struct span question, struct buf *out);
+int file_server_stat(struct file_view *files, struct span question, struct buf *out);
+int file_server_read(struct file_view *files, struct span question, struct buf *out);
 
 #endif

@@ -12,7 +12,7 @@
 #define TRIES 4
 #define UNLISTED_US 60000000
 
-void served_deinit(struct served *served)
+void rpc_reply_deinit(struct rpc_reply *served)
 {
 	buf_deinit(&served->storage);
 	arena_deinit(&served->arena);
@@ -34,9 +34,9 @@ static bool went_away(int r)
 }
 
 /* A daemon that refuses a frame by its header says why and closes, while we are still writing. */
-static int send_or_hear_refusal(struct connection *connection, struct why *why)
+static int send_or_hear_refusal(struct rpc_connection *connection, struct why *why)
 {
-	int r = connection_send(connection);
+	int r = rpc_connection_send(connection);
 	struct field frame;
 
 	while (went_away(r) && stream_receive(&connection->stream, &frame) == 0) {
@@ -48,7 +48,7 @@ static int send_or_hear_refusal(struct connection *connection, struct why *why)
 }
 
 /* Sends what is in connection->out, and answers questions until the `last` frame or a failure. */
-static int converse(struct connection *connection, const struct exchange *exchange,
+static int converse(struct rpc_connection *connection, const struct rpc_request *rpc,
 		    enum message_type last, struct span *message, struct why *why)
 {
 	struct field frame;
@@ -61,21 +61,22 @@ static int converse(struct connection *connection, const struct exchange *exchan
 		}
 		if (frame.tag == MSG_FAILURE)
 			return read_failure(frame.value, why);
-		if (exchange && exchange->cancel && atomic_load(exchange->cancel))
+		if (rpc && rpc->cancel && atomic_load(rpc->cancel))
 			return -ECANCELED;
 		if (frame.tag == MSG_HEARTBEAT)
 			continue;
-		if (!exchange || (frame.tag != MSG_STAT && frame.tag != MSG_READ))
+		if (!rpc || (frame.tag != MSG_STAT && frame.tag != MSG_READ))
 			return -EBADMSG;
-		r = (frame.tag == MSG_STAT ? answer_stat : answer_read)(
-			exchange->files, frame.value, &connection->out);
+		r = (frame.tag == MSG_STAT ? file_server_stat : file_server_read)(
+			rpc->files, frame.value, &connection->out);
 		if (r == 0)
 			r = send_or_hear_refusal(connection, why);
 	}
 	return r;
 }
 
-static int take_result(struct connection *connection, struct span message, struct served *served)
+static int take_result(struct rpc_connection *connection, struct span message,
+		       struct rpc_reply *served)
 {
 	struct span encoded;
 
@@ -91,44 +92,44 @@ static int take_result(struct connection *connection, struct span message, struc
 	return r;
 }
 
-static int finish(struct connection *connection, int r, struct why *why)
+static int finish(struct rpc_connection *connection, int r, struct why *why)
 {
-	connection_release(connection, r < 0 ? r : connection->closed_by_daemon ? -EPIPE : 0);
+	rpc_connection_release(connection, r < 0 ? r : connection->closed_by_daemon ? -EPIPE : 0);
 	if (r == -ETIMEDOUT)
 		return why_set(why, r, "the daemon has stopped answering");
 	return r < 0 ? why_set(why, r, "lost the daemon: %s", strerror(-r)) : r;
 }
 
-static int ask(struct connection *connection, const struct exchange *exchange,
-	       struct served *served, struct why *why)
+static int send_compile(struct rpc_connection *connection, const struct rpc_request *rpc,
+			struct rpc_reply *served, struct why *why)
 {
 	struct buf *out = &connection->out;
 	struct span message = { 0 };
 
 	size_t frame = field_open(out, MSG_COMPILE);
-	field_put_number(out, TAG_FLAGS, exchange->flags);
-	field_put_text(out, TAG_LIBRARY, exchange->library);
+	field_put_number(out, TAG_FLAGS, rpc->flags);
+	field_put_text(out, TAG_LIBRARY, rpc->library);
 	size_t request = field_open(out, TAG_REQUEST);
-	request_encode(exchange->canonical, out);
+	request_encode(rpc->canonical, out);
 	field_close(out, request);
-	for (size_t i = 1; exchange->paths && i < exchange->paths->root_count; i++)
-		field_put_terminated(out, TAG_ROOT, exchange->paths->roots[i]);
+	for (size_t i = 1; rpc->paths && i < rpc->paths->root_count; i++)
+		field_put_terminated(out, TAG_ROOT, rpc->paths->roots[i]);
 	field_close(out, frame);
 
-	int r = converse(connection, exchange, MSG_RESULT, &message, why);
+	int r = converse(connection, rpc, MSG_RESULT, &message, why);
 	return r == 0 ? take_result(connection, message, served) : r;
 }
 
-static int compile_once(const struct exchange *exchange, unsigned dial_flags, unsigned *traits,
-			struct served *served, struct why *why)
+static int compile_once(const struct rpc_request *rpc, unsigned connect_flags, unsigned *traits,
+			struct rpc_reply *served, struct why *why)
 {
-	struct connection *connection;
-	int r = connection_acquire(&connection, dial_flags, why);
+	struct rpc_connection *connection;
+	int r = rpc_connection_acquire(&connection, connect_flags, why);
 
 	if (r < 0)
 		return r;
 	*traits = connection->traits;
-	return finish(connection, ask(connection, exchange, served, why), why);
+	return finish(connection, send_compile(connection, rpc, served, why), why);
 }
 
 /* The builds for which the system daemon has lately had no use, the latest first. */
@@ -158,16 +159,16 @@ static void note_unlisted(const char *compiler)
 	process_unlock();
 }
 
-int exchange_compile(const struct exchange *exchange, struct served *served, struct why *why)
+int rpc_compile(const struct rpc_request *rpc, struct rpc_reply *served, struct why *why)
 {
-	const char *compiler = exchange->canonical->compiler;
-	unsigned dial_flags = is_unlisted(compiler) ? DIAL_OWN : 0, traits = 0;
+	const char *compiler = rpc->canonical->compiler;
+	unsigned connect_flags = is_unlisted(compiler) ? CONNECT_OWN : 0, traits = 0;
 	int r = 0;
 
 	for (int tries = 0; tries < TRIES; tries++) {
-		r = compile_once(exchange, dial_flags, &traits, served, why);
-		if (r == FAILURE_TOOLKIT && (traits & DAEMON_IS_SYSTEM) && !dial_flags) {
-			dial_flags = DIAL_OWN;
+		r = compile_once(rpc, connect_flags, &traits, served, why);
+		if (r == FAILURE_TOOLKIT && (traits & DAEMON_IS_SYSTEM) && !connect_flags) {
+			connect_flags = CONNECT_OWN;
 			if (traits & DAEMON_HAS_ONLY_OWN)
 				note_unlisted(compiler);
 		} else if (!went_away(r)) {
@@ -180,8 +181,8 @@ int exchange_compile(const struct exchange *exchange, struct served *served, str
 static int command_once(const struct command *command, struct buf *storage, struct span *reply,
 			struct why *why)
 {
-	struct connection *connection;
-	int r = connection_acquire(&connection, command->dial_flags, why);
+	struct rpc_connection *connection;
+	int r = rpc_connection_acquire(&connection, command->connect_flags, why);
 
 	if (r < 0)
 		return r;
@@ -201,27 +202,27 @@ static int command_once(const struct command *command, struct buf *storage, stru
 	return finish(connection, r, why);
 }
 
-int exchange_command(const struct command *command, struct buf *storage, struct span *reply,
-		     struct why *why)
+int rpc_command(const struct command *command, struct buf *storage, struct span *reply,
+		struct why *why)
 {
 	int r = command_once(command, storage, reply, why);
 
 	return went_away(r) ? command_once(command, storage, reply, why) : r;
 }
 
-void exchange_report_bypass(enum bypass reason)
+void rpc_report_bypass(enum bypass reason)
 {
-	struct connection *connection;
+	struct rpc_connection *connection;
 	struct why ignored;
 	int r = -EPIPE;
 
 	for (int tries = 0; tries < 2 && went_away(r); tries++) {
-		if (connection_acquire(&connection, DIAL_NO_START, &ignored) < 0)
+		if (rpc_connection_acquire(&connection, CONNECT_NO_START, &ignored) < 0)
 			return;
 		size_t frame = field_open(&connection->out, MSG_BYPASSED);
 		field_put_number(&connection->out, TAG_REASON, reason);
 		field_close(&connection->out, frame);
-		r = connection_send(connection);
-		connection_release(connection, r);
+		r = rpc_connection_send(connection);
+		rpc_connection_release(connection, r);
 	}
 }

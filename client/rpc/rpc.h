@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-struct exchange {
+struct rpc_request {
 	const struct request *canonical;
 	const char *library; /* the path of the compiler that canonical->compiler identifies */
 	struct file_view *files;
@@ -17,7 +17,7 @@ struct exchange {
 	const atomic_bool *cancel; /* looked at on each heartbeat; may be NULL */
 };
 
-struct served {
+struct rpc_reply {
 	struct buf storage;
 	struct arena arena;
 	struct result result; /* its parts are aligned to RESULT_ALIGN */
@@ -25,28 +25,28 @@ struct served {
 	enum origin origin;
 };
 
-void served_deinit(struct served *served);
+void rpc_reply_deinit(struct rpc_reply *served);
 
 /*
  * Finds or starts a daemon, and tries again if it goes away. `served` starts out zeroed.
  * Returns 0; a positive enum failure, with the daemon's words; or -errno if no daemon could be
  * had, which is -ECANCELED after a cancel.
  */
-int exchange_compile(const struct exchange *exchange, struct served *served, struct why *why);
+int rpc_compile(const struct rpc_request *rpc, struct rpc_reply *served, struct why *why);
 
 struct command {
 	const char *name;
 	const char *const *arguments;
 	size_t argument_count;
 	struct span data;
-	unsigned dial_flags;
+	unsigned connect_flags;
 };
 
 /* Leaves the fields of the MSG_REPLY in *reply, inside `storage`. Returns as above. */
-int exchange_command(const struct command *command, struct buf *storage, struct span *reply,
-		     struct why *why);
+int rpc_command(const struct command *command, struct buf *storage, struct span *reply,
+		struct why *why);
 
 /* Has the daemon count a compile that went past it, if there is one to tell. */
-void exchange_report_bypass(enum bypass reason);
+void rpc_report_bypass(enum bypass reason);
 
 #endif

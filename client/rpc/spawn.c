@@ -118,7 +118,7 @@ static int run_daemon(const char *socket_path, const char *given, uint64_t deadl
 		said.len--;
 	if (r < 0)
 		why_set(why, r, "cannot run %s: %s", program, strerror(-r));
-	else if (!place_listening(socket_path))
+	else if (!location_listening(socket_path))
 		r = why_set(why, -ECONNREFUSED, "the daemon did not start: %s",
 			    said.len && buf_text(&said) ? buf_text(&said) : "it gave no reason");
 	buf_deinit(&said);
@@ -139,9 +139,9 @@ int spawn_daemon(const char *dir, const char *given, int timeout_ms, struct why 
 	int lock = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
 	while (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK &&
 	       monotonic_us() + (uint64_t)timeout_ms * 500 < deadline &&
-	       !place_listening(socket_path))
+	       !location_listening(socket_path))
 		usleep(5000);
-	if (!place_listening(socket_path))
+	if (!location_listening(socket_path))
 		r = run_daemon(socket_path, given, deadline, why);
 	if (lock >= 0) {
 		/* Closing would not release it if another thread has forked meanwhile. */

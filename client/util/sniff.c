@@ -3,7 +3,7 @@
 #include <elf.h>
 #include <string.h>
 
-cubind_format format_detect(struct span bytes)
+cubind_format sniff_format(struct span bytes)
 {
 	static const struct {
 		const char *magic;

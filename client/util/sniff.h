@@ -6,6 +6,6 @@
 #include "proto/util/bytes.h"
 
 /* Whatever has no magic number of another kind is taken for PTX. */
-cubind_format format_detect(struct span bytes);
+cubind_format sniff_format(struct span bytes);
 
 #endif

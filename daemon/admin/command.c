@@ -6,7 +6,7 @@
 
 #define ARGUMENTS_MAX 65536
 
-void call_fail(struct call *call, enum failure failure, const char *format, ...)
+void call_fail(struct command_call *call, enum failure failure, const char *format, ...)
 {
 	va_list args;
 
@@ -16,7 +16,7 @@ void call_fail(struct call *call, enum failure failure, const char *format, ...)
 	va_end(args);
 }
 
-bool call_store_ok(struct call *call, int r)
+bool call_store_ok(struct command_call *call, int r)
 {
 	if (r < 0)
 		call_fail(call, FAILURE_BUSY,
@@ -25,14 +25,14 @@ bool call_store_ok(struct call *call, int r)
 	return r >= 0;
 }
 
-static void call_work(struct store_chore *chore)
+static void call_work(struct store_work *item)
 {
-	struct call *call = CONTAINER_OF(chore, struct call, chore);
+	struct command_call *call = CONTAINER_OF(item, struct command_call, item);
 
 	call->handler->work(call);
 }
 
-static void send_reply(struct call *call)
+static void send_reply(struct command_call *call)
 {
 	uint32_t header[2] = { MSG_REPLY, (uint32_t)call->reply.len };
 	struct blob *body = call->reply.failed ? NULL : blob_new(buf_span(&call->reply));
@@ -40,19 +40,20 @@ static void send_reply(struct call *call)
 	if (!body && !call->failure)
 		call_fail(call, FAILURE_BUSY, "the daemon is out of memory");
 	if (call->failure)
-		client_fail(call->client, call->failure, call->why.text);
+		connection_fail(call->client, call->failure, call->why.text);
 	else
-		client_reply(call->client, span_of(header, sizeof(header)), body);
+		connection_reply(call->client, span_of(header, sizeof(header)), body);
 	blob_unref(body);
 	call->client->pending = NULL;
 }
 
-static void call_done(struct store_chore *chore)
+static void call_done(struct store_work *item)
 {
-	struct call *call = CONTAINER_OF(chore, struct call, chore);
+	struct command_call *call = CONTAINER_OF(item, struct command_call, item);
 
 	for (size_t i = 0; i < call->added.count; i++) {
-		struct slot *slot = index_peek(call->admin->keeper->index, call->added.at[i]->key);
+		struct slot *slot =
+			memcache_peek(call->admin->writeback->memcache, call->added.at[i]->key);
 		if (slot)
 			slot_add(slot, call->added.at[i]);
 	}
@@ -81,7 +82,7 @@ static const struct command_handler *find_handler(const char *name)
 	return NULL;
 }
 
-static bool read_arguments(struct call *call, struct span message)
+static bool read_arguments(struct command_call *call, struct span message)
 {
 	size_t count = fields_count(message, TAG_ARGUMENT);
 	struct reader reader = reader_of(message);
@@ -101,14 +102,14 @@ static bool read_arguments(struct call *call, struct span message)
 
 static void on_abandoned(struct pending *pending)
 {
-	CONTAINER_OF(pending, struct call, pending)->client = NULL;
+	CONTAINER_OF(pending, struct command_call, pending)->client = NULL;
 }
 
-void command_start(struct admin *admin, struct client *client, struct span message)
+void command_start(struct admin *admin, struct connection *client, struct span message)
 {
-	struct call *call = must(calloc(1, sizeof(*call)));
+	struct command_call *call = must(calloc(1, sizeof(*call)));
 
-	call->chore = (struct store_chore){ .work = call_work, .done = call_done };
+	call->item = (struct store_work){ .work = call_work, .done = call_done };
 	call->client = client;
 	call->user = client->user;
 	call->admin = admin;
@@ -131,7 +132,7 @@ void command_start(struct admin *admin, struct client *client, struct span messa
 			  "permission denied: only the daemon's administrator may %s", name);
 
 	if (!call->failure && call->handler && call->handler->work)
-		keeper_submit(admin->keeper, &call->chore);
+		writeback_submit(admin->writeback, &call->item);
 	else
-		call_done(&call->chore);
+		call_done(&call->item);
 }

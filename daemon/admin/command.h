@@ -11,23 +11,23 @@
 /* What the commands read and change. */
 struct admin {
 	const struct config *config;
-	const struct place *place;
+	const struct location *place;
 	struct counters *counters;
 	struct store *store;
-	struct keeper *keeper;
-	struct mounts *mounts;
+	struct writeback *writeback;
+	struct bundles *bundles;
 	struct tier *tier;
-	const struct templates *templates;
+	const struct forkservers *forkservers;
 	const struct scheduler *scheduler;
-	const struct server *server;
+	const struct listener *listener;
 
 	bool stop_wanted;
 };
 
-struct call {
-	struct store_chore chore;
+struct command_call {
+	struct store_work item;
 	const struct command_handler *handler;
-	struct client *client; /* the loop's; NULL if it has gone */
+	struct connection *client; /* the loop's; NULL if it has gone */
 	struct pending pending;
 	struct user *user;
 	struct blob *message;
@@ -47,20 +47,21 @@ struct call {
 struct command_handler {
 	const char *name;
 	bool admin_only;
-	void (*work)(struct call *call); /* on the write lane; may be NULL */
-	void (*finish)(struct call *call); /* then on the loop, unless it failed; may be NULL */
+	void (*work)(struct command_call *call); /* on the write queue; may be NULL */
+	void (*finish)(
+		struct command_call *call); /* then on the loop, unless it failed; may be NULL */
 };
 
 /* Each ends with a handler that has no name. */
 extern const struct command_handler manage_commands[], inspect_commands[], health_commands[],
 	transfer_commands[];
 
-void call_fail(struct call *call, enum failure failure, const char *format, ...)
+void call_fail(struct command_call *call, enum failure failure, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 /* Fails the call if `r`, from the store, is negative. */
-bool call_store_ok(struct call *call, int r);
+bool call_store_ok(struct command_call *call, int r);
 
 /* Handles a MSG_COMMAND. */
-void command_start(struct admin *admin, struct client *client, struct span message);
+void command_start(struct admin *admin, struct connection *client, struct span message);
 
 #endif

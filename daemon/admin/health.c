@@ -8,7 +8,7 @@
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
 
-static size_t open_row(struct call *call, const char *of)
+static size_t open_row(struct command_call *call, const char *of)
 {
 	size_t row = field_open(&call->reply, TAG_ROW);
 
@@ -17,16 +17,16 @@ static size_t open_row(struct call *call, const char *of)
 }
 
 /* All that asks a file system, and so may block. */
-static void look_at_disks(struct call *call)
+static void look_at_disks(struct command_call *call)
 {
 	struct admin *admin = call->admin;
 	struct buf *out = &call->reply;
 	size_t row = open_row(call, "store");
 	struct statfs fs;
 
-	row_put_number(out, "shared", tenancy_is_shared(admin->server->dir_fd));
+	row_put_number(out, "shared", dirlock_is_shared(admin->listener->dir_fd));
 	row_put_number(out, "pinned_bytes", catalog_pinned_bytes(admin->store));
-	if (fstatfs(admin->server->dir_fd, &fs) == 0) {
+	if (fstatfs(admin->listener->dir_fd, &fs) == 0) {
 		row_put_number(out, "file_system", (uint32_t)fs.f_type);
 		row_put_number(out, "disk_bytes", (uint64_t)fs.f_blocks * (uint64_t)fs.f_frsize);
 		row_put_number(out, "free_bytes", (uint64_t)fs.f_bavail * (uint64_t)fs.f_frsize);
@@ -34,8 +34,8 @@ static void look_at_disks(struct call *call)
 	}
 	field_close(out, row);
 
-	struct mount_health bundle;
-	for (size_t i = 0; mounts_look_at(admin->mounts, i, &bundle); i++) {
+	struct bundle_health bundle;
+	for (size_t i = 0; bundles_look_at(admin->bundles, i, &bundle); i++) {
 		row = open_row(call, "bundle");
 		row_put_text(out, "path", call->uid == STORE_ANYONE ? bundle.path : "");
 		row_put_number(out, "entries", bundle.entries);
@@ -52,27 +52,27 @@ static void put_remote(struct tier *tier, bool probe, struct buf *row)
 {
 	row_put_number(row, "trusted_keys", tier->keyring->trusted.len / PUBLIC_KEY_SIZE);
 	row_put_number(row, "signs", tier->keyring->secret != NULL);
-	if (!tier->courier)
+	if (!tier->remote)
 		return;
 	if (probe)
-		courier_probe(tier->courier);
-	const char *trouble = courier_probe_outcome(tier->courier);
+		remote_probe(tier->remote);
+	const char *trouble = remote_probe_outcome(tier->remote);
 	row_put_number(row, "probing", !trouble);
 	row_put_text(row, "trouble", trouble);
 }
 
-static void finish_health(struct call *call)
+static void finish_health(struct command_call *call)
 {
-	const struct templates *templates = call->admin->templates;
+	const struct forkservers *forkservers = call->admin->forkservers;
 	bool probe = call->argument_count && strcmp(call->arguments[0], "probe") == 0;
 	size_t row = open_row(call, "remote");
 
 	put_remote(call->admin->tier, probe, &call->reply);
 	field_close(&call->reply, row);
-	for (size_t i = 0; i < templates->toolkit_count; i++) {
+	for (size_t i = 0; i < forkservers->toolkit_count; i++) {
 		row = open_row(call, "toolkit");
-		row_put_text(&call->reply, "compiler", templates->toolkits[i]->builds->id);
-		row_put_text(&call->reply, "library", templates->toolkits[i]->builds->library);
+		row_put_text(&call->reply, "compiler", forkservers->toolkits[i]->builds->id);
+		row_put_text(&call->reply, "library", forkservers->toolkits[i]->builds->library);
 		field_close(&call->reply, row);
 	}
 }

@@ -14,10 +14,10 @@
 #define EXPLAINED 20
 
 /* An entry with all that is kept of it. */
-struct whole_entry {
+struct stored_entry {
 	struct variant *variant;
-	struct blob *dossier_bytes; /* NULL if none was kept */
-	struct dossier dossier;
+	struct blob *provenance_bytes; /* NULL if none was kept */
+	struct provenance provenance;
 };
 
 static void put_hex(struct buf *out, const char *name, const uint8_t *digest)
@@ -46,7 +46,7 @@ static void put_entry(struct buf *out, const struct entry *entry)
 	row_put_number(out, "failed", entry->failed);
 }
 
-bool inspect_resolve(struct call *call, const char *prefix, struct entries *found)
+bool inspect_resolve(struct command_call *call, const char *prefix, struct entries *found)
 {
 	int r = catalog_match(call->admin->store, call->uid, prefix, 2, found);
 
@@ -59,7 +59,7 @@ bool inspect_resolve(struct call *call, const char *prefix, struct entries *foun
 	return !call->failure;
 }
 
-static bool next_page(struct call *call, size_t limit, struct entries *page)
+static bool next_page(struct command_call *call, size_t limit, struct entries *page)
 {
 	uint64_t after = 0;
 
@@ -71,7 +71,7 @@ static bool next_page(struct call *call, size_t limit, struct entries *page)
 		call, catalog_after(call->admin->store, call->uid, (int64_t)after, limit, page));
 }
 
-static void do_ls(struct call *call)
+static void do_ls(struct command_call *call)
 {
 	struct entries page = { 0 };
 
@@ -83,30 +83,33 @@ static void do_ls(struct call *call)
 	arena_deinit(&page.arena);
 }
 
-static void whole_deinit(struct whole_entry *whole)
+static void whole_deinit(struct stored_entry *whole)
 {
-	dossier_deinit(&whole->dossier);
-	blob_unref(whole->dossier_bytes);
+	provenance_deinit(&whole->provenance);
+	blob_unref(whole->provenance_bytes);
 	variant_unref(whole->variant);
 }
 
 /* Returns as catalog_read. Deinit it either way. */
-static int whole_read(struct whole_entry *whole, struct call *call, const struct entry *entry)
+static int whole_read(struct stored_entry *whole, struct command_call *call,
+		      const struct entry *entry)
 {
 	struct store *store = call->admin->store;
 
-	*whole = (struct whole_entry){ 0 };
+	*whole = (struct stored_entry){ 0 };
 	int r = catalog_read(store, entry, &whole->variant);
-	if (r == 0 && history_read_dossier(store, entry->id, &whole->dossier_bytes) == -EBADMSG) {
+	if (r == 0 &&
+	    history_read_provenance(store, entry->id, &whole->provenance_bytes) == -EBADMSG) {
 		catalog_discard(store, entry);
 		r = -EBADMSG;
 	}
-	dossier_read(&whole->dossier, blob_span(whole->dossier_bytes), call->uid);
+	provenance_read(&whole->provenance, blob_span(whole->provenance_bytes), call->uid);
 	return r;
 }
 
 /* Fails the call if it cannot. */
-static bool whole_need(struct whole_entry *whole, struct call *call, const struct entry *entry)
+static bool whole_need(struct stored_entry *whole, struct command_call *call,
+		       const struct entry *entry)
 {
 	int r = whole_read(whole, call, entry);
 
@@ -115,30 +118,31 @@ static bool whole_need(struct whole_entry *whole, struct call *call, const struc
 	return r != -EBADMSG && call_store_ok(call, r);
 }
 
-static const char *request_kept(const struct dossier *dossier)
+static const char *request_kept(const struct provenance *provenance)
 {
-	return dossier->whole.kind ? "whole" : dossier->outline.kind ? "outline" : "none";
+	return provenance->whole.kind ? "whole" : provenance->outline.kind ? "outline" : "none";
 }
 
-static void do_verify(struct call *call)
+static void do_verify(struct command_call *call)
 {
 	struct entries page = { 0 };
 
 	for (size_t i = 0, ok = next_page(call, VERIFY_PAGE, &page); ok && i < page.count; i++) {
-		struct whole_entry whole;
+		struct stored_entry whole;
 		int r = whole_read(&whole, call, &page.at[i]);
 		ok = r != -EIO || call_store_ok(call, r);
 		size_t row = field_open(&call->reply, TAG_ROW);
 		put_entry(&call->reply, &page.at[i]);
 		row_put_number(&call->reply, "damaged", r < 0);
-		row_put_text(&call->reply, "request_kept", request_kept(&whole.dossier));
+		row_put_text(&call->reply, "request_kept", request_kept(&whole.provenance));
 		field_close(&call->reply, row);
 		whole_deinit(&whole);
 	}
 	arena_deinit(&page.arena);
 }
 
-static void put_details(struct buf *out, const struct entry *entry, const struct whole_entry *whole)
+static void put_details(struct buf *out, const struct entry *entry,
+			const struct stored_entry *whole)
 {
 	static const char *const outputs[PART_COUNT] = { [PART_CUBIN] = "cubin_bytes",
 							 [PART_PTX] = "ptx_bytes",
@@ -153,7 +157,7 @@ static void put_details(struct buf *out, const struct entry *entry, const struct
 	put_entry(out, entry);
 	row_put_text(out, "compiler", row_text(variant->label, "compiler"));
 	row_put_text(out, "options", row_text(variant->label, "options"));
-	row_put_text(out, "request_kept", request_kept(&whole->dossier));
+	row_put_text(out, "request_kept", request_kept(&whole->provenance));
 	row_put_number(out, "status", (uint64_t)result.status);
 	row_put_number(out, "compile_microseconds", result.micros);
 	for (int part = PART_CUBIN; part < PART_COUNT; part++)
@@ -168,31 +172,31 @@ static void put_details(struct buf *out, const struct entry *entry, const struct
  * The path to give a daemon that is to compile it again. On a system daemon that is never a
  * user's word: the administrator's own daemon might be made to load it.
  */
-static const char *library_of(const struct admin *admin, const struct whole_entry *whole)
+static const char *library_of(const struct admin *admin, const struct stored_entry *whole)
 {
-	return templates_library(admin->templates, row_text(whole->variant->label, "compiler"),
-				 fields_text(whole->dossier.places, TAG_LIBRARY));
+	return forkservers_library(admin->forkservers, row_text(whole->variant->label, "compiler"),
+				   fields_text(whole->provenance.places, TAG_LIBRARY));
 }
 
-static void put_contents(struct call *call, const struct whole_entry *whole)
+static void put_contents(struct command_call *call, const struct stored_entry *whole)
 {
 	static const enum message_tag requests[] = { TAG_OUTLINE, TAG_REQUEST };
-	const struct roots *roots = &whole->dossier.roots;
+	const struct roots *roots = &whole->provenance.roots;
 	struct buf *out = &call->reply;
 	struct span request;
 
 	field_put(out, TAG_RESULT, blob_span(whole->variant->result));
 	for (size_t i = 0; i < COUNT_OF(requests); i++)
-		if (fields_find(blob_span(whole->dossier_bytes), requests[i], &request))
+		if (fields_find(blob_span(whole->provenance_bytes), requests[i], &request))
 			field_put(out, requests[i], request);
 	field_put_text(out, TAG_LIBRARY, library_of(call->admin, whole));
 	for (size_t i = 0; i < roots->count; i++)
 		field_put_text(out, i ? TAG_ROOT : TAG_CWD, roots->at[i]);
 }
 
-static void do_show(struct call *call)
+static void do_show(struct command_call *call)
 {
-	struct whole_entry whole = { 0 };
+	struct stored_entry whole = { 0 };
 	struct entries found = { 0 };
 
 	if (inspect_resolve(call, call->argument_count ? call->arguments[0] : "", &found) &&
@@ -206,7 +210,7 @@ static void do_show(struct call *call)
 }
 
 /* With the cells of its entry, while there is one that the user may see. */
-static void put_miss(struct call *call, const struct past_miss *miss)
+static void put_miss(struct command_call *call, const struct past_miss *miss)
 {
 	struct buf *out = &call->reply;
 	char id[2 * DIGEST_SIZE + 1];
@@ -240,16 +244,16 @@ static void put_miss(struct call *call, const struct past_miss *miss)
 }
 
 /* For an entry whose miss is forgotten, or was not this user's: against what is there now. */
-static void explain_anew(struct call *call, const struct entry *entry)
+static void explain_anew(struct command_call *call, const struct entry *entry)
 {
 	struct explanation explanation;
-	struct whole_entry whole;
+	struct stored_entry whole;
 
 	if (whole_need(&whole, call, entry)) {
 		explain(call->admin->store,
 			&(struct inquiry){ .viewer = call->uid,
 					   .key = entry->key,
-					   .portrait = { whole.variant->label, &whole.dossier },
+					   .side = { whole.variant->label, &whole.provenance },
 					   .made = whole.variant,
 					   .row = entry->row,
 					   .asked_us = entry->created_us },
@@ -259,15 +263,15 @@ static void explain_anew(struct call *call, const struct entry *entry)
 				 .time_us = entry->created_us,
 				 .id = entry->id,
 				 .nearest = explanation.has_nearest ? explanation.nearest : NULL,
-				 .reason = miss_reason_name(explanation.account.reason),
-				 .cause = account_close(&explanation.account) });
-		account_deinit(&explanation.account);
+				 .reason = miss_reason_name(explanation.report.reason),
+				 .cause = report_close(&explanation.report) });
+		report_deinit(&explanation.report);
 	}
 	whole_deinit(&whole);
 }
 
 /* The data may be a row with the most misses to give, as "last". */
-static void do_explain(struct call *call)
+static void do_explain(struct command_call *call)
 {
 	uint64_t last = row_number(call->data, "last");
 	struct past_misses misses = { 0 };

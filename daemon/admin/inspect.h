@@ -6,6 +6,6 @@
 #include "daemon/store/catalog.h"
 
 /* Finds the one entry that a prefix names; or fails the call. */
-bool inspect_resolve(struct call *call, const char *prefix, struct entries *found);
+bool inspect_resolve(struct command_call *call, const char *prefix, struct entries *found);
 
 #endif

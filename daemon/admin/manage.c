@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 /* Does nothing unless every argument names an entry that may be changed. */
-static void change_each(struct call *call, int (*change)(struct call *, const struct entry *))
+static void change_each(struct command_call *call,
+			int (*change)(struct command_call *, const struct entry *))
 {
 	for (int pass = 0; pass < 2; pass++) {
 		for (size_t i = 0; i < call->argument_count && !call->failure; i++) {
@@ -28,39 +29,39 @@ static void change_each(struct call *call, int (*change)(struct call *, const st
 	}
 }
 
-static int remove_one(struct call *call, const struct entry *entry)
+static int remove_one(struct command_call *call, const struct entry *entry)
 {
 	return catalog_remove(call->admin->store, call->uid, entry);
 }
 
-static int pin_one(struct call *call, const struct entry *entry)
+static int pin_one(struct command_call *call, const struct entry *entry)
 {
 	return catalog_pin(call->admin->store, entry, strcmp(call->handler->name, "pin") == 0);
 }
 
-static void do_rm(struct call *call)
+static void do_rm(struct command_call *call)
 {
 	change_each(call, remove_one);
 }
 
-static void do_pin(struct call *call)
+static void do_pin(struct command_call *call)
 {
 	change_each(call, pin_one);
 }
 
-static void do_clear(struct call *call)
+static void do_clear(struct command_call *call)
 {
 	call_store_ok(call, catalog_clear(call->admin->store));
 }
 
-static void do_zero(struct call *call)
+static void do_zero(struct command_call *call)
 {
 	for (enum counter each = 0; each < COUNTER_COUNT; each++)
 		call->admin->counters->values[each] = 0;
 }
 
 /* The cells of the buckets that hold anything are named by their limits, in microseconds. */
-static void put_histogram(struct call *call, const char *name, enum counter histogram)
+static void put_histogram(struct command_call *call, const char *name, enum counter histogram)
 {
 	const _Atomic uint64_t *values = &call->admin->counters->values[histogram];
 	size_t row = field_open(&call->reply, TAG_LATENCY);
@@ -76,7 +77,7 @@ static void put_histogram(struct call *call, const char *name, enum counter hist
 	field_close(&call->reply, row);
 }
 
-static void do_stats(struct call *call)
+static void do_stats(struct command_call *call)
 {
 	struct admin *admin = call->admin;
 
@@ -98,32 +99,32 @@ static void do_stats(struct call *call)
 }
 
 /* The first row is of counters; the rest say how things stand now. */
-static void finish_stats(struct call *call)
+static void finish_stats(struct command_call *call)
 {
 	const struct admin *admin = call->admin;
 	struct buf *out = &call->reply;
-	const struct courier *remote = admin->tier->courier;
+	const struct remote *remote = admin->tier->remote;
 	size_t row = field_open(out, TAG_ROW);
 	row_put_number(out, "max_bytes", admin->config->max_size);
 	row_put_number(out, "workers", admin->config->workers);
 	row_put_number(out, "running", admin->scheduler->running);
 	row_put_number(out, "queued", admin->scheduler->queued);
-	row_put_number(out, "connections", admin->server->clients->count);
+	row_put_number(out, "connections", admin->listener->connections->count);
 	row_put_number(out, "system", admin->config->system);
-	row_put_number(out, "sandbox", admin->templates->sandbox);
+	row_put_number(out, "sandbox", admin->forkservers->sandbox);
 	row_put_number(out, "pid", (uint64_t)getpid());
 	row_put_text(out, "version", CUBIND_VERSION);
 	row_put_text(out, "dir", admin->place->dir);
 	row_put_text(out, "dir_note", admin->place->note);
-	row_put_text(out, "socket", admin->server->path);
-	row_put_text(out, "remote", remote ? courier_label(remote) : "");
-	row_put_number(out, "bundle_entries", mounts_entry_count(admin->mounts));
-	row_put_number(out, "remote_up", remote && courier_is_up(remote));
-	row_put_number(out, "remote_backlog", remote ? courier_backlog(remote) : 0);
+	row_put_text(out, "socket", admin->listener->path);
+	row_put_text(out, "remote", remote ? remote_label(remote) : "");
+	row_put_number(out, "bundle_entries", bundles_entry_count(admin->bundles));
+	row_put_number(out, "remote_up", remote && remote_is_up(remote));
+	row_put_number(out, "remote_backlog", remote ? remote_backlog(remote) : 0);
 	field_close(out, row);
 }
 
-static void do_verify_file(struct call *call)
+static void do_verify_file(struct command_call *call)
 {
 	size_t row = field_open(&call->reply, TAG_ROW);
 
@@ -132,14 +133,14 @@ static void do_verify_file(struct call *call)
 }
 
 /* A copy of the connection stays open until the process ends, which is how the client knows. */
-static void finish_stop(struct call *call)
+static void finish_stop(struct command_call *call)
 {
 	uv_os_fd_t fd;
 
 	if (call->client && uv_fileno((uv_handle_t *)&call->client->channel.pipe, &fd) == 0)
 		fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	size_t row = field_open(&call->reply, TAG_ROW);
-	row_put_number(&call->reply, "activated", call->admin->server->inherited);
+	row_put_number(&call->reply, "activated", call->admin->listener->inherited);
 	field_close(&call->reply, row);
 	call->admin->stop_wanted = true;
 }

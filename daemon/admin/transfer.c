@@ -12,7 +12,7 @@
 #define PAGE_BYTES (2 * MIB)
 
 struct export_page {
-	struct call *call;
+	struct command_call *call;
 	struct arch archs[ARCH_LIST_MAX];
 	size_t arch_count;
 	int64_t used_since_us; /* 0 for any age */
@@ -57,7 +57,7 @@ static bool is_wanted(const struct export_page *page, const struct entry *entry)
 static void put_variant(struct export_page *page, const struct variant *variant)
 {
 	size_t opened = field_open(&page->call->reply, TRANSFER_ENTRY);
-	int r = seal_variant(&page->call->reply, variant, page->call->admin->tier->keyring);
+	int r = envelope_write(&page->call->reply, variant, page->call->admin->tier->keyring);
 
 	field_close(&page->call->reply, opened);
 	if (r < 0)
@@ -65,7 +65,7 @@ static void put_variant(struct export_page *page, const struct variant *variant)
 			  strerror(-r));
 }
 
-static void cannot_read(struct call *call)
+static void cannot_read(struct command_call *call)
 {
 	call_fail(call, FAILURE_BUSY, "the store cannot be read; the daemon's log says why");
 }
@@ -91,7 +91,7 @@ static void put_entry(struct export_page *page, const struct entry *entry)
 
 static void put_page(struct export_page *page)
 {
-	struct call *call = page->call;
+	struct command_call *call = page->call;
 	int64_t after = (int64_t)fields_number(call->data, TRANSFER_CURSOR, 0);
 	struct entries entries = { 0 };
 	size_t done = 0;
@@ -109,9 +109,9 @@ static void put_one(struct export_page *page, struct span request)
 {
 	uint8_t key[DIGEST_SIZE], id[DIGEST_SIZE];
 	char hex[2 * DIGEST_SIZE + 1];
-	struct variants mounted = { 0 };
+	struct variants bundled = { 0 };
 	struct entries entries = { 0 };
-	struct call *call = page->call;
+	struct command_call *call = page->call;
 	struct span trace;
 
 	fields_find(call->data, TRANSFER_TRACE, &trace);
@@ -124,15 +124,15 @@ static void put_one(struct export_page *page, struct span request)
 		put_entry(page, entries.at);
 	/* The trace is only the client's word, so this is not for other users. */
 	else if (call->uid == STORE_ANYONE && !page->used_since_us)
-		mounts_find(call->admin->mounts, key, &mounted);
-	for (size_t i = 0; i < mounted.count; i++)
-		if (memcmp(mounted.at[i]->id, id, DIGEST_SIZE) == 0)
-			put_variant(page, mounted.at[i]);
-	variants_deinit(&mounted);
+		bundles_find(call->admin->bundles, key, &bundled);
+	for (size_t i = 0; i < bundled.count; i++)
+		if (memcmp(bundled.at[i]->id, id, DIGEST_SIZE) == 0)
+			put_variant(page, bundled.at[i]);
+	variants_deinit(&bundled);
 	arena_deinit(&entries.arena);
 }
 
-static void do_export(struct call *call)
+static void do_export(struct command_call *call)
 {
 	struct export_page page = { .call = call };
 	size_t opened = field_open(&call->reply, TAG_DATA);
@@ -148,12 +148,12 @@ static void do_export(struct call *call)
 	field_close(&call->reply, opened);
 }
 
-static void too_large(struct call *call)
+static void too_large(struct command_call *call)
 {
 	call_fail(call, FAILURE_LIMIT, "an entry is larger than the whole cache (--max-size)");
 }
 
-static void do_import(struct call *call)
+static void do_import(struct command_call *call)
 {
 	bool check_only = fields_number(call->data, TRANSFER_CHECK_ONLY, 0);
 	struct reader reader = reader_of(call->data);
@@ -166,8 +166,8 @@ static void do_import(struct call *call)
 			continue;
 		int r = field.value.len > call->admin->config->max_size
 				? -EFBIG
-				: seal_open(&variant, field.value, NULL, call->admin->tier->keyring,
-					    &why);
+				: envelope_open(&variant, field.value, NULL,
+						call->admin->tier->keyring, &why);
 		if (r == -EFBIG)
 			too_large(call);
 		else if (r == -ESTALE)

@@ -14,7 +14,7 @@
 /* Less than a request waits for all bundles together, so that the others get their turn. */
 #define STALL_MS 2000
 
-struct mount {
+struct open_bundle {
 	const char *path;
 	int fd;
 	size_t entries;
@@ -45,11 +45,11 @@ struct file_check {
 static pthread_mutex_t stalls_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Only the start of the key is kept, as the entry has all of it: a million entries take 24 MB. */
-struct mounted_entry {
+struct bundled_entry {
 	uint64_t key_start;
 	uint64_t offset;
 	uint32_t size;
-	uint32_t mount;
+	uint32_t file;
 };
 
 static void digest_of_bytes(uint8_t digest[DIGEST_SIZE], struct span bytes)
@@ -68,88 +68,91 @@ static uint64_t start_of(const uint8_t key[DIGEST_SIZE])
 /* Within a key: the bundles in the order given, and in each the latest stored first. */
 static int compare_entries(const void *left, const void *right)
 {
-	const struct mounted_entry *a = left, *b = right;
+	const struct bundled_entry *a = left, *b = right;
 
 	if (a->key_start != b->key_start)
 		return a->key_start < b->key_start ? -1 : 1;
-	if (a->mount != b->mount)
-		return a->mount < b->mount ? -1 : 1;
+	if (a->file != b->file)
+		return a->file < b->file ? -1 : 1;
 	return (a->offset < b->offset) - (a->offset > b->offset);
 }
 
-size_t mounts_entry_count(const struct mounts *mounts)
+size_t bundles_entry_count(const struct bundles *bundles)
 {
-	return mounts->places.len / sizeof(struct mounted_entry);
+	return bundles->places.len / sizeof(struct bundled_entry);
 }
 
-int mounts_add(struct mounts *mounts, const char *path, struct why *why)
+int bundles_add(struct bundles *bundles, const char *path, struct why *why)
 {
-	struct mounted_entry entry = { .offset = FILEMARK_SIZE, .mount = (uint32_t)mounts->count };
+	struct bundled_entry entry = { .offset = FILEMARK_SIZE, .file = (uint32_t)bundles->count };
 	struct bundle bundle;
 	int r = bundle_open(&bundle, path, digest_of_bytes, why);
 
 	for (size_t i = 0; r == 0 && i < bundle.count; i++, entry.offset += entry.size) {
 		entry.key_start = start_of(bundle.rows[i].key);
 		entry.size = (uint32_t)bundle.rows[i].size;
-		buf_append(&mounts->places, &entry, sizeof(entry));
+		buf_append(&bundles->places, &entry, sizeof(entry));
 	}
 	if (r == 0) {
-		mounts->at = must(reallocarray(mounts->at, mounts->count + 1, sizeof(*mounts->at)));
-		struct mount *mount = &mounts->at[mounts->count++];
-		*mount = (struct mount){ .path = path, .fd = bundle.fd, .entries = bundle.count };
-		fstat(mount->fd, &mount->as_opened);
+		bundles->at =
+			must(reallocarray(bundles->at, bundles->count + 1, sizeof(*bundles->at)));
+		struct open_bundle *file = &bundles->at[bundles->count++];
+		*file = (struct open_bundle){ .path = path,
+					      .fd = bundle.fd,
+					      .entries = bundle.count };
+		fstat(file->fd, &file->as_opened);
 		bundle.fd = -1;
 	}
 	bundle_close(&bundle);
-	if (mounts->places.failed)
+	if (bundles->places.failed)
 		return why_set(why, -ENOMEM, "the index of %s does not fit in memory", path);
-	if (r == 0 && mounts->places.len)
-		qsort(mounts->places.data, mounts_entry_count(mounts), sizeof(entry),
+	if (r == 0 && bundles->places.len)
+		qsort(bundles->places.data, bundles_entry_count(bundles), sizeof(entry),
 		      compare_entries);
 	return r;
 }
 
-static bool is_stalled(struct mount *mount)
+static bool is_stalled(struct open_bundle *file)
 {
 	pthread_mutex_lock(&stalls_lock);
-	if (mount->stalled && detached_wait(mount->stalled, 0)) {
-		detached_release(mount->stalled);
-		mount->stalled = NULL;
+	if (file->stalled && detached_wait(file->stalled, 0)) {
+		detached_release(file->stalled);
+		file->stalled = NULL;
 	}
-	bool stalled = mount->stalled != NULL;
+	bool stalled = file->stalled != NULL;
 	pthread_mutex_unlock(&stalls_lock);
 	return stalled;
 }
 
 /* Returns false, having taken over the call, if the bundle's file system does not answer. */
-static bool call_in_time(struct mount *mount, struct detached *call,
+static bool call_in_time(struct open_bundle *file, struct detached *call,
 			 void (*work)(struct detached *call))
 {
-	if (is_stalled(mount)) {
+	if (is_stalled(file)) {
 		free(call);
 		return false;
 	}
 	detached_start(call, work);
 	if (detached_wait(call, STALL_MS))
 		return true;
-	log_warn("%s does not answer, and is skipped until it does", mount->path);
+	log_warn("%s does not answer, and is skipped until it does", file->path);
 	pthread_mutex_lock(&stalls_lock);
-	detached_release(mount->stalled);
-	mount->stalled = call;
+	detached_release(file->stalled);
+	file->stalled = call;
 	pthread_mutex_unlock(&stalls_lock);
 	return false;
 }
 
-void mounts_deinit(struct mounts *mounts)
+void bundles_deinit(struct bundles *bundles)
 {
-	for (size_t i = 0; i < mounts->count; i++) {
-		if (!is_stalled(&mounts->at[i]))
-			close(mounts->at[i].fd);
-		detached_release(mounts->at[i].stalled);
+	for (size_t i = 0; i < bundles->count; i++) {
+		if (!is_stalled(&bundles->at[i]))
+			close(bundles->at[i].fd);
+		detached_release(bundles->at[i].stalled);
 	}
-	free(mounts->at);
-	buf_deinit(&mounts->places);
-	*mounts = (struct mounts){ 0 };
+	free(bundles->at);
+	buf_deinit(&bundles->places);
+	*bundles = (struct bundles){ 0 };
 }
 
 static void check_file(struct detached *call)
@@ -160,20 +163,20 @@ static void check_file(struct detached *call)
 	check->named_error = stat(check->path, &check->named);
 }
 
-bool mounts_look_at(struct mounts *mounts, size_t index, struct mount_health *out)
+bool bundles_look_at(struct bundles *bundles, size_t index, struct bundle_health *out)
 {
-	if (index >= mounts->count)
+	if (index >= bundles->count)
 		return false;
-	struct mount *mount = &mounts->at[index];
-	struct file_check *check = must(calloc(1, sizeof(*check) + strlen(mount->path) + 1));
-	const struct stat *was = &mount->as_opened, *held = &check->held;
+	struct open_bundle *file = &bundles->at[index];
+	struct file_check *check = must(calloc(1, sizeof(*check) + strlen(file->path) + 1));
+	const struct stat *was = &file->as_opened, *held = &check->held;
 
-	check->fd = mount->fd;
-	stpcpy(check->path, mount->path);
-	*out = (struct mount_health){ .path = mount->path,
-				      .entries = mount->entries,
-				      .bad_entries = mount->complained };
-	if (!call_in_time(mount, &check->call, check_file)) {
+	check->fd = file->fd;
+	stpcpy(check->path, file->path);
+	*out = (struct bundle_health){ .path = file->path,
+				       .entries = file->entries,
+				       .bad_entries = file->complained };
+	if (!call_in_time(file, &check->call, check_file)) {
 		out->stalled = true;
 		return true;
 	}
@@ -187,11 +190,11 @@ bool mounts_look_at(struct mounts *mounts, size_t index, struct mount_health *ou
 }
 
 /* The entries that may be the key's. */
-static const struct mounted_entry *search(const struct mounts *mounts,
+static const struct bundled_entry *search(const struct bundles *bundles,
 					  const uint8_t key[DIGEST_SIZE], size_t *count)
 {
-	const struct mounted_entry *entries = (const struct mounted_entry *)mounts->places.data;
-	size_t total = mounts_entry_count(mounts), low = 0;
+	const struct bundled_entry *entries = (const struct bundled_entry *)bundles->places.data;
+	size_t total = bundles_entry_count(bundles), low = 0;
 	uint64_t start = start_of(key);
 
 	for (size_t high = total; low < high;) {
@@ -215,11 +218,11 @@ static bool listed(const struct variants *list, const struct variant *variant)
 	return false;
 }
 
-bool mounts_may_have(const struct mounts *mounts, const uint8_t key[DIGEST_SIZE])
+bool bundles_may_have(const struct bundles *bundles, const uint8_t key[DIGEST_SIZE])
 {
 	size_t count;
 
-	return search(mounts, key, &count) != NULL;
+	return search(bundles, key, &count) != NULL;
 }
 
 static void read_entry(struct detached *call)
@@ -230,37 +233,36 @@ static void read_entry(struct detached *call)
 	entry->error = got < 0 ? errno : (size_t)got < entry->size ? ENODATA : 0;
 }
 
-/* Returns as seal_open does, or -ETIMEDOUT. */
-static int open_entry(struct variant **out, struct mount *mount, const struct mounted_entry *place,
-		      const uint8_t key[DIGEST_SIZE], const struct keyring *keyring,
-		      struct why *why)
+/* Returns as envelope_open does, or -ETIMEDOUT. */
+static int open_entry(struct variant **out, struct open_bundle *file,
+		      const struct bundled_entry *place, const uint8_t key[DIGEST_SIZE],
+		      const struct keyring *keyring, struct why *why)
 {
 	struct entry_read *entry = malloc(sizeof(*entry) + place->size);
 
 	if (!entry)
 		return why_set(why, -ENOMEM, "does not fit in memory");
-	*entry = (struct entry_read){ .fd = mount->fd,
-				      .offset = place->offset,
-				      .size = place->size };
-	if (!call_in_time(mount, &entry->call, read_entry))
+	*entry =
+		(struct entry_read){ .fd = file->fd, .offset = place->offset, .size = place->size };
+	if (!call_in_time(file, &entry->call, read_entry))
 		return -ETIMEDOUT;
 	int r = entry->error
 			? why_set(why, -EIO, "cannot be read: %s", strerror(entry->error))
-			: seal_open(out, span_of(entry->bytes, entry->size), key, keyring, why);
+			: envelope_open(out, span_of(entry->bytes, entry->size), key, keyring, why);
 	detached_release(&entry->call);
 	return r;
 }
 
-void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE], struct variants *out)
+void bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struct variants *out)
 {
 	size_t count;
-	const struct mounted_entry *entries = search(mounts, key, &count);
+	const struct bundled_entry *entries = search(bundles, key, &count);
 
 	for (size_t i = 0; i < count; i++) {
-		struct mount *mount = &mounts->at[entries[i].mount];
+		struct open_bundle *file = &bundles->at[entries[i].file];
 		struct variant *variant = NULL;
 		struct why why;
-		int r = open_entry(&variant, mount, &entries[i], key, mounts->keyring, &why);
+		int r = open_entry(&variant, file, &entries[i], key, bundles->keyring, &why);
 		if (r == -ETIMEDOUT)
 			continue;
 		if (r == 0 && !listed(out, variant)) {
@@ -270,11 +272,11 @@ void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE], struct v
 		}
 		variant_unref(variant);
 		if (r < 0)
-			mounts->counters
+			bundles->counters
 				->values[r == -EKEYREJECTED || r == -ESTALE ? COUNT_BUNDLE_REFUSED
 									    : COUNT_CORRUPT]++;
-		if (r < 0 && !atomic_exchange(&mount->complained, true))
-			log_warn("an entry of %s %s; such entries are passed over", mount->path,
+		if (r < 0 && !atomic_exchange(&file->complained, true))
+			log_warn("an entry of %s %s; such entries are passed over", file->path,
 				 why.text);
 	}
 }

@@ -9,22 +9,22 @@
 #include "daemon/entry/envelope.h"
 
 /* Set the first two members. Once the bundles are all added, any thread may search them. */
-struct mounts {
+struct bundles {
 	const struct keyring *keyring;
 	struct counters *counters;
 
-	struct mount *at;
+	struct open_bundle *at;
 	size_t count;
-	struct buf places; /* an array of struct mounted_entry, by key */
+	struct buf places; /* an array of struct bundled_entry, by key */
 };
 
 /* Borrows the path. Returns 0 or -errno. */
-int mounts_add(struct mounts *mounts, const char *path, struct why *why);
-void mounts_deinit(struct mounts *mounts);
+int bundles_add(struct bundles *bundles, const char *path, struct why *why);
+void bundles_deinit(struct bundles *bundles);
 
-size_t mounts_entry_count(const struct mounts *mounts);
+size_t bundles_entry_count(const struct bundles *bundles);
 
-struct mount_health {
+struct bundle_health {
 	const char *path;
 	size_t entries;
 	bool rewritten; /* the file that is open has changed */
@@ -34,15 +34,15 @@ struct mount_health {
 };
 
 /* Blocks, for two seconds at most. False past the last bundle. */
-bool mounts_look_at(struct mounts *mounts, size_t index, struct mount_health *out);
+bool bundles_look_at(struct bundles *bundles, size_t index, struct bundle_health *out);
 
 /* From the index in memory. */
-bool mounts_may_have(const struct mounts *mounts, const uint8_t key[DIGEST_SIZE]);
+bool bundles_may_have(const struct bundles *bundles, const uint8_t key[DIGEST_SIZE]);
 
 /*
  * Adds the key's variants that `out` lacks. Bad entries are counted and passed over. A bundle whose
  * file system stalls blocks this once, for two seconds, and is skipped until it answers.
  */
-void mounts_find(struct mounts *mounts, const uint8_t key[DIGEST_SIZE], struct variants *out);
+void bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struct variants *out);
 
 #endif

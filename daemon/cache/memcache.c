@@ -13,7 +13,7 @@
 #define HOT_MEMORY (8 * MIB)
 
 struct load {
-	struct chore chore;
+	struct work_item item;
 	struct slot *slot;
 	enum slot_reading source;
 	struct variants found;
@@ -21,10 +21,10 @@ struct load {
 	struct blob *result;
 };
 
-void index_init(struct index *index)
+void memcache_init(struct memcache *memcache)
 {
-	list_init(&index->unused);
-	list_init(&index->woken);
+	list_init(&memcache->unused);
+	list_init(&memcache->woken);
 }
 
 static void slot_free(void *pointer)
@@ -35,38 +35,38 @@ static void slot_free(void *pointer)
 	free(slot);
 }
 
-void index_deinit(struct index *index)
+void memcache_deinit(struct memcache *memcache)
 {
-	table_deinit(&index->slots, slot_free);
+	table_deinit(&memcache->slots, slot_free);
 }
 
-static void drop(struct index *index, struct slot *slot)
+static void drop(struct memcache *memcache, struct slot *slot)
 {
 	list_remove(&slot->unused);
-	table_remove(&index->slots, span_of(slot->key, DIGEST_SIZE));
-	index->memory -= slot->memory;
-	index->needs_trim = true;
+	table_remove(&memcache->slots, span_of(slot->key, DIGEST_SIZE));
+	memcache->memory -= slot->memory;
+	memcache->needs_trim = true;
 	slot_free(slot);
 }
 
-static void drop_unused(struct index *index, uint64_t used_before_ms, size_t kept)
+static void drop_unused(struct memcache *memcache, uint64_t used_before_ms, size_t kept)
 {
-	list_for_each (link, &index->unused) {
+	list_for_each (link, &memcache->unused) {
 		struct slot *slot = CONTAINER_OF(link, struct slot, unused);
-		if (index->memory <= (slot->used_ms < used_before_ms ? kept : MEMORY_MAX))
+		if (memcache->memory <= (slot->used_ms < used_before_ms ? kept : MEMORY_MAX))
 			break;
-		drop(index, slot);
+		drop(memcache, slot);
 	}
 }
 
-void index_tick(struct index *index, bool idle)
+void memcache_tick(struct memcache *memcache, bool idle)
 {
-	uint64_t now = uv_now(index->loop);
+	uint64_t now = uv_now(memcache->loop);
 
-	drop_unused(index, now > UNUSED_MS ? now - UNUSED_MS : 0,
-		    index->config->without & SPEEDUP_HOT ? 0 : HOT_MEMORY);
-	if (index->needs_trim && idle) {
-		index->needs_trim = false;
+	drop_unused(memcache, now > UNUSED_MS ? now - UNUSED_MS : 0,
+		    memcache->config->without & SPEEDUP_HOT ? 0 : HOT_MEMORY);
+	if (memcache->needs_trim && idle) {
+		memcache->needs_trim = false;
 		malloc_trim(0);
 	}
 }
@@ -77,8 +77,8 @@ static void slot_recount(struct slot *slot)
 
 	for (size_t i = 0; i < slot->variants.count; i++)
 		memory += variant_memory(slot->variants.at[i]);
-	slot->index->memory += memory - slot->memory;
-	slot->index->needs_trim = true;
+	slot->memcache->memory += memory - slot->memory;
+	slot->memcache->needs_trim = true;
 	slot->memory = memory;
 }
 
@@ -129,29 +129,29 @@ bool slot_add(struct slot *slot, struct variant *variant)
 	return true;
 }
 
-void waiter_wake(struct waiter *waiter, struct index *index)
+void waiter_wake(struct waiter *waiter, struct memcache *memcache)
 {
 	if (list_empty(&waiter->in_woken))
-		list_append(&index->woken, &waiter->in_woken);
+		list_append(&memcache->woken, &waiter->in_woken);
 }
 
 void slot_wake(struct slot *slot)
 {
 	list_for_each (link, &slot->waiters)
-		waiter_wake(CONTAINER_OF(link, struct waiter, in_slot), slot->index);
+		waiter_wake(CONTAINER_OF(link, struct waiter, in_slot), slot->memcache);
 }
 
-static void load_work(struct chore *chore)
+static void load_work(struct work_item *item)
 {
-	struct load *load = CONTAINER_OF(chore, struct load, chore);
-	struct index *index = load->slot->index;
+	struct load *load = CONTAINER_OF(item, struct load, item);
+	struct memcache *memcache = load->slot->memcache;
 
 	if (load->variant)
-		load->result = store_read_result(index->store, load->variant->id);
+		load->result = store_read_result(memcache->store, load->variant->id);
 	else if (load->source == SLOT_READING_STORE)
-		store_find(index->store, load->slot->key, &load->found);
+		store_find(memcache->store, load->slot->key, &load->found);
 	else
-		mounts_find(index->mounts, load->slot->key, &load->found);
+		bundles_find(memcache->bundles, load->slot->key, &load->found);
 }
 
 static void take_result(struct slot *slot, struct variant *variant, struct blob *result)
@@ -166,15 +166,15 @@ static void take_result(struct slot *slot, struct variant *variant, struct blob 
 
 static void start_load(struct slot *slot, struct variant *variant, enum slot_reading source);
 
-static void load_done(struct chore *chore)
+static void load_done(struct work_item *item)
 {
-	struct load *load = CONTAINER_OF(chore, struct load, chore);
+	struct load *load = CONTAINER_OF(item, struct load, item);
 	struct slot *slot = load->slot;
 
 	if (load->variant)
 		take_result(slot, load->variant, load->result);
 	else if (load->source == SLOT_READING_STORE &&
-		 mounts_may_have(slot->index->mounts, slot->key))
+		 bundles_may_have(slot->memcache->bundles, slot->key))
 		start_load(slot, NULL, SLOT_READING_BUNDLES);
 	else
 		slot->reading = SLOT_READ;
@@ -191,17 +191,18 @@ static void load_done(struct chore *chore)
 
 static void start_load(struct slot *slot, struct variant *variant, enum slot_reading source)
 {
-	struct index *index = slot->index;
+	struct memcache *memcache = slot->memcache;
 	struct load *load = must(calloc(1, sizeof(*load)));
 
-	load->chore = (struct chore){ .work = load_work, .done = load_done };
+	load->item = (struct work_item){ .work = load_work, .done = load_done };
 	load->slot = slot_ref(slot);
 	load->variant = variant;
 	load->source = source;
 	if (!variant)
 		slot->reading = source;
-	lane_submit(source == SLOT_READING_STORE ? index->read_lane : index->bundle_lane,
-		    &load->chore);
+	workqueue_submit(source == SLOT_READING_STORE ? memcache->read_queue
+						      : memcache->bundle_queue,
+			 &load->item);
 }
 
 void slot_load_result(struct slot *slot, struct variant *variant)
@@ -211,24 +212,24 @@ void slot_load_result(struct slot *slot, struct variant *variant)
 	variant->loading = true;
 }
 
-struct slot *index_peek(const struct index *index, const uint8_t key[DIGEST_SIZE])
+struct slot *memcache_peek(const struct memcache *memcache, const uint8_t key[DIGEST_SIZE])
 {
-	return table_get(&index->slots, span_of(key, DIGEST_SIZE));
+	return table_get(&memcache->slots, span_of(key, DIGEST_SIZE));
 }
 
-struct slot *index_get(struct index *index, const uint8_t key[DIGEST_SIZE])
+struct slot *memcache_get(struct memcache *memcache, const uint8_t key[DIGEST_SIZE])
 {
-	struct slot *slot = index_peek(index, key);
+	struct slot *slot = memcache_peek(memcache, key);
 
 	if (slot)
 		return slot_ref(slot);
 	slot = must(calloc(1, sizeof(*slot)));
 	memcpy(slot->key, key, DIGEST_SIZE);
-	slot->index = index;
+	slot->memcache = memcache;
 	list_init(&slot->waiters);
 	list_init(&slot->jobs);
 	list_init(&slot->unused);
-	must_succeed(table_add(&index->slots, span_of(slot->key, DIGEST_SIZE), slot));
+	must_succeed(table_add(&memcache->slots, span_of(slot->key, DIGEST_SIZE), slot));
 	start_load(slot, NULL, SLOT_READING_STORE);
 	return slot_ref(slot);
 }
@@ -242,7 +243,7 @@ struct slot *slot_ref(struct slot *slot)
 
 void slot_unref(struct slot *slot)
 {
-	struct index *index = slot->index;
+	struct memcache *memcache = slot->memcache;
 
 	if (--slot->refs)
 		return;
@@ -251,32 +252,32 @@ void slot_unref(struct slot *slot)
 		slot->released(slot);
 	slot->remote = REMOTE_UNASKED;
 	if (slot->variants.count == 0) {
-		drop(index, slot);
+		drop(memcache, slot);
 		return;
 	}
-	slot->used_ms = uv_now(index->loop);
-	list_append(&index->unused, &slot->unused);
-	drop_unused(index, 0, 0);
+	slot->used_ms = uv_now(memcache->loop);
+	list_append(&memcache->unused, &slot->unused);
+	drop_unused(memcache, 0, 0);
 }
 
 /* An unused slot goes whole, so that it is loaded anew, with whatever the bundles have. */
-void index_forget(struct index *index, const struct store_losses *losses)
+void memcache_forget(struct memcache *memcache, const struct store_losses *losses)
 {
 	const struct entry_name *names = (const struct entry_name *)losses->names.data;
 	size_t cursor = 0;
 
 	for (size_t i = 0; i < losses->names.len / sizeof(*names); i++) {
-		struct slot *slot = index_peek(index, names[i].key);
+		struct slot *slot = memcache_peek(memcache, names[i].key);
 		if (slot && slot->refs == 0)
-			drop(index, slot);
+			drop(memcache, slot);
 		else if (slot)
 			remove_at(slot, position_of(slot, names[i].id));
 	}
 	if (!losses->all && !losses->names.failed)
 		return;
 
-	drop_unused(index, UINT64_MAX, 0);
-	for (struct slot *slot; (slot = table_next(&index->slots, &cursor));)
+	drop_unused(memcache, UINT64_MAX, 0);
+	for (struct slot *slot; (slot = table_next(&memcache->slots, &cursor));)
 		for (size_t i = slot->variants.count; i--;)
 			if (!slot->variants.at[i]->saving &&
 			    slot->variants.at[i]->origin != ORIGIN_BUNDLE)

@@ -21,7 +21,7 @@ enum slot_reading {
 
 struct slot {
 	uint8_t key[DIGEST_SIZE];
-	struct index *index;
+	struct memcache *memcache;
 	struct variants variants; /* the latest added or hit first */
 	uint64_t serial; /* of the latest added */
 	struct list waiters;
@@ -33,7 +33,7 @@ struct slot {
 		REMOTE_ASKING,
 		REMOTE_CLEARED, /* it has nothing more: compile */
 	} remote;
-	struct fetch *fetch; /* from the remote; or NULL */
+	struct slot_fetch *fetch; /* from the remote; or NULL */
 	void (*released)(struct slot *slot); /* called with a fetch, when the last reference goes */
 
 	unsigned refs; /* a slot with none may be dropped */
@@ -48,14 +48,14 @@ struct waiter {
 	struct list in_woken;
 };
 
-/* Set the first six members, and call index_init. */
-struct index {
+/* Set the first six members, and call memcache_init. */
+struct memcache {
 	uv_loop_t *loop;
 	const struct config *config;
 	struct store *store;
-	struct mounts *mounts;
-	struct lane *read_lane;
-	struct lane *bundle_lane; /* apart, as bundles often lie on a network */
+	struct bundles *bundles;
+	struct workqueue *read_queue;
+	struct workqueue *bundle_queue; /* apart, as bundles often lie on a network */
 
 	struct list woken; /* waiters, for their owner to take before the loop next waits */
 	struct table slots;
@@ -64,16 +64,16 @@ struct index {
 	bool needs_trim;
 };
 
-void index_init(struct index *index);
-void index_deinit(struct index *index);
+void memcache_init(struct memcache *memcache);
+void memcache_deinit(struct memcache *memcache);
 /* Lets go of slots that have not been used for a while. */
-void index_tick(struct index *index, bool idle);
+void memcache_tick(struct memcache *memcache, bool idle);
 
 /* Returns a reference. A new slot is still reading. */
-struct slot *index_get(struct index *index, const uint8_t key[DIGEST_SIZE]);
+struct slot *memcache_get(struct memcache *memcache, const uint8_t key[DIGEST_SIZE]);
 /* The slot if there is one, with no reference; or NULL. */
-struct slot *index_peek(const struct index *index, const uint8_t key[DIGEST_SIZE]);
-void index_forget(struct index *index, const struct store_losses *losses);
+struct slot *memcache_peek(const struct memcache *memcache, const uint8_t key[DIGEST_SIZE]);
+void memcache_forget(struct memcache *memcache, const struct store_losses *losses);
 
 struct slot *slot_ref(struct slot *slot);
 void slot_unref(struct slot *slot);
@@ -84,6 +84,6 @@ void slot_promote(struct slot *slot, const struct variant *variant);
 /* Reads the result from the store. The variant then has it, or is `lost`. */
 void slot_load_result(struct slot *slot, struct variant *variant);
 void slot_wake(struct slot *slot);
-void waiter_wake(struct waiter *waiter, struct index *index);
+void waiter_wake(struct waiter *waiter, struct memcache *memcache);
 
 #endif

@@ -3,25 +3,25 @@
 #include <stdlib.h>
 
 /* Lasts from a slot's first tier_fetch until its first offer, or its release. */
-struct fetch {
+struct slot_fetch {
 	struct tier *tier;
 	struct slot *slot; /* with a reference while it is REMOTE_ASKING */
-	struct errand *errand;
+	struct fetch *fetch;
 	struct list link;
 };
 
 int tier_connect(struct tier *tier, const struct config *config, struct counters *counters,
 		 struct why *why)
 {
-	int r = courier_new(&tier->courier, tier->keeper->index->loop, config, tier->keyring,
-			    counters, why);
+	int r = remote_new(&tier->remote, tier->writeback->memcache->loop, config, tier->keyring,
+			   counters, why);
 
 	if (r == 0 && !tier->keyring->trusted.len)
 		log_warn("nothing is read from the remote %s, as there is no --trust-key",
-			 courier_label(tier->courier));
+			 remote_label(tier->remote));
 	if (r == 0 && !tier->keyring->secret)
 		log_info("nothing is uploaded to the remote %s, as there is no --sign-key",
-			 courier_label(tier->courier));
+			 remote_label(tier->remote));
 	return r;
 }
 
@@ -35,22 +35,23 @@ static void conclude(struct slot *slot, bool found_new)
 
 static void on_answer(void *context, const struct variants *found)
 {
-	struct fetch *fetch = context;
+	struct slot_fetch *state = context;
 
 	for (size_t i = found->count; i--;)
-		if (slot_add(fetch->slot, found->at[i]))
-			keeper_put(fetch->tier->keeper, fetch->slot, found->at[i], STORE_ANYONE);
-	conclude(fetch->slot, found->count > 0);
+		if (slot_add(state->slot, found->at[i]))
+			writeback_put(state->tier->writeback, state->slot, found->at[i],
+				      STORE_ANYONE);
+	conclude(state->slot, found->count > 0);
 }
 
 static void end_fetch(struct slot *slot, struct variant *compiled)
 {
-	struct fetch *fetch = slot->fetch;
+	struct slot_fetch *state = slot->fetch;
 
 	slot->fetch = NULL;
-	list_remove(&fetch->link);
-	errand_end(fetch->errand, compiled);
-	free(fetch);
+	list_remove(&state->link);
+	fetch_end(state->fetch, compiled);
+	free(state);
 	if (slot->remote == REMOTE_ASKING)
 		conclude(slot, false);
 }
@@ -62,25 +63,26 @@ static void on_released(struct slot *slot)
 
 static void begin_fetch(struct tier *tier, struct slot *slot, bool can_compile)
 {
-	struct fetch *fetch = must(malloc(sizeof(*fetch)));
+	struct slot_fetch *state = must(malloc(sizeof(*state)));
 
-	*fetch = (struct fetch){ tier, slot, errand_new(tier->courier, slot->key, on_answer, fetch),
-				 LIST_INIT(fetch->link) };
+	*state = (struct slot_fetch){ tier, slot,
+				      fetch_new(tier->remote, slot->key, on_answer, state),
+				      LIST_INIT(state->link) };
 	if (!can_compile)
-		errand_forgo_lease(fetch->errand);
+		fetch_forgo_lease(state->fetch);
 	for (size_t i = 0; i < slot->variants.count; i++)
-		errand_skip(fetch->errand, slot->variants.at[i]->id);
-	list_append(&tier->fetches, &fetch->link);
-	slot->fetch = fetch;
+		fetch_skip(state->fetch, slot->variants.at[i]->id);
+	list_append(&tier->fetches, &state->link);
+	slot->fetch = state;
 	slot->released = on_released;
 }
 
 bool tier_fetch(struct tier *tier, struct slot *slot, bool can_compile)
 {
-	if (slot->remote == REMOTE_UNASKED && tier->courier && tier->keyring->trusted.len) {
+	if (slot->remote == REMOTE_UNASKED && tier->remote && tier->keyring->trusted.len) {
 		if (!slot->fetch)
 			begin_fetch(tier, slot, can_compile);
-		slot->remote = errand_ask(slot->fetch->errand) ? REMOTE_ASKING : REMOTE_CLEARED;
+		slot->remote = fetch_ask(slot->fetch->fetch) ? REMOTE_ASKING : REMOTE_CLEARED;
 		if (slot->remote == REMOTE_ASKING)
 			slot_ref(slot);
 	}
@@ -91,19 +93,19 @@ void tier_offer(struct tier *tier, struct slot *slot, struct variant *variant)
 {
 	if (slot->fetch && slot->remote != REMOTE_ASKING)
 		end_fetch(slot, variant);
-	else if (tier->courier)
-		errand_end(errand_new(tier->courier, variant->key, NULL, NULL), variant);
+	else if (tier->remote)
+		fetch_end(fetch_new(tier->remote, variant->key, NULL, NULL), variant);
 }
 
 void tier_stop(struct tier *tier, void (*stopped)(void *context), void *context)
 {
-	struct courier *courier = tier->courier;
+	struct remote *remote = tier->remote;
 
 	for (struct list *link; (link = list_pop(&tier->fetches));)
-		end_fetch(CONTAINER_OF(link, struct fetch, link)->slot, NULL);
-	tier->courier = NULL;
-	if (courier)
-		courier_close(courier, stopped, context);
+		end_fetch(CONTAINER_OF(link, struct slot_fetch, link)->slot, NULL);
+	tier->remote = NULL;
+	if (remote)
+		remote_close(remote, stopped, context);
 	else
 		stopped(context);
 }

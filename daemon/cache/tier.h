@@ -7,10 +7,10 @@
 
 /* Set the first two members, and initialise the list. */
 struct tier {
-	struct keeper *keeper;
+	struct writeback *writeback;
 	const struct keyring *keyring;
 
-	struct courier *courier; /* NULL without a remote */
+	struct remote *remote; /* NULL without a remote */
 	struct list fetches;
 };
 

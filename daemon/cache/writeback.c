@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TOUCHES_MAX 100000
+#define HITS_DUE_MAX 100000
 #define FLUSH_TICKS (1000 / TICK_MS)
 
 struct put {
-	struct store_chore chore;
+	struct store_work item;
 	struct slot *slot;
 	struct variant *variant;
 	size_t size;
@@ -16,53 +16,53 @@ struct put {
 	int status;
 };
 
-static void chore_work(struct chore *base)
+static void item_work(struct work_item *base)
 {
-	struct store_chore *chore = CONTAINER_OF(base, struct store_chore, chore);
-	struct store *store = chore->keeper->index->store;
+	struct store_work *item = CONTAINER_OF(base, struct store_work, item);
+	struct store *store = item->writeback->memcache->store;
 
-	store_flush(store, (const struct store_touch *)chore->touches.data,
-		    chore->touches.len / sizeof(struct store_touch));
-	chore->work(chore);
-	chore->losses = store_take_losses(store);
+	store_flush(store, (const struct store_hit *)item->hits_due.data,
+		    item->hits_due.len / sizeof(struct store_hit));
+	item->work(item);
+	item->losses = store_take_losses(store);
 }
 
-static void chore_done(struct chore *base)
+static void item_done(struct work_item *base)
 {
-	struct store_chore *chore = CONTAINER_OF(base, struct store_chore, chore);
+	struct store_work *item = CONTAINER_OF(base, struct store_work, item);
 
-	index_forget(chore->keeper->index, &chore->losses);
-	buf_deinit(&chore->losses.names);
-	buf_deinit(&chore->touches);
-	chore->done(chore);
+	memcache_forget(item->writeback->memcache, &item->losses);
+	buf_deinit(&item->losses.names);
+	buf_deinit(&item->hits_due);
+	item->done(item);
 }
 
-void keeper_submit(struct keeper *keeper, struct store_chore *chore)
+void writeback_submit(struct writeback *writeback, struct store_work *item)
 {
-	struct table *touches = &keeper->touches;
+	struct table *hits_due = &writeback->hits_due;
 	size_t cursor = 0;
 
-	for (const struct store_touch *touch; (touch = table_next(touches, &cursor));)
-		buf_append(&chore->touches, touch, sizeof(*touch));
-	table_deinit(touches, free);
-	chore->chore = (struct chore){ .work = chore_work, .done = chore_done };
-	chore->keeper = keeper;
-	lane_submit(keeper->lane, &chore->chore);
+	for (const struct store_hit *hit; (hit = table_next(hits_due, &cursor));)
+		buf_append(&item->hits_due, hit, sizeof(*hit));
+	table_deinit(hits_due, free);
+	item->item = (struct work_item){ .work = item_work, .done = item_done };
+	item->writeback = writeback;
+	workqueue_submit(writeback->queue, &item->item);
 }
 
-static void put_work(struct store_chore *chore)
+static void put_work(struct store_work *item)
 {
-	struct put *put = CONTAINER_OF(chore, struct put, chore);
+	struct put *put = CONTAINER_OF(item, struct put, item);
 	struct variants one = { &put->variant, 1 };
 
-	put->status = store_put(chore->keeper->index->store, &one, put->uid);
+	put->status = store_put(item->writeback->memcache->store, &one, put->uid);
 }
 
-static void put_done(struct store_chore *chore)
+static void put_done(struct store_work *item)
 {
-	struct put *put = CONTAINER_OF(chore, struct put, chore);
+	struct put *put = CONTAINER_OF(item, struct put, item);
 
-	chore->keeper->backlog -= put->size;
+	item->writeback->backlog -= put->size;
 	put->variant->saving = false;
 	put->variant->unsaved = put->status == -EIO;
 	slot_wake(put->slot);
@@ -71,79 +71,81 @@ static void put_done(struct store_chore *chore)
 	free(put);
 }
 
-void keeper_put(struct keeper *keeper, struct slot *slot, struct variant *variant, int64_t uid)
+void writeback_put(struct writeback *writeback, struct slot *slot, struct variant *variant,
+		   int64_t uid)
 {
-	variant->unsaved = keeper->backlog > KEEPER_BACKLOG_MAX;
+	variant->unsaved = writeback->backlog > WRITEBACK_BACKLOG_MAX;
 	if (variant->unsaved)
 		return;
 
 	struct put *put = must(calloc(1, sizeof(*put)));
-	put->chore = (struct store_chore){ .work = put_work, .done = put_done };
+	put->item = (struct store_work){ .work = put_work, .done = put_done };
 	put->slot = slot_ref(slot);
 	put->variant = variant_ref(variant);
 	put->size = variant_memory(variant);
 	put->uid = uid;
 	variant->saving = true;
-	keeper->backlog += put->size;
-	keeper_submit(keeper, &put->chore);
+	writeback->backlog += put->size;
+	writeback_submit(writeback, &put->item);
 }
 
-void keeper_touch(struct keeper *keeper, struct slot *slot, struct variant *variant, int64_t uid)
+void writeback_hit(struct writeback *writeback, struct slot *slot, struct variant *variant,
+		   int64_t uid)
 {
-	struct table *touches = &keeper->touches;
-	struct store_touch wanted = { .uid = uid };
-	size_t key_len = offsetof(struct store_touch, hits);
+	struct table *hits_due = &writeback->hits_due;
+	struct store_hit wanted = { .uid = uid };
+	size_t key_len = offsetof(struct store_hit, hits);
 
 	if (variant->origin == ORIGIN_BUNDLE)
 		return;
-	if (variant->unsaved && !lane_pending(keeper->lane))
-		keeper_put(keeper, slot, variant, uid);
+	if (variant->unsaved && !workqueue_pending(writeback->queue))
+		writeback_put(writeback, slot, variant, uid);
 
 	memcpy(wanted.id, variant->id, DIGEST_SIZE);
-	struct store_touch *touch = table_get(touches, span_of(&wanted, key_len));
-	if (!touch) {
-		if (touches->count >= TOUCHES_MAX)
+	struct store_hit *hit = table_get(hits_due, span_of(&wanted, key_len));
+	if (!hit) {
+		if (hits_due->count >= HITS_DUE_MAX)
 			return;
-		touch = memcpy(must(malloc(sizeof(*touch))), &wanted, sizeof(wanted));
-		must_succeed(table_add(touches, span_of(touch, key_len), touch));
+		hit = memcpy(must(malloc(sizeof(*hit))), &wanted, sizeof(wanted));
+		must_succeed(table_add(hits_due, span_of(hit, key_len), hit));
 	}
-	touch->hits++;
-	touch->used_us = wall_clock_us();
+	hit->hits++;
+	hit->used_us = wall_clock_us();
 }
 
-static void maintain(struct store_chore *chore)
+static void maintain(struct store_work *item)
 {
-	store_maintain(chore->keeper->index->store);
+	store_maintain(item->writeback->memcache->store);
 }
 
-static void flushed(struct store_chore *chore)
+static void flushed(struct store_work *item)
 {
-	chore->keeper->flushes--;
-	free(chore);
+	item->writeback->flushes--;
+	free(item);
 }
 
-void keeper_flush(struct keeper *keeper)
+void writeback_flush(struct writeback *writeback)
 {
-	struct store_chore *chore = must(calloc(1, sizeof(*chore)));
+	struct store_work *item = must(calloc(1, sizeof(*item)));
 
-	*chore = (struct store_chore){ .work = maintain, .done = flushed };
-	keeper->flushes++;
-	keeper_submit(keeper, chore);
+	*item = (struct store_work){ .work = maintain, .done = flushed };
+	writeback->flushes++;
+	writeback_submit(writeback, item);
 }
 
-void keeper_poll(struct keeper *keeper)
+void writeback_poll(struct writeback *writeback)
 {
-	if (!keeper->flushes && store_needs_care(keeper->index->store))
-		keeper_flush(keeper);
+	if (!writeback->flushes && store_needs_care(writeback->memcache->store))
+		writeback_flush(writeback);
 }
 
-void keeper_tick(struct keeper *keeper)
+void writeback_tick(struct writeback *writeback)
 {
-	if (keeper->ticks++ % FLUSH_TICKS == 0 && !lane_pending(keeper->lane))
-		keeper_flush(keeper);
+	if (writeback->ticks++ % FLUSH_TICKS == 0 && !workqueue_pending(writeback->queue))
+		writeback_flush(writeback);
 }
 
-void keeper_deinit(struct keeper *keeper)
+void writeback_deinit(struct writeback *writeback)
 {
-	table_deinit(&keeper->touches, free);
+	table_deinit(&writeback->hits_due, free);
 }

@@ -5,41 +5,44 @@
 #include "daemon/cache/memcache.h"
 #include "daemon/util/workqueue.h"
 
-#define KEEPER_BACKLOG_MAX ((size_t)256 << 20)
+#define WRITEBACK_BACKLOG_MAX ((size_t)256 << 20)
 
 /* Set the first two members. */
-struct keeper {
-	struct index *index;
-	struct lane *lane; /* the one that writes to the store */
+struct writeback {
+	struct memcache *memcache;
+	struct workqueue *queue; /* the one that writes to the store */
 
-	struct table touches; /* of struct store_touch */
+	struct table hits_due; /* of struct store_hit */
 	size_t backlog; /* bytes waiting to be written */
 	unsigned ticks;
 	unsigned flushes; /* under way */
 };
 
-/* Work on the write lane that may add or remove entries. */
-struct store_chore {
-	struct chore chore;
-	struct keeper *keeper;
-	void (*work)(struct store_chore *chore); /* on the lane, after the hits so far are saved */
-	void (*done)(struct store_chore *chore); /* on the loop; frees the chore */
-	struct buf touches;
+/* Work on the write queue that may add or remove entries. */
+struct store_work {
+	struct work_item item;
+	struct writeback *writeback;
+	void (*work)(
+		struct store_work *item); /* on the work queue, after the hits so far are saved */
+	void (*done)(struct store_work *item); /* on the loop; frees the work item */
+	struct buf hits_due;
 	struct store_losses losses;
 };
 
-/* Set `work` and `done`, and zero the rest. What the work removes leaves the index too. */
-void keeper_submit(struct keeper *keeper, struct store_chore *chore);
+/* Set `work` and `done`, and zero the rest. What the work removes leaves the memcache too. */
+void writeback_submit(struct writeback *writeback, struct store_work *item);
 
 /* Stores a variant of that slot's; it is `saving` meanwhile. */
-void keeper_put(struct keeper *keeper, struct slot *slot, struct variant *variant, int64_t uid);
+void writeback_put(struct writeback *writeback, struct slot *slot, struct variant *variant,
+		   int64_t uid);
 /* Notes that the user was served the variant. */
-void keeper_touch(struct keeper *keeper, struct slot *slot, struct variant *variant, int64_t uid);
+void writeback_hit(struct writeback *writeback, struct slot *slot, struct variant *variant,
+		   int64_t uid);
 
-void keeper_flush(struct keeper *keeper);
+void writeback_flush(struct writeback *writeback);
 /* Has the store see to any damage that a lookup has met. */
-void keeper_poll(struct keeper *keeper);
-void keeper_tick(struct keeper *keeper);
-void keeper_deinit(struct keeper *keeper);
+void writeback_poll(struct writeback *writeback);
+void writeback_tick(struct writeback *writeback);
+void writeback_deinit(struct writeback *writeback);
 
 #endif

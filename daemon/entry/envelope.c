@@ -54,7 +54,7 @@ static void put_compressed(struct buf *out, const struct variant *variant)
 	buf_deinit(&plain);
 }
 
-int seal_variant(struct buf *out, const struct variant *variant, const struct keyring *keyring)
+int envelope_write(struct buf *out, const struct variant *variant, const struct keyring *keyring)
 {
 	size_t start = out->len;
 	struct back back = { 0 };
@@ -109,8 +109,8 @@ static int expand(struct variant **out, struct span compressed)
 	return r;
 }
 
-int seal_open(struct variant **out, struct span entry, const uint8_t *key,
-	      const struct keyring *keyring, struct why *why)
+int envelope_open(struct variant **out, struct span entry, const uint8_t *key,
+		  const struct keyring *keyring, struct why *why)
 {
 	int r = filemark_check(entry, FILEMARK_ENTRY, why);
 

@@ -9,7 +9,7 @@
 #include "daemon/entry/variant.h"
 
 /* Appends the entry, signed if the keyring has a secret key. Returns 0, -EFBIG or -ENOMEM. */
-int seal_variant(struct buf *out, const struct variant *variant, const struct keyring *keyring);
+int envelope_write(struct buf *out, const struct variant *variant, const struct keyring *keyring);
 
 /*
  * If the keyring trusts any key, the entry must be signed by one, and nothing inside is looked at
@@ -18,7 +18,7 @@ int seal_variant(struct buf *out, const struct variant *variant, const struct ke
  * Returns 0; -EKEYREJECTED for a signature that is missing, foreign or false; -EBADMSG;
  * -EPROTONOSUPPORT; or -ENOMEM. The sentence has no subject: "is damaged".
  */
-int seal_open(struct variant **out, struct span entry, const uint8_t *key,
-	      const struct keyring *keyring, struct why *why);
+int envelope_open(struct variant **out, struct span entry, const uint8_t *key,
+		  const struct keyring *keyring, struct why *why);
 
 #endif

@@ -7,16 +7,16 @@
 #include "proto/trace.h"
 
 /* What is known of a request. An imported entry, or one of an earlier release, has only a label. */
-struct portrait {
+struct diff_side {
 	struct span label;
-	const struct dossier *dossier; /* perhaps an empty one */
+	const struct provenance *provenance; /* perhaps an empty one */
 };
 
 /* For two keys. It always finds a difference, and gives the weightiest first. */
-void contrast_requests(struct account *account, struct portrait now, struct portrait was);
+void diff_requests(struct report *report, struct diff_side now, struct diff_side was);
 
 /* For two variants of one key. It always finds a difference, and gives the earliest first. */
-void contrast_traces(struct account *account, const struct trace *now, const struct trace *was,
-		     const struct roots *roots);
+void diff_traces(struct report *report, const struct trace *now, const struct trace *was,
+		 const struct roots *roots);
 
 #endif

@@ -27,7 +27,7 @@ struct elements {
 /* One request, and the room for what is worked out about it. */
 struct side {
 	struct span label;
-	const struct dossier *dossier;
+	const struct provenance *provenance;
 	struct request request; /* its outline; or the options that its label has */
 	struct arena arena;
 };
@@ -42,7 +42,7 @@ static const char *keep(struct side *side, struct buf *text)
 
 static const char *spelled(struct side *side, const char *text)
 {
-	const char *kept = roots_spell(&side->dossier->roots, text ? text : "", &side->arena);
+	const char *kept = roots_spell(&side->provenance->roots, text ? text : "", &side->arena);
 
 	return kept ? kept : "";
 }
@@ -164,12 +164,12 @@ static struct element *take_partner(struct table *queues, struct element *elemen
 	return partner;
 }
 
-static void compare_lists(struct account *account, enum miss_reason reason, const char *what,
+static void compare_lists(struct report *report, enum miss_reason reason, const char *what,
 			  struct elements now, struct elements was)
 {
 	bool by_contents = reason == MISSED_HEADER || reason == MISSED_LINK_INPUT;
 	struct table by_value = { 0 }, by_stem = { 0 };
-	size_t before = account->count;
+	size_t before = report->count;
 	bool moved = false;
 
 	queue_up(&by_value, was, false);
@@ -179,61 +179,61 @@ static void compare_lists(struct account *account, enum miss_reason reason, cons
 	for (struct element *each = now.at; each < now.at + now.count; each++) {
 		const struct element *partner = take_partner(&by_stem, each, each->stem);
 		if (partner && by_contents)
-			account_add(account, reason, "%s %s changed", what, each->shown);
+			report_add(report, reason, "%s %s changed", what, each->shown);
 		else if (partner)
-			account_add(account, reason, "%s %s was %s", what, each->shown,
-				    partner->shown);
+			report_add(report, reason, "%s %s was %s", what, each->shown,
+				   partner->shown);
 		else if (!each->paired)
-			account_add(account, reason, "%s %s is new", what, each->shown);
+			report_add(report, reason, "%s %s is new", what, each->shown);
 	}
 	for (const struct element *each = was.at; each < was.at + was.count; each++)
 		if (!each->paired)
-			account_add(account, reason, "%s %s is gone", what, each->shown);
-	if (moved && account->count == before)
-		account_add(account, reason, "the %ss are in another order", what);
+			report_add(report, reason, "%s %s is gone", what, each->shown);
+	if (moved && report->count == before)
+		report_add(report, reason, "the %ss are in another order", what);
 	table_deinit(&by_value, NULL);
 	table_deinit(&by_stem, NULL);
 }
 
-static void compare_compilers(struct account *account, struct side *now, struct side *was)
+static void compare_compilers(struct report *report, struct side *now, struct side *was)
 {
 	const char *name = compiler_for(now->request.kind)->title;
-	const char *library = fields_text(now->dossier->places, TAG_LIBRARY);
-	const char *earlier = fields_text(was->dossier->places, TAG_LIBRARY);
+	const char *library = fields_text(now->provenance->places, TAG_LIBRARY);
+	const char *earlier = fields_text(was->provenance->places, TAG_LIBRARY);
 
 	if (library && earlier && strcmp(library, earlier) != 0)
-		account_add(account, MISSED_COMPILER, "%s build differs: %s was %s", name, library,
-			    earlier);
+		report_add(report, MISSED_COMPILER, "%s build differs: %s was %s", name, library,
+			   earlier);
 	else
-		account_add(account, MISSED_COMPILER, "%s build differs", name);
+		report_add(report, MISSED_COMPILER, "%s build differs", name);
 }
 
-static void compare_sources(struct account *account, const char *now, const char *was)
+static void compare_sources(struct report *report, const char *now, const char *was)
 {
 	size_t line = 1;
 
 	if (!now || !was) {
-		account_add(account, MISSED_SOURCE, "the source changed");
+		report_add(report, MISSED_SOURCE, "the source changed");
 		return;
 	}
 	for (; *now && *now == *was; now++, was++)
 		line += *now == '\n';
-	account_add(account, MISSED_SOURCE, "the source changed, from line %zu", line);
+	report_add(report, MISSED_SOURCE, "the source changed, from line %zu", line);
 }
 
-static void compare_places(struct account *account, struct side *now, struct side *was)
+static void compare_places(struct report *report, struct side *now, struct side *was)
 {
 	const struct request *a = &now->request, *b = &was->request;
 
 	if (!a->cwd)
-		account_add(account, MISSED_PLACE, "the program's name or directory differs");
+		report_add(report, MISSED_PLACE, "the program's name or directory differs");
 	else if (!span_equal(span_of_text(a->name), span_of_text(b->name)))
-		account_add(account, MISSED_PLACE, "the program's name %s was %s",
-			    a->name ? spelled(now, a->name) : "(none)",
-			    b->name ? spelled(was, b->name) : "(none)");
+		report_add(report, MISSED_PLACE, "the program's name %s was %s",
+			   a->name ? spelled(now, a->name) : "(none)",
+			   b->name ? spelled(was, b->name) : "(none)");
 	else
-		account_add(account, MISSED_PLACE, "the working directory %s was %s", a->cwd,
-			    text_starts_with(b->cwd, ROOT_PREFIX) ? "not in the key" : b->cwd);
+		report_add(report, MISSED_PLACE, "the working directory %s was %s", a->cwd,
+			   text_starts_with(b->cwd, ROOT_PREFIX) ? "not in the key" : b->cwd);
 }
 
 static const char *arch_of(const struct side *side)
@@ -242,16 +242,16 @@ static const char *arch_of(const struct side *side)
 }
 
 /* One more directory renumbers the roots after it, so then only the real ones can tell which. */
-static void compare_options(struct account *account, struct side *now, struct side *was)
+static void compare_options(struct report *report, struct side *now, struct side *was)
 {
-	size_t roots = now->dossier->roots.count, earlier = was->dossier->roots.count;
+	size_t roots = now->provenance->roots.count, earlier = was->provenance->roots.count;
 	bool real = request_type(&now->request)->has_source && roots && earlier && roots != earlier;
 
-	compare_lists(account, MISSED_OPTION, "option", options_of(now, real),
+	compare_lists(report, MISSED_OPTION, "option", options_of(now, real),
 		      options_of(was, real));
 }
 
-static void compare(struct account *account, struct side *now, struct side *was, bool outlined)
+static void compare(struct report *report, struct side *now, struct side *was, bool outlined)
 {
 	unsigned parts = label_differences(now->label, was->label);
 	bool compile = request_type(&now->request)->has_source;
@@ -259,41 +259,42 @@ static void compare(struct account *account, struct side *now, struct side *was,
 	const char *item = request_type(&now->request)->item;
 
 	if (parts & LABEL_COMPILER)
-		compare_compilers(account, now, was);
+		compare_compilers(report, now, was);
 	if (strcmp(arch_of(now), arch_of(was)) != 0)
-		account_add(account, MISSED_ARCH, "arch %s was %s", arch_of(now), arch_of(was));
+		report_add(report, MISSED_ARCH, "arch %s was %s", arch_of(now), arch_of(was));
 	if (parts & LABEL_SOURCE)
-		compare_sources(account, now->dossier->whole.source, was->dossier->whole.source);
+		compare_sources(report, now->provenance->whole.source,
+				was->provenance->whole.source);
 	if (outlined)
-		compare_lists(account, item_reason, item, items_of(now), items_of(was));
+		compare_lists(report, item_reason, item, items_of(now), items_of(was));
 	else if (parts & LABEL_ITEMS)
-		account_add(account, item_reason, "the %ss differ", item);
+		report_add(report, item_reason, "the %ss differ", item);
 	if (parts & LABEL_OPTIONS)
-		compare_options(account, now, was);
+		compare_options(report, now, was);
 	if (outlined)
-		compare_lists(account, MISSED_NAME_EXPRESSION, "name expression",
+		compare_lists(report, MISSED_NAME_EXPRESSION, "name expression",
 			      expressions_of(now), expressions_of(was));
 	else if (parts & LABEL_EXPRESSIONS)
-		account_add(account, MISSED_NAME_EXPRESSION, "the name expressions differ");
+		report_add(report, MISSED_NAME_EXPRESSION, "the name expressions differ");
 	/* Where it follows from an option, as from -lineinfo, it would only be in the way. */
-	if ((parts & LABEL_PLACE) && !(account->count && (parts & LABEL_OPTIONS)))
-		compare_places(account, now, was);
+	if ((parts & LABEL_PLACE) && !(report->count && (parts & LABEL_OPTIONS)))
+		compare_places(report, now, was);
 
-	if (account->count == 0 && (parts & LABEL_OPTIONS))
-		account_add(account, MISSED_OPTION, "the options are spelled or placed otherwise");
-	else if (account->count == 0)
-		account_add(account, item_reason, "the %ss are named or typed otherwise", item);
+	if (report->count == 0 && (parts & LABEL_OPTIONS))
+		report_add(report, MISSED_OPTION, "the options are spelled or placed otherwise");
+	else if (report->count == 0)
+		report_add(report, item_reason, "the %ss are named or typed otherwise", item);
 }
 
-void contrast_requests(struct account *account, struct portrait now, struct portrait was)
+void diff_requests(struct report *report, struct diff_side now, struct diff_side was)
 {
-	struct side sides[2] = { { now.label, now.dossier, now.dossier->outline, { 0 } },
-				 { was.label, was.dossier, was.dossier->outline, { 0 } } };
+	struct side sides[2] = { { now.label, now.provenance, now.provenance->outline, { 0 } },
+				 { was.label, was.provenance, was.provenance->outline, { 0 } } };
 	bool outlined = sides[0].request.kind && sides[1].request.kind;
 
 	for (size_t i = 0; !outlined && i < COUNT_OF(sides); i++)
 		take_options_from_label(&sides[i]);
-	compare(account, &sides[0], &sides[1], outlined);
+	compare(report, &sides[0], &sides[1], outlined);
 	for (size_t i = 0; i < COUNT_OF(sides); i++)
 		arena_deinit(&sides[i].arena);
 }

@@ -6,7 +6,7 @@
 #include <string.h>
 
 struct comparison {
-	struct account *account;
+	struct report *report;
 	const struct roots *roots;
 	const struct trace *now;
 	const struct trace *was;
@@ -55,24 +55,24 @@ static void compare_step(struct comparison *c, const struct trace_step *now,
 	const struct trace_step *other;
 
 	if (now->digest && was->digest && memcmp(now->digest, was->digest, DIGEST_SIZE) != 0)
-		account_add(c->account, MISSED_FILE_CHANGED, "%s changed", spelled(c, now));
+		report_add(c->report, MISSED_FILE_CHANGED, "%s changed", spelled(c, now));
 	else if (now->kind == was->kind || (is_file(now) && is_file(was)))
 		return;
 	else if (was->kind == PATH_ABSENT && is_file(now) && (other = found_instead(c->was, was)))
-		account_add(c->account, MISSED_FILE_SHADOWED, "%s is now shadowed by %s",
-			    spelled(c, other), spelled(c, now));
+		report_add(c->report, MISSED_FILE_SHADOWED, "%s is now shadowed by %s",
+			   spelled(c, other), spelled(c, now));
 	else if (was->kind == PATH_ABSENT)
-		account_add(c->account, MISSED_FILE_MOVED, "%s has appeared", spelled(c, now));
+		report_add(c->report, MISSED_FILE_MOVED, "%s has appeared", spelled(c, now));
 	else if (now->kind == PATH_ABSENT && is_file(was) && (other = found_instead(c->now, now)))
-		account_add(c->account, MISSED_FILE_MOVED, "%s is gone, and %s is used",
-			    spelled(c, now), spelled(c, other));
+		report_add(c->report, MISSED_FILE_MOVED, "%s is gone, and %s is used",
+			   spelled(c, now), spelled(c, other));
 	else
-		account_add(c->account, MISSED_FILE_MOVED, "%s %s", spelled(c, now),
-			    now->kind == PATH_ABSENT	  ? "is gone"
-			    : now->kind == PATH_DENIED	  ? "may no longer be looked at"
-			    : was->kind == PATH_DENIED	  ? "may now be looked at"
-			    : now->kind == PATH_DIRECTORY ? "is now a directory"
-							  : "is now a file");
+		report_add(c->report, MISSED_FILE_MOVED, "%s %s", spelled(c, now),
+			   now->kind == PATH_ABSENT	 ? "is gone"
+			   : now->kind == PATH_DENIED	 ? "may no longer be looked at"
+			   : was->kind == PATH_DENIED	 ? "may now be looked at"
+			   : now->kind == PATH_DIRECTORY ? "is now a directory"
+							 : "is now a file");
 }
 
 /* With the same contents everywhere, what is left is which paths are one file. */
@@ -83,24 +83,24 @@ static void compare_identities(struct comparison *c)
 		if (now->same_as == was->same_as)
 			continue;
 		bool joined = now->same_as != i;
-		account_add(c->account, MISSED_FILE_MOVED, "%s is %s the same as %s",
-			    spelled(c, now), joined ? "now" : "no longer",
-			    spelled(c, &c->now->steps[joined ? now->same_as : was->same_as]));
+		report_add(c->report, MISSED_FILE_MOVED, "%s is %s the same as %s", spelled(c, now),
+			   joined ? "now" : "no longer",
+			   spelled(c, &c->now->steps[joined ? now->same_as : was->same_as]));
 		return;
 	}
-	account_add(c->account, MISSED_FILE_MOVED, "the compile looked for other files");
+	report_add(c->report, MISSED_FILE_MOVED, "the compile looked for other files");
 }
 
-void contrast_traces(struct account *account, const struct trace *now, const struct trace *was,
-		     const struct roots *roots)
+void diff_traces(struct report *report, const struct trace *now, const struct trace *was,
+		 const struct roots *roots)
 {
-	struct comparison c = { .account = account, .roots = roots, .now = now, .was = was };
+	struct comparison c = { .report = report, .roots = roots, .now = now, .was = was };
 	struct table present = { 0 }, past = { 0 };
 
 	index_steps(&present, now);
 	index_steps(&past, was);
 	/* A directory that comes or goes with a header is not worth a word of its own. */
-	for (int directories = 0; directories < 2 && account->count == 0; directories++) {
+	for (int directories = 0; directories < 2 && report->count == 0; directories++) {
 		for (const struct trace_step *step = now->steps; step < now->steps + now->count;
 		     step++) {
 			struct span path = span_of_text(step->path);
@@ -110,7 +110,7 @@ void contrast_traces(struct account *account, const struct trace *now, const str
 				compare_step(&c, step, earlier);
 		}
 	}
-	if (account->count == 0)
+	if (report->count == 0)
 		compare_identities(&c);
 	table_deinit(&present, NULL);
 	table_deinit(&past, NULL);

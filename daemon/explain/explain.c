@@ -12,14 +12,14 @@
 #define OTHER_SOURCE_DISTANCE 4
 
 /* The nearest so far. Among equals, the first stays. */
-struct search {
+struct nearest_search {
 	struct store *store;
 	const struct inquiry *inquiry;
 	struct variant *nearest;
 	size_t distance;
 };
 
-static void offer(struct search *search, struct variant *candidate, size_t distance)
+static void offer(struct nearest_search *search, struct variant *candidate, size_t distance)
 {
 	if (search->nearest && distance >= search->distance)
 		return;
@@ -28,39 +28,39 @@ static void offer(struct search *search, struct variant *candidate, size_t dista
 	search->distance = distance;
 }
 
-static void consider_variant(struct search *search, struct variant *candidate)
+static void consider_variant(struct nearest_search *search, struct variant *candidate)
 {
 	const struct variant *made = search->inquiry->made;
-	struct account account = { 0 };
+	struct report report = { 0 };
 
 	if (made && memcmp(made->id, candidate->id, DIGEST_SIZE) == 0)
 		return;
 	if (made)
-		contrast_traces(&account, &made->trace, &candidate->trace, &(struct roots){ 0 });
-	offer(search, candidate, account.count);
-	account_deinit(&account);
+		diff_traces(&report, &made->trace, &candidate->trace, &(struct roots){ 0 });
+	offer(search, candidate, report.count);
+	report_deinit(&report);
 }
 
-static void consider_request(struct search *search, struct variant *candidate)
+static void consider_request(struct nearest_search *search, struct variant *candidate)
 {
-	static const struct dossier none;
-	struct span label = search->inquiry->portrait.label;
-	struct account account = { 0 };
+	static const struct provenance none;
+	struct span label = search->inquiry->side.label;
+	struct report report = { 0 };
 
 	if (memcmp(search->inquiry->key, candidate->key, DIGEST_SIZE) == 0)
 		return;
-	contrast_requests(&account, (struct portrait){ label, &none },
-			  (struct portrait){ candidate->label, &none });
+	diff_requests(&report, (struct diff_side){ label, &none },
+		      (struct diff_side){ candidate->label, &none });
 	bool kin = label_origin(label) == label_origin(candidate->label);
-	offer(search, candidate, account.count + (kin ? 0 : OTHER_SOURCE_DISTANCE));
-	account_deinit(&account);
+	offer(search, candidate, report.count + (kin ? 0 : OTHER_SOURCE_DISTANCE));
+	report_deinit(&report);
 }
 
-static void search_among(struct search *search, enum kinship kinship,
-			 void (*consider)(struct search *search, struct variant *candidate))
+static void search_among(struct nearest_search *search, enum kinship kinship,
+			 void (*consider)(struct nearest_search *search, struct variant *candidate))
 {
 	const struct inquiry *inquiry = search->inquiry;
-	struct kin kin = { kinship, inquiry->key, inquiry->portrait.label, inquiry->row };
+	struct kin kin = { kinship, inquiry->key, inquiry->side.label, inquiry->row };
 	struct entries page = { 0 };
 
 	catalog_kin(search->store, inquiry->viewer, &kin, CANDIDATES, &page);
@@ -74,8 +74,8 @@ static void search_among(struct search *search, enum kinship kinship,
 }
 
 /* `name` is an entry's id; or the key of a compile that gave none. */
-static bool explain_departure(struct search *search, const uint8_t name[DIGEST_SIZE],
-			      struct account *account)
+static bool explain_departure(struct nearest_search *search, const uint8_t name[DIGEST_SIZE],
+			      struct report *report)
 {
 	static const struct {
 		enum miss_reason reason;
@@ -94,60 +94,60 @@ static bool explain_departure(struct search *search, const uint8_t name[DIGEST_S
 		history_departure(search->store, inquiry->viewer, name, inquiry->asked_us);
 
 	if (how)
-		account_add(account, departures[how].reason, "%s", departures[how].words);
+		report_add(report, departures[how].reason, "%s", departures[how].words);
 	return how;
 }
 
-static bool explain_files(struct search *search, struct account *account)
+static bool explain_files(struct nearest_search *search, struct report *report)
 {
 	const struct inquiry *inquiry = search->inquiry;
 
 	search_among(search, KIN_BY_KEY, consider_variant);
-	for (size_t i = 0; i < inquiry->mounted.count && i < CANDIDATES; i++)
-		consider_variant(search, inquiry->mounted.at[i]);
+	for (size_t i = 0; i < inquiry->bundled.count && i < CANDIDATES; i++)
+		consider_variant(search, inquiry->bundled.at[i]);
 	if (search->nearest && inquiry->made)
-		contrast_traces(account, &inquiry->made->trace, &search->nearest->trace,
-				&inquiry->portrait.dossier->roots);
+		diff_traces(report, &inquiry->made->trace, &search->nearest->trace,
+			    &inquiry->side.provenance->roots);
 	else if (search->nearest)
-		account_add(account, MISSED_FILE_CHANGED, "its files differ");
+		report_add(report, MISSED_FILE_CHANGED, "its files differ");
 	return search->nearest;
 }
 
-static bool explain_request(struct search *search, struct account *account)
+static bool explain_request(struct nearest_search *search, struct report *report)
 {
 	const struct inquiry *inquiry = search->inquiry;
-	struct dossier dossier;
+	struct provenance provenance;
 
 	search_among(search, KIN_BY_ORIGIN, consider_request);
-	if (label_is_named(inquiry->portrait.label) && !(search->nearest && search->distance <= 1))
+	if (label_is_named(inquiry->side.label) && !(search->nearest && search->distance <= 1))
 		search_among(search, KIN_BY_NAME, consider_request);
 	if (!search->nearest)
 		return false;
 
 	struct blob *bytes = NULL;
-	history_read_dossier(search->store, search->nearest->id, &bytes);
-	dossier_read(&dossier, blob_span(bytes), inquiry->viewer);
-	contrast_requests(account, inquiry->portrait,
-			  (struct portrait){ search->nearest->label, &dossier });
-	dossier_deinit(&dossier);
+	history_read_provenance(search->store, search->nearest->id, &bytes);
+	provenance_read(&provenance, blob_span(bytes), inquiry->viewer);
+	diff_requests(report, inquiry->side,
+		      (struct diff_side){ search->nearest->label, &provenance });
+	provenance_deinit(&provenance);
 	blob_unref(bytes);
 	return true;
 }
 
 void explain(struct store *store, const struct inquiry *inquiry, struct explanation *out)
 {
-	struct search search = { .store = store, .inquiry = inquiry };
-	struct account *account = &out->account;
+	struct nearest_search search = { .store = store, .inquiry = inquiry };
+	struct report *report = &out->report;
 
 	*out = (struct explanation){ 0 };
 	if (!history_is_kept(store))
-		account_add(account, MISSED_UNKNOWN, "the store could not be used");
-	else if (!(inquiry->made && explain_departure(&search, inquiry->made->id, account)) &&
-		 !explain_files(&search, account) &&
-		 !explain_departure(&search, inquiry->key, account) &&
-		 !explain_request(&search, account))
-		account_add(account, MISSED_FIRST_SIGHT,
-			    "first sight: the cache held nothing like it");
+		report_add(report, MISSED_UNKNOWN, "the store could not be used");
+	else if (!(inquiry->made && explain_departure(&search, inquiry->made->id, report)) &&
+		 !explain_files(&search, report) &&
+		 !explain_departure(&search, inquiry->key, report) &&
+		 !explain_request(&search, report))
+		report_add(report, MISSED_FIRST_SIGHT,
+			   "first sight: the cache held nothing like it");
 
 	out->has_nearest = search.nearest != NULL;
 	if (search.nearest)

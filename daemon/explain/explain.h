@@ -2,7 +2,7 @@
  * Finds why a request missed: its entry has left the store, or the nearest entry differs from it.
  *
  * The nearest is sought by index, among a few entries with the same key, source or name, and only
- * among those that the user may see. All of this belongs on the write lane.
+ * among those that the user may see. All of this belongs on the write queue.
  */
 #ifndef CUBIND_DAEMON_EXPLAIN_EXPLAIN_H
 #define CUBIND_DAEMON_EXPLAIN_EXPLAIN_H
@@ -14,15 +14,15 @@
 struct inquiry {
 	int64_t viewer; /* a uid, or STORE_ANYONE */
 	const uint8_t *key;
-	struct portrait portrait;
+	struct diff_side side;
 	const struct variant *made; /* NULL if the compile did not finish */
 	int64_t row; /* entries from this one on came too late to be hit */
 	int64_t asked_us; /* by the wall clock */
-	struct variants mounted; /* of its key, in bundles */
+	struct variants bundled; /* of its key, in bundles */
 };
 
 struct explanation {
-	struct account account;
+	struct report report;
 	bool has_nearest;
 	uint8_t nearest[DIGEST_SIZE];
 };

@@ -11,11 +11,11 @@
 #include <string.h>
 
 struct miss_record {
-	struct store_chore chore;
+	struct store_work item;
 	struct counters *counters;
 	struct miss miss;
 	int64_t viewer;
-	struct variants mounted;
+	struct variants bundled;
 	int64_t asked_us;
 	uint64_t took_us;
 };
@@ -42,27 +42,27 @@ static void write_record(struct miss_record *record, struct span label)
 {
 	const struct miss *miss = &record->miss;
 	const struct submission *submission = miss->submission;
-	struct store *store = record->chore.keeper->index->store;
+	struct store *store = record->item.writeback->memcache->store;
 	struct explanation explanation;
 	struct buf bytes = { 0 };
-	struct dossier dossier;
+	struct provenance provenance;
 
-	size_t brief = dossier_write(&bytes, submission->message, &submission->request,
-				     submission->uid, (const char *)blob_span(miss->cwd).data);
+	size_t brief = provenance_write(&bytes, submission->message, &submission->request,
+					submission->uid, (const char *)blob_span(miss->cwd).data);
 	struct span whole = brief ? buf_span(&bytes) : span_of(NULL, 0);
 	int64_t row = miss->made ? history_row_of(store, miss->made->id) : 0;
 
-	dossier_read(&dossier, whole, STORE_ANYONE);
+	provenance_read(&provenance, whole, STORE_ANYONE);
 	explain(store,
 		&(struct inquiry){ .viewer = record->viewer,
 				   .key = submission->key,
-				   .portrait = { label, &dossier },
+				   .side = { label, &provenance },
 				   .made = miss->made,
 				   .row = row ? row : INT64_MAX,
 				   .asked_us = record->asked_us,
-				   .mounted = record->mounted },
+				   .bundled = record->bundled },
 		&explanation);
-	record->counters->values[COUNT_MISSED_FOR + explanation.account.reason]++;
+	record->counters->values[COUNT_MISSED_FOR + explanation.report.reason]++;
 
 	struct past_miss past = { .time_us = record->asked_us,
 				  .took_us = record->took_us,
@@ -74,18 +74,18 @@ static void write_record(struct miss_record *record, struct span label)
 				  .name = row_text(label, "name"),
 				  .arch = row_text(label, "arch"),
 				  .outcome = outcome_of(miss, row != 0),
-				  .reason = miss_reason_name(explanation.account.reason),
-				  .cause = account_close(&explanation.account) };
+				  .reason = miss_reason_name(explanation.report.reason),
+				  .cause = report_close(&explanation.report) };
 	history_add_miss(store, &past, whole, brief);
 	log_debug("%s for uid %u missed: %s", past.name, (unsigned)submission->uid, past.cause);
-	account_deinit(&explanation.account);
-	dossier_deinit(&dossier);
+	report_deinit(&explanation.report);
+	provenance_deinit(&provenance);
 	buf_deinit(&bytes);
 }
 
-static void record_work(struct store_chore *chore)
+static void record_work(struct store_work *item)
 {
-	struct miss_record *record = CONTAINER_OF(chore, struct miss_record, chore);
+	struct miss_record *record = CONTAINER_OF(item, struct miss_record, item);
 	const struct miss *miss = &record->miss;
 	struct buf label = { 0 };
 
@@ -97,19 +97,19 @@ static void record_work(struct store_chore *chore)
 	buf_deinit(&label);
 }
 
-static void record_done(struct store_chore *chore)
+static void record_done(struct store_work *item)
 {
-	struct miss_record *record = CONTAINER_OF(chore, struct miss_record, chore);
+	struct miss_record *record = CONTAINER_OF(item, struct miss_record, item);
 
-	chore->keeper->backlog -= record->miss.submission->message.len;
+	item->writeback->backlog -= record->miss.submission->message.len;
 	submission_unref(record->miss.submission);
 	blob_unref(record->miss.cwd);
 	variant_unref(record->miss.made);
-	variants_deinit(&record->mounted);
+	variants_deinit(&record->bundled);
 	free(record);
 }
 
-void miss_log(struct keeper *keeper, struct counters *counters, const struct slot *slot,
+void miss_log(struct writeback *writeback, struct counters *counters, const struct slot *slot,
 	      const struct miss *miss)
 {
 	uint64_t took_us = monotonic_us() - miss->submission->arrived_us;
@@ -117,14 +117,14 @@ void miss_log(struct keeper *keeper, struct counters *counters, const struct slo
 
 	if (miss->made)
 		counters_time(counters, COUNT_MISS_LATENCY, took_us);
-	if (keeper->backlog > KEEPER_BACKLOG_MAX) {
+	if (writeback->backlog > WRITEBACK_BACKLOG_MAX) {
 		counters->values[COUNT_MISSED_FOR + MISSED_UNKNOWN]++;
 		return;
 	}
 
 	struct miss_record *record = must(malloc(sizeof(*record)));
 	*record = (struct miss_record){
-		.chore = { .work = record_work, .done = record_done },
+		.item = { .work = record_work, .done = record_done },
 		.counters = counters,
 		.miss = { submission_ref(miss->submission), miss->cwd ? blob_ref(miss->cwd) : NULL,
 			  miss->made ? variant_ref(miss->made) : NULL, miss->failure },
@@ -135,7 +135,7 @@ void miss_log(struct keeper *keeper, struct counters *counters, const struct slo
 	/* A bundle may hold anybody's paths. */
 	for (size_t i = 0; record->viewer == STORE_ANYONE && i < slot->variants.count; i++)
 		if (slot->variants.at[i]->origin == ORIGIN_BUNDLE)
-			variants_add(&record->mounted, variant_ref(slot->variants.at[i]));
-	keeper->backlog += miss->submission->message.len;
-	keeper_submit(keeper, &record->chore);
+			variants_add(&record->bundled, variant_ref(slot->variants.at[i]));
+	writeback->backlog += miss->submission->message.len;
+	writeback_submit(writeback, &record->item);
 }

@@ -1,6 +1,6 @@
 /*
  * What follows a miss once its client has its answer: it is explained, counted by its reason and
- * written in the store's history, with its request. That happens on the write lane, so it holds up
+ * written in the store's history, with its request. That happens on the write queue, so it holds up
  * neither the loop nor a lookup.
  */
 #ifndef CUBIND_DAEMON_EXPLAIN_MISS_LOG_H
@@ -17,7 +17,7 @@ struct miss {
 };
 
 /* Takes references of its own. */
-void miss_log(struct keeper *keeper, struct counters *counters, const struct slot *slot,
+void miss_log(struct writeback *writeback, struct counters *counters, const struct slot *slot,
 	      const struct miss *miss);
 
 #endif

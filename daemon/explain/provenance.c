@@ -7,9 +7,9 @@
 #define WHOLE_MAX (8 * MIB)
 
 /* Beside TAG_OUTLINE and TAG_REQUEST. */
-enum dossier_tag {
-	DOSSIER_TAG_UID = 1,
-	DOSSIER_TAG_PLACES = 2,
+enum provenance_tag {
+	PROVENANCE_TAG_UID = 1,
+	PROVENANCE_TAG_PLACES = 2,
 };
 
 static struct span hex_digest(struct arena *arena, struct span contents)
@@ -45,7 +45,7 @@ static void put_outline(struct buf *out, const struct request *request)
 
 static void put_places(struct buf *out, struct span message, const char *cwd)
 {
-	size_t opened = field_open(out, DOSSIER_TAG_PLACES);
+	size_t opened = field_open(out, PROVENANCE_TAG_PLACES);
 	struct reader reader = reader_of(message);
 	struct field field;
 
@@ -56,12 +56,12 @@ static void put_places(struct buf *out, struct span message, const char *cwd)
 	field_close(out, opened);
 }
 
-size_t dossier_write(struct buf *out, struct span message, const struct request *request,
-		     int64_t uid, const char *cwd)
+size_t provenance_write(struct buf *out, struct span message, const struct request *request,
+			int64_t uid, const char *cwd)
 {
 	struct span encoded;
 
-	field_put_number(out, DOSSIER_TAG_UID, (uint64_t)uid);
+	field_put_number(out, PROVENANCE_TAG_UID, (uint64_t)uid);
 	put_places(out, message, cwd);
 	put_outline(out, request);
 
@@ -80,22 +80,22 @@ static void read_request(struct request *request, struct span bytes, enum messag
 		*request = (struct request){ 0 };
 }
 
-void dossier_read(struct dossier *dossier, struct span bytes, int64_t viewer)
+void provenance_read(struct provenance *provenance, struct span bytes, int64_t viewer)
 {
-	*dossier = (struct dossier){ 0 };
-	read_request(&dossier->outline, bytes, TAG_OUTLINE);
-	read_request(&dossier->whole, bytes, TAG_REQUEST);
+	*provenance = (struct provenance){ 0 };
+	read_request(&provenance->outline, bytes, TAG_OUTLINE);
+	read_request(&provenance->whole, bytes, TAG_REQUEST);
 
 	bool own = viewer == STORE_ANYONE ||
-		   (uint64_t)viewer == fields_number(bytes, DOSSIER_TAG_UID, UINT64_MAX);
-	if (own && fields_find(bytes, DOSSIER_TAG_PLACES, &dossier->places))
-		dossier->roots = roots_read(dossier->places, &dossier->arena);
+		   (uint64_t)viewer == fields_number(bytes, PROVENANCE_TAG_UID, UINT64_MAX);
+	if (own && fields_find(bytes, PROVENANCE_TAG_PLACES, &provenance->places))
+		provenance->roots = roots_read(provenance->places, &provenance->arena);
 }
 
-void dossier_deinit(struct dossier *dossier)
+void provenance_deinit(struct provenance *provenance)
 {
-	request_deinit(&dossier->outline);
-	request_deinit(&dossier->whole);
-	arena_deinit(&dossier->arena);
-	*dossier = (struct dossier){ 0 };
+	request_deinit(&provenance->outline);
+	request_deinit(&provenance->whole);
+	arena_deinit(&provenance->arena);
+	*provenance = (struct provenance){ 0 };
 }

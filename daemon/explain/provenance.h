@@ -13,7 +13,7 @@
 #include "proto/roots.h"
 
 /* All zero is an empty one. It points into its encoding. */
-struct dossier {
+struct provenance {
 	struct request outline; /* its kind is 0 if there is none */
 	struct request whole; /* likewise */
 	struct span places; /* TAG_LIBRARY, TAG_CWD and TAG_ROOT...; empty for other users */
@@ -22,14 +22,14 @@ struct dossier {
 };
 
 /*
- * From a MSG_COMPILE; `cwd` may be NULL. Returns how much of `out` is a dossier without the whole
- * request, which comes last; or 0 if memory ran out.
+ * From a MSG_COMPILE; `cwd` may be NULL. Returns how much of `out` is a provenance without the
+ * whole request, which comes last; or 0 if memory ran out.
  */
-size_t dossier_write(struct buf *out, struct span message, const struct request *request,
-		     int64_t uid, const char *cwd);
+size_t provenance_write(struct buf *out, struct span message, const struct request *request,
+			int64_t uid, const char *cwd);
 
 /* As `viewer`, a uid or STORE_ANYONE, may see it. What is missing or malformed is left empty. */
-void dossier_read(struct dossier *dossier, struct span bytes, int64_t viewer);
-void dossier_deinit(struct dossier *dossier);
+void provenance_read(struct provenance *provenance, struct span bytes, int64_t viewer);
+void provenance_deinit(struct provenance *provenance);
 
 #endif

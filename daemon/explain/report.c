@@ -3,14 +3,14 @@
 #define WORDED_MAX 4
 #define DIFFERENCE_MAX_LEN 400
 
-void account_add(struct account *account, enum miss_reason reason, const char *format, ...)
+void report_add(struct report *report, enum miss_reason reason, const char *format, ...)
 {
-	struct buf *words = &account->words;
+	struct buf *words = &report->words;
 	va_list args;
 
-	if (account->count++ == 0)
-		account->reason = reason;
-	if (account->count > WORDED_MAX)
+	if (report->count++ == 0)
+		report->reason = reason;
+	if (report->count > WORDED_MAX)
 		return;
 	buf_append_text(words, words->len ? "; " : "");
 
@@ -24,15 +24,15 @@ void account_add(struct account *account, enum miss_reason reason, const char *f
 	}
 }
 
-const char *account_close(struct account *account)
+const char *report_close(struct report *report)
 {
-	if (account->count > WORDED_MAX)
-		buf_printf(&account->words, "; and %zu more", account->count - WORDED_MAX);
-	return buf_text(&account->words) ? buf_text(&account->words) : "";
+	if (report->count > WORDED_MAX)
+		buf_printf(&report->words, "; and %zu more", report->count - WORDED_MAX);
+	return buf_text(&report->words) ? buf_text(&report->words) : "";
 }
 
-void account_deinit(struct account *account)
+void report_deinit(struct report *report)
 {
-	buf_deinit(&account->words);
-	*account = (struct account){ 0 };
+	buf_deinit(&report->words);
+	*report = (struct report){ 0 };
 }

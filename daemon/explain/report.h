@@ -5,16 +5,16 @@
 #include "daemon/util/counters.h"
 
 /* All zero is an empty one. */
-struct account {
+struct report {
 	enum miss_reason reason; /* of the first difference */
 	size_t count; /* of differences, of which only the first few are put in words */
 	struct buf words;
 };
 
-void account_add(struct account *account, enum miss_reason reason, const char *format, ...)
+void report_add(struct report *report, enum miss_reason reason, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 /* Ends the words, and returns them. */
-const char *account_close(struct account *account);
-void account_deinit(struct account *account);
+const char *report_close(struct report *report);
+void report_deinit(struct report *report);
 
 #endif

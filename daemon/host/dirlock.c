@@ -30,7 +30,7 @@ static void ask_to_stop(const char *path)
 	field_put_text(&frames, TAG_NAME, "stop");
 	field_close(&frames, frame);
 	if (stream.fd >= 0 && stream_set_timeout(&stream, LOCK_WAIT_MS) == 0 &&
-	    place_connect(stream.fd, path) == 0 && stream_send(&stream, &frames) == 0) {
+	    location_connect(stream.fd, path) == 0 && stream_send(&stream, &frames) == 0) {
 		log_info("asking the daemon at %s to make way", path);
 		while (reply.tag != MSG_FAILURE && stream_receive(&stream, &reply) == 0)
 			;
@@ -51,7 +51,7 @@ static bool holder_stays(const char *dir, const char *passed_path)
 	if (path_join(path, dir, SOCKET_NAME) < 0)
 		return false;
 	if (!passed_path[0])
-		return place_listening(path);
+		return location_listening(path);
 	if (lstat(path, &theirs) == 0 && S_ISSOCK(theirs.st_mode) &&
 	    stat(passed_path, &ours) == 0 &&
 	    (theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino))
@@ -60,7 +60,7 @@ static bool holder_stays(const char *dir, const char *passed_path)
 }
 
 /* The lock is on the directory itself, which no tidying of its files can take away. */
-int tenancy_take(int *fd, const char *dir, const char *passed_path, struct why *why)
+int dirlock_take(int *fd, const char *dir, const char *passed_path, struct why *why)
 {
 	uint64_t deadline = monotonic_us() + UINT64_C(1000) * LOCK_WAIT_MS;
 
@@ -77,7 +77,7 @@ int tenancy_take(int *fd, const char *dir, const char *passed_path, struct why *
 	return 0;
 }
 
-bool tenancy_is_shared(int fd)
+bool dirlock_is_shared(int fd)
 {
 	struct stat st;
 

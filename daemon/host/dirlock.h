@@ -12,8 +12,8 @@
  * `passed_path` is that of a service manager's socket, or empty. Returns 0, -EBUSY or another
  * -errno. Close *fd either way, unless it is -1.
  */
-int tenancy_take(int *fd, const char *dir, const char *passed_path, struct why *why);
+int dirlock_take(int *fd, const char *dir, const char *passed_path, struct why *why);
 /* Whether other users can write to the directory or the store in it, and so plant code. */
-bool tenancy_is_shared(int fd);
+bool dirlock_is_shared(int fd);
 
 #endif

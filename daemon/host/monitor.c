@@ -74,21 +74,20 @@ static bool is_awaited(void)
 
 static void look(struct detached *call)
 {
-	struct survey *survey = CONTAINER_OF(call, struct survey, call);
+	struct scan *scan = CONTAINER_OF(call, struct scan, call);
 	struct stat st;
 
-	survey->dir_is_gone = stat(survey->dir, &st) < 0
-				      ? errno == ENOENT || errno == ENOTDIR
-				      : st.st_dev != survey->dir_held.st_dev ||
-						st.st_ino != survey->dir_held.st_ino;
-	survey->socket_inode = lstat(survey->socket, &st) == 0 ? st.st_ino : 0;
-	if (!survey->thorough)
+	scan->dir_is_gone = stat(scan->dir, &st) < 0 ? errno == ENOENT || errno == ENOTDIR
+						     : st.st_dev != scan->dir_held.st_dev ||
+							       st.st_ino != scan->dir_held.st_ino;
+	scan->socket_inode = lstat(scan->socket, &st) == 0 ? st.st_ino : 0;
+	if (!scan->thorough)
 		return;
-	survey->programs_mark = upgrade_mark(&survey->upgrade);
-	survey->is_awaited = is_awaited();
+	scan->programs_mark = upgrade_mark(&scan->upgrade);
+	scan->is_awaited = is_awaited();
 }
 
-void survey_start(struct survey *survey)
+void scan_start(struct scan *scan)
 {
-	detached_start(&survey->call, look);
+	detached_start(&scan->call, look);
 }

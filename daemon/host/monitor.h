@@ -7,7 +7,7 @@
 
 #include <sys/stat.h>
 
-struct survey {
+struct scan {
 	struct detached call;
 	char dir[PATH_MAX];
 	struct stat dir_held;
@@ -22,7 +22,7 @@ struct survey {
 	bool is_awaited; /* by a parent that has adopted the daemon, and waits for nothing else */
 };
 
-/* Takes over the survey, which comes from malloc; detached_wait says when it is done. */
-void survey_start(struct survey *survey);
+/* Takes over the scan, which comes from malloc; detached_wait says when it is done. */
+void scan_start(struct scan *scan);
 
 #endif

@@ -32,7 +32,7 @@ static int socket_option(int fd, int name)
 }
 
 /* listen() is not called again: clients would then see this user as their peer, and not root. */
-static int take_socket(struct service *service, struct why *why)
+static int take_socket(struct systemd *service, struct why *why)
 {
 	uint64_t count =
 		number_in("LISTEN_PID") == (uint64_t)getpid() ? number_in("LISTEN_FDS") : 0;
@@ -62,7 +62,7 @@ static int take_socket(struct service *service, struct why *why)
 	return 0;
 }
 
-static void find_manager(struct service *service)
+static void find_manager(struct systemd *service)
 {
 	const char *name = getenv("NOTIFY_SOCKET");
 	struct sockaddr_un *address = &service->notify_address;
@@ -86,12 +86,12 @@ static void find_manager(struct service *service)
 		service->watchdog_ms = number_in("WATCHDOG_USEC") / 1000;
 }
 
-void service_init(struct service *service)
+void systemd_init(struct systemd *service)
 {
-	*service = (struct service){ .listen_fd = -1, .notify_fd = -1 };
+	*service = (struct systemd){ .listen_fd = -1, .notify_fd = -1 };
 }
 
-int service_attach(struct service *service, struct why *why)
+int systemd_attach(struct systemd *service, struct why *why)
 {
 	int r = take_socket(service, why);
 
@@ -100,16 +100,16 @@ int service_attach(struct service *service, struct why *why)
 	return r;
 }
 
-void service_deinit(struct service *service)
+void systemd_deinit(struct systemd *service)
 {
 	if (service->listen_fd >= 0)
 		close(service->listen_fd);
 	if (service->notify_fd >= 0)
 		close(service->notify_fd);
-	service_init(service);
+	systemd_init(service);
 }
 
-void service_notify(const struct service *service, const char *state)
+void systemd_notify(const struct systemd *service, const char *state)
 {
 	if (service->notify_fd >= 0 &&
 	    sendto(service->notify_fd, state, strlen(state), MSG_NOSIGNAL,
@@ -117,11 +117,11 @@ void service_notify(const struct service *service, const char *state)
 		log_warn("cannot tell the service manager %s: %s", state, strerror(errno));
 }
 
-void service_tick(struct service *service, uint64_t now_ms)
+void systemd_tick(struct systemd *service, uint64_t now_ms)
 {
 	if (!service->watchdog_ms ||
 	    now_ms - service->pinged_ms < service->watchdog_ms / PINGS_PER_PERIOD)
 		return;
 	service->pinged_ms = now_ms;
-	service_notify(service, "WATCHDOG=1");
+	systemd_notify(service, "WATCHDOG=1");
 }

@@ -11,7 +11,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-struct service {
+struct systemd {
 	int listen_fd; /* the socket that was passed, until the server takes it; else -1 */
 	char listen_path[sizeof(struct sockaddr_un)]; /* empty if none was passed */
 	int notify_fd; /* -1 if nobody wants to be told */
@@ -21,14 +21,14 @@ struct service {
 	uint64_t pinged_ms;
 };
 
-void service_init(struct service *service);
+void systemd_init(struct systemd *service);
 /* Reads the manager's variables. Returns 0, or -EINVAL for a socket that cannot be served. */
-int service_attach(struct service *service, struct why *why);
-void service_deinit(struct service *service);
+int systemd_attach(struct systemd *service, struct why *why);
+void systemd_deinit(struct systemd *service);
 
 /* `state` is one or more lines such as "READY=1". Never blocks. */
-void service_notify(const struct service *service, const char *state);
+void systemd_notify(const struct systemd *service, const char *state);
 /* Shows the watchdog that the loop is turning. */
-void service_tick(struct service *service, uint64_t now_ms);
+void systemd_tick(struct systemd *service, uint64_t now_ms);
 
 #endif

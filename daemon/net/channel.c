@@ -163,7 +163,7 @@ bool channel_pass(struct channel *channel, struct span frame, int passed)
 	if (channel->closing || channel_unsent(channel) ||
 	    uv_fileno((uv_handle_t *)&channel->pipe, &fd) < 0)
 		return false;
-	ssize_t sent = passing_send(fd, frame, passed);
+	ssize_t sent = fdpass_send(fd, frame, passed);
 	if (sent > 0 && (size_t)sent < frame.len)
 		channel_send(channel, span_of(frame.data + sent, frame.len - (size_t)sent), NULL);
 	return sent > 0;

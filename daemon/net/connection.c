@@ -11,13 +11,13 @@
 #define STALL_MS 30000
 #define ANSWER_MS 60000
 
-static void charge(struct client *client, size_t *account, size_t bytes)
+static void charge(struct connection *client, size_t *charged, size_t bytes)
 {
-	client->user->memory += bytes - *account;
-	*account = bytes;
+	client->user->memory += bytes - *charged;
+	*charged = bytes;
 }
 
-static size_t longest_frame(const struct client *client, uint32_t type)
+static size_t longest_frame(const struct connection *client, uint32_t type)
 {
 	if (!client->greeted)
 		return type == MSG_HELLO ? SMALL_FRAME : 0;
@@ -35,38 +35,38 @@ static size_t longest_frame(const struct client *client, uint32_t type)
 
 static bool on_admit(struct channel *channel, uint32_t type, size_t len)
 {
-	struct client *client = CONTAINER_OF(channel, struct client, channel);
-	struct clients *owner = client->owner;
+	struct connection *client = CONTAINER_OF(channel, struct connection, channel);
+	struct connections *owner = client->owner;
 	size_t longest = longest_frame(client, type);
 	struct why why;
 
 	charge(client, &client->outgoing, channel_unsent(channel));
 	if (longest == 0) {
-		client_fail(client, FAILURE_INVALID, "that message is not expected now");
+		connection_fail(client, FAILURE_INVALID, "that message is not expected now");
 	} else if (len > longest) {
-		client_fail(client, FAILURE_LIMIT, "the message is over the limit on size");
+		connection_fail(client, FAILURE_LIMIT, "the message is over the limit on size");
 	} else if (len > SMALL_FRAME && client->user->memory + len > owner->config->user_memory) {
 		why_set(&why, 0, "this user's requests hold over %s of memory (--user-memory)",
 			format_size(owner->config->user_memory).text);
-		client_fail(client, FAILURE_BUSY, why.text);
+		connection_fail(client, FAILURE_BUSY, why.text);
 	} else {
 		charge(client, &client->incoming, len);
 		return true;
 	}
 	owner->counters->values[COUNT_REFUSED]++;
-	client_close(client);
+	connection_close(client);
 	return false;
 }
 
 /* A client names the highest version that it speaks; the daemon answers with the one to use. */
-static void greet(struct client *client, struct span hello)
+static void greet(struct connection *client, struct span hello)
 {
 	struct buf reply = { 0 };
 
 	if (fields_number(hello, TAG_VERSION, 0) < PROTOCOL_VERSION) {
-		client_fail(client, FAILURE_INVALID,
-			    "it does not speak that version of the protocol");
-		client_close(client);
+		connection_fail(client, FAILURE_INVALID,
+				"it does not speak that version of the protocol");
+		connection_close(client);
 		return;
 	}
 	size_t frame = field_open(&reply, MSG_HELLO);
@@ -79,7 +79,7 @@ static void greet(struct client *client, struct span hello)
 }
 
 /* Only the first release's clients ask this. They then send each request by itself. */
-static void decline_lookup(struct client *client, struct span message)
+static void decline_lookup(struct connection *client, struct span message)
 {
 	struct buf reply = { 0 };
 	size_t frame = field_open(&reply, MSG_FOUND);
@@ -90,7 +90,7 @@ static void decline_lookup(struct client *client, struct span message)
 	channel_send_buf(&client->channel, &reply);
 }
 
-static void count_bypass(struct clients *owner, struct span message)
+static void count_bypass(struct connections *owner, struct span message)
 {
 	uint64_t reason = fields_number(message, TAG_REASON, BYPASS_NONE);
 
@@ -100,8 +100,8 @@ static void count_bypass(struct clients *owner, struct span message)
 
 static void on_frame(struct channel *channel, const struct field *frame)
 {
-	struct client *client = CONTAINER_OF(channel, struct client, channel);
-	struct clients *owner = client->owner;
+	struct connection *client = CONTAINER_OF(channel, struct connection, channel);
+	struct connections *owner = client->owner;
 
 	charge(client, &client->incoming, 0);
 	client->heard_ms = client->told_ms = owner->busy_ms = uv_now(owner->loop);
@@ -120,12 +120,12 @@ static void on_frame(struct channel *channel, const struct field *frame)
 	} else {
 		client->awaited = 0;
 		if (!client->pending->answered(client->pending, frame))
-			client_close(client);
+			connection_close(client);
 	}
 }
 
 /* Its place is free at once, though its memory lasts until the loop has closed the socket. */
-static void uncount(struct client *client)
+static void uncount(struct connection *client)
 {
 	client->user->connections -= client->counted;
 	client->owner->count -= client->counted;
@@ -134,7 +134,7 @@ static void uncount(struct client *client)
 
 static void on_closed(struct channel *channel)
 {
-	struct client *client = CONTAINER_OF(channel, struct client, channel);
+	struct connection *client = CONTAINER_OF(channel, struct connection, channel);
 
 	if (client->pending)
 		client->pending->abandoned(client->pending);
@@ -142,14 +142,14 @@ static void on_closed(struct channel *channel)
 	charge(client, &client->incoming, 0);
 	charge(client, &client->outgoing, 0);
 	list_remove(&client->link);
-	user_forget(client->user, &client->stamps.pages);
+	user_forget(client->user, &client->stamps.entries);
 	free(client);
 }
 
-void client_open(struct clients *owner, int fd, struct user *user)
+void connection_open(struct connections *owner, int fd, struct user *user)
 {
 	static const struct channel_ops ops = { on_admit, on_frame, on_closed };
-	struct client *client = must(calloc(1, sizeof(*client)));
+	struct connection *client = must(calloc(1, sizeof(*client)));
 
 	client->owner = owner;
 	client->user = user;
@@ -162,18 +162,18 @@ void client_open(struct clients *owner, int fd, struct user *user)
 	channel_open(&client->channel, owner->loop, fd, &ops);
 }
 
-void client_close(struct client *client)
+void connection_close(struct connection *client)
 {
 	uncount(client);
 	channel_close(&client->channel);
 }
 
-bool client_is_idle(const struct client *client)
+bool connection_is_idle(const struct connection *client)
 {
 	return !client->pending && !channel_unsent(&client->channel);
 }
 
-static void tick(struct client *client)
+static void tick(struct connection *client)
 {
 	static const uint32_t heartbeat[2] = { MSG_HEARTBEAT, 0 };
 	uint64_t now = uv_now(client->owner->loop);
@@ -182,7 +182,7 @@ static void tick(struct client *client)
 	if (channel_stalled_ms(&client->channel) > STALL_MS ||
 	    (!client->greeted && now - client->heard_ms > GREETING_MS) ||
 	    (client->awaited && now - client->asked_ms > ANSWER_MS))
-		client_close(client);
+		connection_close(client);
 	if (!client->pending)
 		return;
 
@@ -195,19 +195,19 @@ static void tick(struct client *client)
 	}
 }
 
-void clients_tick(struct clients *clients)
+void connections_tick(struct connections *connections)
 {
-	list_for_each (link, &clients->all)
-		tick(CONTAINER_OF(link, struct client, link));
+	list_for_each (link, &connections->all)
+		tick(CONTAINER_OF(link, struct connection, link));
 }
 
-void clients_close(struct clients *clients)
+void connections_close(struct connections *connections)
 {
-	list_for_each (link, &clients->all)
-		client_close(CONTAINER_OF(link, struct client, link));
+	list_for_each (link, &connections->all)
+		connection_close(CONTAINER_OF(link, struct connection, link));
 }
 
-void client_question(struct client *client, enum message_type type, struct buf *frame)
+void connection_question(struct connection *client, enum message_type type, struct buf *frame)
 {
 	assert(client->pending && !client->awaited);
 	client->awaited = type == MSG_STAT ? MSG_STAMPS : MSG_CONTENTS;
@@ -215,19 +215,19 @@ void client_question(struct client *client, enum message_type type, struct buf *
 	channel_send_buf(&client->channel, frame);
 }
 
-void client_withdraw_question(struct client *client)
+void connection_withdraw_question(struct connection *client)
 {
 	client->stale_answers += client->awaited != 0;
 	client->awaited = 0;
 }
 
-void client_reply(struct client *client, struct span head, struct blob *body)
+void connection_reply(struct connection *client, struct span head, struct blob *body)
 {
 	channel_send(&client->channel, head, body);
 	charge(client, &client->outgoing, channel_unsent(&client->channel));
 }
 
-void client_fail(struct client *client, enum failure failure, const char *text)
+void connection_fail(struct connection *client, enum failure failure, const char *text)
 {
 	struct buf frame = { 0 };
 
@@ -235,23 +235,23 @@ void client_fail(struct client *client, enum failure failure, const char *text)
 	channel_send_buf(&client->channel, &frame);
 }
 
-void client_learn(struct client *client, const struct stamp *stamp, struct span contents,
-		  uint8_t digest[DIGEST_SIZE])
+void connection_learn(struct connection *client, const struct stamp *stamp, struct span contents,
+		      uint8_t digest[DIGEST_SIZE])
 {
 	digest_of(digest, contents, span_of(NULL, 0));
 	if (client->owner->config->system)
 		user_note_supplied(client->user, digest);
 	if (stamp->flags & STAMP_UNSETTLED)
 		return;
-	stamp_book_note(client->user,
+	stat_cache_note(client->user,
 			stamp->flags & STAMP_MOUNT_REUSABLE ? &client->stamps
 							    : &client->user->stamps,
 			stamp, digest);
 }
 
-const uint8_t *client_recall(const struct client *client, const struct stamp *stamp)
+const uint8_t *connection_recall(const struct connection *client, const struct stamp *stamp)
 {
-	return stamp_book_find(stamp->flags & STAMP_MOUNT_REUSABLE ? &client->stamps
+	return stat_cache_find(stamp->flags & STAMP_MOUNT_REUSABLE ? &client->stamps
 								   : &client->user->stamps,
 			       stamp);
 }

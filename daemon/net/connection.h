@@ -11,15 +11,15 @@
 #include "daemon/net/user.h"
 #include "proto/message.h"
 
-struct client;
+struct connection;
 
 /* All the connections. Set the first five members, and initialise the list. */
-struct clients {
+struct connections {
 	uv_loop_t *loop;
 	const struct config *config;
 	struct counters *counters;
 	/* Takes a MSG_COMPILE or MSG_COMMAND, and replies at once or sets client->pending. */
-	void (*dispatch)(struct client *client, const struct field *frame);
+	void (*dispatch)(struct connection *client, const struct field *frame);
 	bool only_own; /* for TAG_ONLY_OWN */
 
 	struct list all; /* the longest unheard from first */
@@ -36,9 +36,9 @@ struct pending {
 	void (*tick)(struct pending *pending); /* may be NULL */
 };
 
-struct client {
+struct connection {
 	struct channel channel;
-	struct clients *owner;
+	struct connections *owner;
 	struct user *user;
 	struct list link;
 	bool greeted;
@@ -54,29 +54,29 @@ struct client {
 	unsigned stale_answers; /* due to questions that no longer matter; they come first */
 
 	/* Without unique mount ids, a stamp is believed only as long as the connection lasts. */
-	struct stamp_book stamps;
+	struct stat_cache stamps;
 };
 
-void client_open(struct clients *owner, int fd, struct user *user);
-void client_close(struct client *client);
-bool client_is_idle(const struct client *client);
+void connection_open(struct connections *owner, int fd, struct user *user);
+void connection_close(struct connection *client);
+bool connection_is_idle(const struct connection *client);
 /* Sends heartbeats, and drops stalled clients. */
-void clients_tick(struct clients *clients);
-void clients_close(struct clients *clients);
+void connections_tick(struct connections *connections);
+void connections_close(struct connections *connections);
 
 /* Sends and frees a MSG_STAT or MSG_READ frame. The answer goes to what is pending. */
-void client_question(struct client *client, enum message_type type, struct buf *frame);
+void connection_question(struct connection *client, enum message_type type, struct buf *frame);
 /* Makes sure that the answer to an open question is never taken for a later one's. */
-void client_withdraw_question(struct client *client);
+void connection_withdraw_question(struct connection *client);
 
 /* Ends a request or command. */
-void client_reply(struct client *client, struct span head, struct blob *body);
-void client_fail(struct client *client, enum failure failure, const char *text);
+void connection_reply(struct connection *client, struct span head, struct blob *body);
+void connection_fail(struct connection *client, enum failure failure, const char *text);
 
 /* Hashes contents that the client has sent, and remembers the stamp that came with them. */
-void client_learn(struct client *client, const struct stamp *stamp, struct span contents,
-		  uint8_t digest[DIGEST_SIZE]);
+void connection_learn(struct connection *client, const struct stamp *stamp, struct span contents,
+		      uint8_t digest[DIGEST_SIZE]);
 /* The digest of the file with that stamp, if this user has shown it; or NULL. */
-const uint8_t *client_recall(const struct client *client, const struct stamp *stamp);
+const uint8_t *connection_recall(const struct connection *client, const struct stamp *stamp);
 
 #endif

@@ -10,12 +10,12 @@
 #include <sys/types.h>
 
 /* Set the first three members. */
-struct server {
-	struct clients *clients;
+struct listener {
+	struct connections *connections;
 	const char *dir; /* the store's */
 	int dir_fd;
 
-	struct listener *listener; /* NULL when not listening */
+	struct acceptor *acceptor; /* NULL when not listening */
 	char path[PATH_MAX];
 	ino_t inode; /* of the socket's file */
 	bool inherited; /* from a service manager, which queues clients while no daemon runs */
@@ -23,11 +23,12 @@ struct server {
 };
 
 /* Takes over a service manager's socket, unless `passed_fd` is -1. Returns 0 or -errno. */
-int server_listen(struct server *server, int passed_fd, const char *passed_path, struct why *why);
-void server_tick(struct server *server);
+int listener_listen(struct listener *listener, int passed_fd, const char *passed_path,
+		    struct why *why);
+void listener_tick(struct listener *listener);
 /* Given the inode at the socket's path, or 0: listens anew if that is not its own. False if it
  * cannot. */
-bool server_check_socket(struct server *server, ino_t seen);
-void server_close(struct server *server);
+bool listener_check_socket(struct listener *listener, ino_t seen);
+void listener_close(struct listener *listener);
 
 #endif

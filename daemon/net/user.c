@@ -10,7 +10,7 @@
 #define REMEMBERED_MAX 32768
 #define BYTES_PER_VALUE 160
 
-struct stamp_page {
+struct stat_cache_entry {
 	struct stamp stamp;
 	uint8_t digest[DIGEST_SIZE];
 };
@@ -36,22 +36,23 @@ static void remember(struct user *user, struct table *table, struct span value, 
 	user->memory += BYTES_PER_VALUE;
 }
 
-const uint8_t *stamp_book_find(const struct stamp_book *book, const struct stamp *stamp)
+const uint8_t *stat_cache_find(const struct stat_cache *cache, const struct stamp *stamp)
 {
-	struct stamp_page *page = table_get(&book->pages, span_of(stamp, sizeof(*stamp)));
+	struct stat_cache_entry *entry = table_get(&cache->entries, span_of(stamp, sizeof(*stamp)));
 
-	return page ? page->digest : NULL;
+	return entry ? entry->digest : NULL;
 }
 
-void stamp_book_note(struct user *user, struct stamp_book *book, const struct stamp *stamp,
+void stat_cache_note(struct user *user, struct stat_cache *cache, const struct stamp *stamp,
 		     const uint8_t digest[DIGEST_SIZE])
 {
-	struct stamp_page *page = table_get(&book->pages, span_of(stamp, sizeof(*stamp)));
-	struct stamp_page added = { .stamp = *stamp };
+	struct stat_cache_entry *entry = table_get(&cache->entries, span_of(stamp, sizeof(*stamp)));
+	struct stat_cache_entry added = { .stamp = *stamp };
 
-	memcpy(page ? page->digest : added.digest, digest, DIGEST_SIZE);
-	if (!page)
-		remember(user, &book->pages, span_of(&added, sizeof(added)), sizeof(added.stamp));
+	memcpy(entry ? entry->digest : added.digest, digest, DIGEST_SIZE);
+	if (!entry)
+		remember(user, &cache->entries, span_of(&added, sizeof(added)),
+			 sizeof(added.stamp));
 }
 
 struct user *user_get(struct table *users, uid_t uid, size_t memory_limit)
@@ -74,7 +75,7 @@ void user_free(void *pointer)
 {
 	struct user *user = pointer;
 
-	table_deinit(&user->stamps.pages, free);
+	table_deinit(&user->stamps.entries, free);
 	table_deinit(&user->supplied, free);
 	free(user);
 }

@@ -12,11 +12,11 @@
  * Stamps, each with the digest of the contents that came with it. It is how a hit avoids reading
  * files. Never stored, and never shared between users, so nobody is believed about another's file.
  */
-struct stamp_book {
-	struct table pages;
+struct stat_cache {
+	struct table entries;
 };
 
-const uint8_t *stamp_book_find(const struct stamp_book *book, const struct stamp *stamp);
+const uint8_t *stat_cache_find(const struct stat_cache *cache, const struct stamp *stamp);
 
 struct user {
 	uid_t uid;
@@ -30,7 +30,7 @@ struct user {
 	size_t queued_count;
 	size_t running;
 
-	struct stamp_book stamps;
+	struct stat_cache stamps;
 	struct table supplied; /* digests of contents that it has sent */
 };
 
@@ -41,7 +41,7 @@ void user_free(void *user);
 bool uid_is_administrator(uid_t uid);
 
 /* The book is the user's own or one of its connections', and is charged to it. */
-void stamp_book_note(struct user *user, struct stamp_book *book, const struct stamp *stamp,
+void stat_cache_note(struct user *user, struct stat_cache *cache, const struct stamp *stamp,
 		     const uint8_t digest[DIGEST_SIZE]);
 void user_forget(struct user *user, struct table *table);
 

@@ -19,11 +19,11 @@
  * `plain` is the submission's result. Takes over the snapshot. The mark is cleared, and becomes
  * MARK_REFUSED if the prefix turns out to be of no use.
  */
-void maker_start(struct prefixes *prefixes, struct submission *submission, struct variant *plain,
-		 const struct cut *cut, uint64_t mark, struct snapshot *snapshot);
+void builder_start(struct prefixes *prefixes, struct submission *submission, struct variant *plain,
+		   const struct cut *cut, uint64_t mark, struct snapshot *snapshot);
 
 /* Enforces the limit on time. Both are harmless if nothing is being made. */
-void maker_tick(struct prefixes *prefixes);
-void maker_cancel(struct prefixes *prefixes);
+void builder_tick(struct prefixes *prefixes);
+void builder_cancel(struct prefixes *prefixes);
 
 #endif

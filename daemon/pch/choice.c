@@ -6,9 +6,9 @@
 
 #include <string.h>
 
-static uint64_t mark_name(const struct prefix_use *use, size_t cut)
+static uint64_t mark_name(const struct prefix_choice *choice, size_t cut)
 {
-	return use->cuts.at[cut].name ^ use->differences[cut];
+	return choice->cuts.at[cut].name ^ choice->differences[cut];
 }
 
 static bool is_of_cut(const struct prefix *prefix, const struct cut *cut)
@@ -17,138 +17,140 @@ static bool is_of_cut(const struct prefix *prefix, const struct cut *cut)
 	       (!cut->hoists || typedefs_among(cut->lead, buf_span(&prefix->hoistable)));
 }
 
-void prefix_use_begin(struct prefix_use *use, struct prefixes *prefixes, const struct cuts *cuts,
-		      uint64_t lineage)
+void prefix_choice_begin(struct prefix_choice *choice, struct prefixes *prefixes,
+			 const struct cuts *cuts, uint64_t server_id)
 {
 	const struct list *ready = &prefixes->ready;
 
 	if (!prefixes_enabled(prefixes))
 		return;
-	use->prefixes = prefixes;
-	use->cuts = *cuts;
-	for (size_t cut = use->cuts.count; cut--;)
+	choice->prefixes = prefixes;
+	choice->cuts = *cuts;
+	for (size_t cut = choice->cuts.count; cut--;)
 		for (struct list *link = ready->prev; link != ready; link = link->prev) {
 			struct prefix *prefix = CONTAINER_OF(link, struct prefix, link);
-			if (use->count == COUNT_OF(use->candidates) || prefix->lineage != lineage ||
-			    !is_of_cut(prefix, &use->cuts.at[cut]))
+			if (choice->count == COUNT_OF(choice->candidates) ||
+			    prefix->server_id != server_id ||
+			    !is_of_cut(prefix, &choice->cuts.at[cut]))
 				continue;
 			prefix->refs++;
-			use->candidates[use->count++] = (struct candidate){ prefix, cut };
+			choice->candidates[choice->count++] = (struct candidate){ prefix, cut };
 		}
 }
 
-void prefix_use_deinit(struct prefix_use *use)
+void prefix_choice_deinit(struct prefix_choice *choice)
 {
-	check_deinit(&use->check);
-	snapshot_deinit(&use->snapshot);
-	while (use->count)
-		prefix_unref(use->candidates[--use->count].prefix);
-	use->chosen = NULL;
+	check_deinit(&choice->check);
+	snapshot_deinit(&choice->snapshot);
+	while (choice->count)
+		prefix_unref(choice->candidates[--choice->count].prefix);
+	choice->chosen = NULL;
 }
 
 /* Only a plain compile shows all the files of a prefix that is wanted. */
-static bool longer_is_wanted(const struct prefix_use *use, const struct prefixes *prefixes,
+static bool longer_is_wanted(const struct prefix_choice *choice, const struct prefixes *prefixes,
 			     size_t cut)
 {
-	if (prefixes->maker)
+	if (prefixes->builder)
 		return false;
-	while (++cut < use->cuts.count)
-		if (mark_get(prefixes, mark_name(use, cut)) == MARK_WANTED)
+	while (++cut < choice->cuts.count)
+		if (mark_get(prefixes, mark_name(choice, cut)) == MARK_WANTED)
 			return true;
 	return false;
 }
 
-bool prefix_use_choose(struct prefix_use *use, struct client *client)
+bool prefix_choice_choose(struct prefix_choice *choice, struct connection *client)
 {
-	for (; use->next < use->count; use->next++) {
-		const struct candidate *candidate = &use->candidates[use->next];
-		if (!use->checking) {
-			if (longer_is_wanted(use, use->prefixes, candidate->cut))
+	for (; choice->next < choice->count; choice->next++) {
+		const struct candidate *candidate = &choice->candidates[choice->next];
+		if (!choice->checking) {
+			if (longer_is_wanted(choice, choice->prefixes, candidate->cut))
 				break;
-			check_begin(&use->check, &candidate->prefix->trace,
-				    use->next + 1 == use->count);
+			check_begin(&choice->check, &candidate->prefix->trace,
+				    choice->next + 1 == choice->count);
 		}
-		enum check_outcome outcome = check_run(&use->check, client);
-		use->checking = outcome == CHECK_ASKED;
+		enum check_outcome outcome = check_run(&choice->check, client);
+		choice->checking = outcome == CHECK_ASKED;
 		if (outcome == CHECK_ASKED)
 			return false;
 		if (outcome == CHECK_HOLDS) {
-			use->chosen = candidate;
+			choice->chosen = candidate;
 			break;
 		}
-		if (!use->differences[candidate->cut])
-			use->differences[candidate->cut] = check_difference(&use->check);
+		if (!choice->differences[candidate->cut])
+			choice->differences[candidate->cut] = check_difference(&choice->check);
 	}
 	return true;
 }
 
-int prefix_use_put_order(struct prefix_use *use, const struct request *request, struct relay *relay,
-			 struct buf *order)
+int prefix_choice_put_order(struct prefix_choice *choice, const struct request *request,
+			    struct file_proxy *proxy, struct buf *order)
 {
-	struct prefix *prefix = use->chosen->prefix;
+	struct prefix *prefix = choice->chosen->prefix;
 	prefix_touch(prefix);
-	cut_put_order(&use->cuts.at[use->chosen->cut], request, CUT_WHOLE, order);
+	cut_put_order(&choice->cuts.at[choice->chosen->cut], request, CUT_WHOLE, order);
 	prefix_put_order(prefix, order);
 	size_t opened = field_open(order, JOB_TAG_INHERITED);
 	for (size_t i = 0; i < prefix->trace.count; i++)
-		relay_inherit(relay, &prefix->trace.steps[i], check_stamp(&use->check, i),
-			      prefix->sizes[i], order);
+		file_proxy_inherit(proxy, &prefix->trace.steps[i], check_stamp(&choice->check, i),
+				   prefix->sizes[i], order);
 	field_close(order, opened);
 	return prefix->image;
 }
 
 /* Whether a prefix for that cut has become ready since the job began. */
-static bool overtaken(const struct prefix_use *use, const struct prefixes *prefixes, size_t cut)
+static bool overtaken(const struct prefix_choice *choice, const struct prefixes *prefixes,
+		      size_t cut)
 {
 	size_t unknown = 0;
 
 	list_for_each (link, &prefixes->ready) {
 		const struct prefix *prefix = CONTAINER_OF(link, struct prefix, link);
-		bool known = !is_of_cut(prefix, &use->cuts.at[cut]);
-		for (size_t i = 0; i < use->count; i++)
-			known |= use->candidates[i].prefix == prefix;
+		bool known = !is_of_cut(prefix, &choice->cuts.at[cut]);
+		for (size_t i = 0; i < choice->count; i++)
+			known |= choice->candidates[i].prefix == prefix;
 		unknown += !known;
 	}
 	return unknown != 0;
 }
 
-static void learn_from_plain(struct prefix_use *use, struct submission *submission,
+static void learn_from_plain(struct prefix_choice *choice, struct submission *submission,
 			     struct variant *made)
 {
-	struct prefixes *prefixes = use->prefixes;
+	struct prefixes *prefixes = choice->prefixes;
 
-	for (size_t cut = use->cuts.count; cut--;) {
-		enum mark mark = mark_get(prefixes, mark_name(use, cut));
-		if (overtaken(use, prefixes, cut))
+	for (size_t cut = choice->cuts.count; cut--;) {
+		enum mark mark = mark_get(prefixes, mark_name(choice, cut));
+		if (overtaken(choice, prefixes, cut))
 			return;
 		if (mark == MARK_NONE) {
-			mark_set(prefixes, mark_name(use, cut), MARK_SEEN);
+			mark_set(prefixes, mark_name(choice, cut), MARK_SEEN);
 		} else if (mark != MARK_REFUSED) {
-			if (!prefixes->maker)
-				maker_start(prefixes, submission, made, &use->cuts.at[cut],
-					    mark_name(use, cut), &use->snapshot);
+			if (!prefixes->builder)
+				builder_start(prefixes, submission, made, &choice->cuts.at[cut],
+					      mark_name(choice, cut), &choice->snapshot);
 			return;
 		}
 	}
 }
 
-void prefix_use_learn(struct prefix_use *use, struct submission *submission, struct variant *made,
-		      const struct relay *relay)
+void prefix_choice_learn(struct prefix_choice *choice, struct submission *submission,
+			 struct variant *made, const struct file_proxy *proxy)
 {
-	struct prefixes *prefixes = use->prefixes;
+	struct prefixes *prefixes = choice->prefixes;
 
-	if (use->chosen)
+	if (choice->chosen)
 		prefixes->counters->values[COUNT_PREFIX_COMPILES]++;
-	if (!use->cuts.count || made->failed || prefixes->closed)
+	if (!choice->cuts.count || made->failed || prefixes->closed)
 		return;
-	if (!use->chosen) {
-		if (relay->bytes_traced + request_header_bytes(&submission->request) >=
+	if (!choice->chosen) {
+		if (proxy->bytes_traced + request_header_bytes(&submission->request) >=
 		    PREFIX_COSTLY_BYTES)
-			learn_from_plain(use, submission, made);
+			learn_from_plain(choice, submission, made);
 		return;
 	}
-	for (size_t cut = use->chosen->cut + 1;
-	     cut < use->cuts.count && relay->bytes_traced >= PREFIX_COSTLY_BYTES; cut++)
-		if (mark_get(prefixes, mark_name(use, cut)) != MARK_REFUSED)
-			mark_set(prefixes, mark_name(use, cut), MARK_WANTED);
+	for (size_t cut = choice->chosen->cut + 1;
+	     cut < choice->cuts.count && proxy->bytes_traced >= PREFIX_COSTLY_BYTES; cut++)
+		if (mark_get(prefixes, mark_name(choice, cut)) != MARK_REFUSED)
+			mark_set(prefixes, mark_name(choice, cut), MARK_WANTED);
 }

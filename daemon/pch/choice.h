@@ -1,6 +1,6 @@
 /*
  * One job's dealings with prefixes. Before the compile, it looks for one whose trace holds in the
- * leader's view. After a costly compile it leaves marks, and a mark met again starts the maker.
+ * client's view. After a costly compile it leaves marks, and a mark met again starts the builder.
  */
 #ifndef CUBIND_DAEMON_PCH_CHOICE_H
 #define CUBIND_DAEMON_PCH_CHOICE_H
@@ -13,7 +13,7 @@
 #include "daemon/trace/snapshot.h"
 
 /* All zero is a job that has nothing to do with them. */
-struct prefix_use {
+struct prefix_choice {
 	struct prefixes *prefixes;
 	struct cuts cuts;
 	struct candidate {
@@ -33,19 +33,19 @@ struct prefix_use {
 	struct snapshot snapshot;
 };
 
-void prefix_use_begin(struct prefix_use *use, struct prefixes *prefixes, const struct cuts *cuts,
-		      uint64_t lineage);
-void prefix_use_deinit(struct prefix_use *use);
+void prefix_choice_begin(struct prefix_choice *choice, struct prefixes *prefixes,
+			 const struct cuts *cuts, uint64_t server_id);
+void prefix_choice_deinit(struct prefix_choice *choice);
 
 /* Returns false if it has asked the client something: call it again after check_take_answer. */
-bool prefix_use_choose(struct prefix_use *use, struct client *client);
+bool prefix_choice_choose(struct prefix_choice *choice, struct connection *client);
 
 /* Once one is chosen: adds the request in that form to the order. Returns the descriptor to send.
  */
-int prefix_use_put_order(struct prefix_use *use, const struct request *request, struct relay *relay,
-			 struct buf *order);
+int prefix_choice_put_order(struct prefix_choice *choice, const struct request *request,
+			    struct file_proxy *proxy, struct buf *order);
 /* After any compile that gave a result. */
-void prefix_use_learn(struct prefix_use *use, struct submission *submission, struct variant *made,
-		      const struct relay *relay);
+void prefix_choice_learn(struct prefix_choice *choice, struct submission *submission,
+			 struct variant *made, const struct file_proxy *proxy);
 
 #endif

@@ -78,14 +78,14 @@ int prefix_seal(struct prefix *prefix, size_t size)
 }
 
 /* Freeing so many pages would hold the loop up. */
-static void close_image(struct chore *chore)
+static void close_image(struct work_item *item)
 {
-	close(CONTAINER_OF(chore, struct prefix, disposal)->image);
+	close(CONTAINER_OF(item, struct prefix, disposal)->image);
 }
 
-static void prefix_free(struct chore *chore)
+static void prefix_free(struct work_item *item)
 {
-	struct prefix *prefix = CONTAINER_OF(chore, struct prefix, disposal);
+	struct prefix *prefix = CONTAINER_OF(item, struct prefix, disposal);
 
 	trace_deinit(&prefix->trace);
 	buf_deinit(&prefix->trace_bytes);
@@ -98,8 +98,8 @@ void prefix_unref(struct prefix *prefix)
 {
 	if (!prefix || --prefix->refs)
 		return;
-	prefix->disposal = (struct chore){ .work = close_image, .done = prefix_free };
-	lane_submit(prefix->prefixes->disposal_lane, &prefix->disposal);
+	prefix->disposal = (struct work_item){ .work = close_image, .done = prefix_free };
+	workqueue_submit(prefix->prefixes->disposal_queue, &prefix->disposal);
 }
 
 static void let_go(struct prefix *prefix)
@@ -146,7 +146,7 @@ void prefixes_tick(struct prefixes *prefixes)
 	list_for_each (link, &prefixes->ready) {
 		struct prefix *prefix = CONTAINER_OF(link, struct prefix, link);
 		if (now - prefix->used_ms > prefixes->config->prefix_timeout ||
-		    !lineage_keep(prefixes->templates, prefix->lineage))
+		    !forkserver_keep(prefixes->forkservers, prefix->server_id))
 			let_go(prefix);
 	}
 }

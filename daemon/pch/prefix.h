@@ -18,12 +18,12 @@ struct prefix {
 	struct prefixes *prefixes;
 	unsigned refs;
 	struct list link;
-	struct chore disposal;
+	struct work_item disposal;
 	uint64_t used_ms;
 
 	uint8_t digest[DIGEST_SIZE]; /* its cut's */
 	struct buf hoistable; /* the typedefs that it was probed for, from typedefs_put_names */
-	uint64_t lineage; /* of the workers that can use it */
+	uint64_t server_id; /* of the workers that can use it */
 	int image; /* sealed */
 	size_t image_size;
 	struct buf trace_bytes;
@@ -43,12 +43,12 @@ struct prefixes {
 	uv_loop_t *loop;
 	const struct config *config;
 	struct counters *counters;
-	struct templates *templates;
-	struct lane *disposal_lane;
+	struct forkservers *forkservers;
+	struct workqueue *disposal_queue;
 
 	bool closed;
 	struct list ready; /* the longest unused first */
-	struct maker *maker; /* one at a time; or NULL */
+	struct builder *builder; /* one at a time; or NULL */
 	/* A mark pushes out whichever had its place, which at worst delays a prefix. */
 	struct placed_mark {
 		uint64_t name;
@@ -58,7 +58,7 @@ struct prefixes {
 };
 
 bool prefixes_enabled(const struct prefixes *prefixes);
-/* Lets go of those that have expired, or whose template has gone. */
+/* Lets go of those that have expired, or whose fork server has gone. */
 void prefixes_tick(struct prefixes *prefixes);
 void prefixes_close(struct prefixes *prefixes);
 

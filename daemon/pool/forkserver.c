@@ -13,7 +13,7 @@
 
 #define UNUSED_MS 120000
 #define LOADING_MS 60000
-#define TEMPLATES_KEPT 8
+#define FORKSERVERS_KEPT 8
 
 /* A worker that has been asked for, and has no job yet. */
 struct fork {
@@ -21,7 +21,7 @@ struct fork {
 	int fd;
 };
 
-struct template_process {
+struct forkserver {
 	uv_process_t process;
 	uv_poll_t poll;
 	int fd;
@@ -29,7 +29,7 @@ struct template_process {
 	struct list link; /* empty once it is retired */
 	struct list workers;
 	struct fork spare;
-	uint64_t lineage;
+	uint64_t server_id;
 	char id[COMPILER_ID_SIZE];
 	char *library;
 	bool ready;
@@ -38,7 +38,7 @@ struct template_process {
 
 static void on_handle_closed(uv_handle_t *handle)
 {
-	struct template_process *parent = handle->data;
+	struct forkserver *parent = handle->data;
 
 	if (--parent->open_handles)
 		return;
@@ -53,7 +53,7 @@ static void report_gone(struct worker *worker, int wait_status, const char *brok
 	worker->gone(worker, wait_status, broken);
 }
 
-static void drop_spare(struct template_process *parent)
+static void drop_spare(struct forkserver *parent)
 {
 	if (parent->spare.serial)
 		close(parent->spare.fd);
@@ -61,7 +61,7 @@ static void drop_spare(struct template_process *parent)
 }
 
 /* Its workers die with it. Their jobs are tried again, unless the compiler is `broken`. */
-static void retire(struct template_process *parent, const char *broken)
+static void retire(struct forkserver *parent, const char *broken)
 {
 	if (list_empty(&parent->link))
 		return;
@@ -77,7 +77,7 @@ static void retire(struct template_process *parent, const char *broken)
 }
 
 /* Returns false once there is no more to read. */
-static bool take_report(struct template_process *parent)
+static bool take_report(struct forkserver *parent)
 {
 	struct control report;
 
@@ -121,7 +121,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
 
 static void on_exited(uv_process_t *process, int64_t status, int signal)
 {
-	struct template_process *parent = process->data;
+	struct forkserver *parent = process->data;
 	bool killed = signal == SIGKILL || signal == SIGTERM;
 
 	(void)status;
@@ -132,16 +132,16 @@ static void on_exited(uv_process_t *process, int64_t status, int signal)
 	uv_close((uv_handle_t *)process, on_handle_closed);
 }
 
-static int spawn(struct templates *templates, struct template_process *parent,
+static int spawn(struct forkservers *forkservers, struct forkserver *parent,
 		 const struct compiler *compiler, int fd)
 {
 	char memory[24];
-	const char *argv[] = { templates->program,
+	const char *argv[] = { forkservers->program,
 			       compiler->name,
 			       parent->library,
 			       parent->id,
 			       memory,
-			       templates->sandbox ? "sandbox" : "no-sandbox",
+			       forkservers->sandbox ? "sandbox" : "no-sandbox",
 			       NULL };
 	/* The compilers read a score of variables, so they get none of ours. */
 	const char *environment[] = { "TZ=UTC0", NULL, NULL };
@@ -150,7 +150,7 @@ static int spawn(struct templates *templates, struct template_process *parent,
 		[CONTROL_FD] = { .flags = UV_INHERIT_FD, .data.fd = fd },
 	};
 	uv_process_options_t options = { .exit_cb = on_exited,
-					 .file = templates->executable,
+					 .file = forkservers->executable,
 					 .args = (char **)argv,
 					 .env = (char **)environment,
 					 .flags = UV_PROCESS_DETACHED,
@@ -160,28 +160,28 @@ static int spawn(struct templates *templates, struct template_process *parent,
 	for (char **entry = environ; *entry; entry++)
 		if (text_starts_with(*entry, "LD_LIBRARY_PATH="))
 			environment[1] = *entry;
-	snprintf(memory, sizeof(memory), "%" PRIu64, templates->config->compile_memory);
-	return uv_spawn(templates->loop, &parent->process, &options);
+	snprintf(memory, sizeof(memory), "%" PRIu64, forkservers->config->compile_memory);
+	return uv_spawn(forkservers->loop, &parent->process, &options);
 }
 
-static int template_new(struct template_process **out, struct templates *templates,
-			const struct request *request, const char *library)
+static int forkserver_new(struct forkserver **out, struct forkservers *forkservers,
+			  const struct request *request, const char *library)
 {
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return -errno;
-	struct template_process *parent = must(calloc(1, sizeof(*parent)));
+	struct forkserver *parent = must(calloc(1, sizeof(*parent)));
 	parent->process.data = parent->poll.data = parent;
 	parent->fd = ends[0];
-	parent->lineage = ++templates->serial;
+	parent->server_id = ++forkservers->serial;
 	parent->library = must(strdup(library));
-	parent->used_ms = uv_now(templates->loop);
+	parent->used_ms = uv_now(forkservers->loop);
 	snprintf(parent->id, sizeof(parent->id), "%s", request->compiler);
 	list_init(&parent->link);
 	list_init(&parent->workers);
 
-	int r = spawn(templates, parent, compiler_for(request->kind), ends[1]);
+	int r = spawn(forkservers, parent, compiler_for(request->kind), ends[1]);
 	close(ends[1]);
 	parent->open_handles = r < 0 ? 1 : 2;
 	if (r < 0) {
@@ -189,98 +189,97 @@ static int template_new(struct template_process **out, struct templates *templat
 		uv_close((uv_handle_t *)&parent->process, on_handle_closed);
 		return r;
 	}
-	must_succeed(uv_poll_init(templates->loop, &parent->poll, parent->fd));
+	must_succeed(uv_poll_init(forkservers->loop, &parent->poll, parent->fd));
 	must_succeed(uv_poll_start(&parent->poll, UV_READABLE, on_readable));
 	*out = parent;
 	return 0;
 }
 
 /* If it takes no orders it is dead or stuck; its exit has its jobs tried again. */
-static void send_order(struct template_process *parent, enum control_op op, uint64_t job, int fd)
+static void send_order(struct forkserver *parent, enum control_op op, uint64_t job, int fd)
 {
 	struct control order = { .op = op, .job = job };
 
-	if (passing_send(parent->fd, span_of(&order, sizeof(order)), fd) != sizeof(order))
+	if (fdpass_send(parent->fd, span_of(&order, sizeof(order)), fd) != sizeof(order))
 		uv_process_kill(&parent->process, SIGKILL);
 }
 
-static int order_fork(struct fork *fork, struct templates *templates,
-		      struct template_process *parent, enum control_op op)
+static int order_fork(struct fork *fork, struct forkservers *forkservers, struct forkserver *parent,
+		      enum control_op op)
 {
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return -errno;
-	*fork = (struct fork){ ++templates->serial, ends[0] };
+	*fork = (struct fork){ ++forkservers->serial, ends[0] };
 	send_order(parent, op, fork->serial, ends[1]);
 	close(ends[1]);
 	return 0;
 }
 
 /* Takes the spare if there is one, and has the next prepared while this one compiles. */
-static int take_fork(struct fork *fork, struct templates *templates,
-		     struct template_process *parent)
+static int take_fork(struct fork *fork, struct forkservers *forkservers, struct forkserver *parent)
 {
 	*fork = parent->spare;
 	parent->spare.serial = 0;
-	int r = fork->serial ? 0 : order_fork(fork, templates, parent, CONTROL_RUN);
-	if (r == 0 && !(templates->config->without & SPEEDUP_SPARE))
-		order_fork(&parent->spare, templates, parent, CONTROL_SPARE);
+	int r = fork->serial ? 0 : order_fork(fork, forkservers, parent, CONTROL_RUN);
+	if (r == 0 && !(forkservers->config->without & SPEEDUP_SPARE))
+		order_fork(&parent->spare, forkservers, parent, CONTROL_SPARE);
 	return r;
 }
 
-static struct template_process *find_template(struct templates *templates,
-					      const struct request *request, const char *library)
+static struct forkserver *find_forkserver(struct forkservers *forkservers,
+					  const struct request *request, const char *library)
 {
-	struct template_process *oldest_unused = NULL;
+	struct forkserver *oldest_unused = NULL;
 	size_t count = 0;
 
-	list_for_each (link, &templates->all) {
-		struct template_process *each = CONTAINER_OF(link, struct template_process, link);
+	list_for_each (link, &forkservers->all) {
+		struct forkserver *each = CONTAINER_OF(link, struct forkserver, link);
 		if (!strcmp(each->id, request->compiler) && !strcmp(each->library, library))
 			return each;
 		if (!oldest_unused && list_empty(&each->workers))
 			oldest_unused = each;
 		count++;
 	}
-	if (count >= TEMPLATES_KEPT && oldest_unused)
+	if (count >= FORKSERVERS_KEPT && oldest_unused)
 		retire(oldest_unused, NULL);
 	return NULL;
 }
 
-int worker_hire(struct templates *templates, struct worker *worker, const struct request *request,
-		const char *library, int *fd, struct why *why)
+int worker_acquire(struct forkservers *forkservers, struct worker *worker,
+		   const struct request *request, const char *library, int *fd, struct why *why)
 {
 	struct fork fork = { 0 };
 
-	library = templates_library_for(templates, request, library, why);
+	library = forkservers_library_for(forkservers, request, library, why);
 	if (!library)
 		return FAILURE_TOOLKIT;
 
-	struct template_process *parent = find_template(templates, request, library);
-	int r = parent ? 0 : template_new(&parent, templates, request, library);
+	struct forkserver *parent = find_forkserver(forkservers, request, library);
+	int r = parent ? 0 : forkserver_new(&parent, forkservers, request, library);
 	if (parent)
-		list_append(&templates->all, &parent->link);
+		list_append(&forkservers->all, &parent->link);
 	if (r == 0 && parent)
-		r = take_fork(&fork, templates, parent);
+		r = take_fork(&fork, forkservers, parent);
 	if (r != 0 || !parent)
 		return why_set(why, FAILURE_BUSY, "the daemon cannot start a worker: %s",
 			       strerror(-r));
 
 	worker->parent = parent;
 	worker->serial = fork.serial;
-	worker->lineage = parent->lineage;
+	worker->server_id = parent->server_id;
 	list_init(&worker->link);
 	list_append(&parent->workers, &worker->link);
 	if (parent->ready)
-		parent->used_ms = uv_now(templates->loop);
+		parent->used_ms = uv_now(forkservers->loop);
 	*fd = fork.fd;
 	return 0;
 }
 
-void worker_dismiss(struct worker *worker)
+void worker_kill(struct worker *worker)
 {
-	struct template_process *parent = worker->parent;
+	struct forkserver *parent = worker->parent;
 
 	if (!parent)
 		return;
@@ -290,12 +289,12 @@ void worker_dismiss(struct worker *worker)
 	worker->parent = NULL;
 }
 
-bool lineage_keep(struct templates *templates, uint64_t lineage)
+bool forkserver_keep(struct forkservers *forkservers, uint64_t server_id)
 {
-	list_for_each (link, &templates->all) {
-		struct template_process *parent = CONTAINER_OF(link, struct template_process, link);
-		if (parent->lineage == lineage) {
-			parent->used_ms = uv_now(templates->loop);
+	list_for_each (link, &forkservers->all) {
+		struct forkserver *parent = CONTAINER_OF(link, struct forkserver, link);
+		if (parent->server_id == server_id) {
+			parent->used_ms = uv_now(forkservers->loop);
 			return true;
 		}
 	}
@@ -307,12 +306,12 @@ bool worker_has_started(const struct worker *worker)
 	return !worker->parent || worker->parent->ready;
 }
 
-void templates_tick(struct templates *templates)
+void forkservers_tick(struct forkservers *forkservers)
 {
-	uint64_t now = uv_now(templates->loop);
+	uint64_t now = uv_now(forkservers->loop);
 
-	list_for_each (link, &templates->all) {
-		struct template_process *parent = CONTAINER_OF(link, struct template_process, link);
+	list_for_each (link, &forkservers->all) {
+		struct forkserver *parent = CONTAINER_OF(link, struct forkserver, link);
 		if (parent->ready && !list_empty(&parent->workers))
 			parent->used_ms = now;
 		if (!parent->ready && now - parent->used_ms > LOADING_MS)
@@ -322,8 +321,8 @@ void templates_tick(struct templates *templates)
 	}
 }
 
-void templates_close(struct templates *templates)
+void forkservers_close(struct forkservers *forkservers)
 {
-	list_for_each (link, &templates->all)
-		retire(CONTAINER_OF(link, struct template_process, link), NULL);
+	list_for_each (link, &forkservers->all)
+		retire(CONTAINER_OF(link, struct forkserver, link), NULL);
 }

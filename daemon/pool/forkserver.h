@@ -1,6 +1,6 @@
 /*
- * Worker processes. For each compiler build in use there is one template, which has loaded it and
- * forks a worker for each job. proto/worker.h has the other side.
+ * Worker processes. For each compiler build in use there is one fork server, which has loaded it
+ * and forks a worker for each job. proto/worker.h has the other side.
  */
 #ifndef CUBIND_DAEMON_POOL_FORKSERVER_H
 #define CUBIND_DAEMON_POOL_FORKSERVER_H
@@ -14,12 +14,12 @@
 #include "proto/request.h"
 
 /* Set the first three members, and initialise the list. */
-struct templates {
+struct forkservers {
 	uv_loop_t *loop;
 	const struct config *config;
 	const char *executable; /* leads to `program` as it was when the daemon started */
 
-	uint64_t serial; /* of the latest template or worker */
+	uint64_t serial; /* of the latest fork server or worker */
 	struct why inherited_limit; /* one that is too low for a compile; or empty */
 	bool hampered; /* a compile has failed under it */
 	struct list all; /* the longest unused first */
@@ -32,37 +32,38 @@ struct templates {
 struct worker {
 	/* Called at most once. `broken`, unless NULL, says why the compiler could not be loaded. */
 	void (*gone)(struct worker *worker, int wait_status, const char *broken);
-	struct template_process *parent; /* NULL once it is gone or dismissed */
+	struct forkserver *parent; /* NULL once it is gone or dismissed */
 	struct list link;
 	uint64_t serial;
-	uint64_t lineage; /* the same for forks of one template */
+	uint64_t server_id; /* the same for forks of one fork server */
 	uint64_t peak_memory; /* once it is gone, if that is known */
 };
 
 /* Finds the worker's program, tries the sandbox, and reads a system daemon's toolkits. */
-int templates_init(struct templates *templates, struct why *why);
+int forkservers_init(struct forkservers *forkservers, struct why *why);
 /* The library to load, or NULL. A system daemon never takes the one that a client has `offered`. */
-const char *templates_library(const struct templates *templates, const char *id,
-			      const char *offered);
+const char *forkservers_library(const struct forkservers *forkservers, const char *id,
+				const char *offered);
 /* The same for a request, with the reason for NULL. */
-const char *templates_library_for(const struct templates *templates, const struct request *request,
-				  const char *offered, struct why *why);
-/* Ends templates that have long been unused. */
-void templates_tick(struct templates *templates);
-void templates_close(struct templates *templates);
-void templates_deinit(struct templates *templates);
+const char *forkservers_library_for(const struct forkservers *forkservers,
+				    const struct request *request, const char *offered,
+				    struct why *why);
+/* Ends fork servers that have long been unused. */
+void forkservers_tick(struct forkservers *forkservers);
+void forkservers_close(struct forkservers *forkservers);
+void forkservers_deinit(struct forkservers *forkservers);
 
 /*
  * Has a worker forked for the request's compiler, of which `library` is the client's copy, or
  * NULL. Set worker->gone first. Returns 0 with the worker's socket in *fd, or an enum failure.
  */
-int worker_hire(struct templates *templates, struct worker *worker, const struct request *request,
-		const char *library, int *fd, struct why *why);
+int worker_acquire(struct forkservers *forkservers, struct worker *worker,
+		   const struct request *request, const char *library, int *fd, struct why *why);
 /* Kills the worker if it is still there. `gone` is not called after this. */
-void worker_dismiss(struct worker *worker);
-/* Counts as a use of that template. Returns false if it has gone. */
-bool lineage_keep(struct templates *templates, uint64_t lineage);
-/* False while its template is still loading the compiler. */
+void worker_kill(struct worker *worker);
+/* Counts as a use of that fork server. Returns false if it has gone. */
+bool forkserver_keep(struct forkservers *forkservers, uint64_t server_id);
+/* False while its fork server is still loading the compiler. */
 bool worker_has_started(const struct worker *worker);
 
 #endif

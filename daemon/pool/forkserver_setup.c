@@ -1,4 +1,5 @@
-/* What templates are made of: the worker's program, its sandbox, and the compilers it may load. */
+/* What fork servers are made of: the worker's program, its sandbox, and the compilers it may load.
+ */
 #include "daemon/pool/forkserver.h"
 #include "proto/location.h"
 #include <unistd.h>
@@ -11,23 +12,24 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-const char *templates_library(const struct templates *templates, const char *id,
-			      const char *offered)
+const char *forkservers_library(const struct forkservers *forkservers, const char *id,
+				const char *offered)
 {
 	const char *library = NULL;
 
-	if (!templates->config->system)
+	if (!forkservers->config->system)
 		return strlen(id) < COMPILER_ID_SIZE ? offered : NULL;
-	for (size_t i = 0; !library && i < templates->toolkit_count; i++)
-		library = toolkit_library_with_id(templates->toolkits[i], id);
+	for (size_t i = 0; !library && i < forkservers->toolkit_count; i++)
+		library = toolkit_library_with_id(forkservers->toolkits[i], id);
 	return library;
 }
 
-const char *templates_library_for(const struct templates *templates, const struct request *request,
-				  const char *offered, struct why *why)
+const char *forkservers_library_for(const struct forkservers *forkservers,
+				    const struct request *request, const char *offered,
+				    struct why *why)
 {
 	const struct compiler *compiler = compiler_for(request->kind);
-	const char *library = templates_library(templates, request->compiler, offered);
+	const char *library = forkservers_library(forkservers, request->compiler, offered);
 
 	if (library && text_starts_with(request->compiler, compiler->name))
 		return library;
@@ -36,9 +38,9 @@ const char *templates_library_for(const struct templates *templates, const struc
 	return NULL;
 }
 
-static int try_sandbox(struct templates *templates, struct why *why)
+static int try_sandbox(struct forkservers *forkservers, struct why *why)
 {
-	const char *argv[] = { templates->program, "check-sandbox", NULL };
+	const char *argv[] = { forkservers->program, "check-sandbox", NULL };
 	int status = 0;
 	pid_t pid;
 
@@ -48,37 +50,37 @@ static int try_sandbox(struct templates *templates, struct why *why)
 	if (error || (WIFEXITED(status) && WEXITSTATUS(status) == 127))
 		return why_set(why, -ENOEXEC, "cannot run %s: %s", argv[0],
 			       error ? strerror(error) : "a library is missing");
-	templates->sandbox = status == 0;
-	if (status != 0 && templates->config->system)
+	forkservers->sandbox = status == 0;
+	if (status != 0 && forkservers->config->system)
 		return why_set(why, -ENOSYS,
 			       "seccomp is not available, and a system daemon does not run "
 			       "compilers without a sandbox");
 	return 0;
 }
 
-static int read_toolkits(struct templates *templates, const char *home, struct why *why)
+static int read_toolkits(struct forkservers *forkservers, const char *home, struct why *why)
 {
-	const struct path_list *listed = &templates->config->toolkits;
+	const struct path_list *listed = &forkservers->config->toolkits;
 	size_t count = listed->count ? listed->count : 1;
 
-	templates->toolkits = must(calloc(count, sizeof(struct toolkit *)));
+	forkservers->toolkits = must(calloc(count, sizeof(struct toolkit *)));
 	for (size_t i = 0; i < count; i++) {
 		const char *where = listed->count ? listed->paths[i] : NULL;
-		int r = toolkit_find(&templates->toolkits[i], where, home, why);
-		if (r == 0 && templates->toolkits[i]->builds->unidentified)
+		int r = toolkit_find(&forkservers->toolkits[i], where, home, why);
+		if (r == 0 && forkservers->toolkits[i]->builds->unidentified)
 			log_warn("%s %s, so it is never used",
-				 templates->toolkits[i]->builds->library,
-				 templates->toolkits[i]->builds->unidentified);
+				 forkservers->toolkits[i]->builds->library,
+				 forkservers->toolkits[i]->builds->unidentified);
 		if (r < 0 && where)
 			return r;
 		if (r < 0)
 			log_warn("no toolkit was found, so only hits are served; see --toolkit");
-		templates->toolkit_count += r == 0;
+		forkservers->toolkit_count += r == 0;
 	}
 	return 0;
 }
 
-int templates_init(struct templates *templates, struct why *why)
+int forkservers_init(struct forkservers *forkservers, struct why *why)
 {
 	char home[PATH_MAX];
 	size_t size = sizeof(home);
@@ -86,17 +88,17 @@ int templates_init(struct templates *templates, struct why *why)
 
 	if (r == 0) {
 		path_strip_last(home);
-		r = path_join(templates->program, home, "../lib/cubind/cubind-worker");
+		r = path_join(forkservers->program, home, "../lib/cubind/cubind-worker");
 	}
 	if (r < 0)
 		return why_set(why, r, "cannot find cubind-worker: %s", strerror(-r));
-	r = try_sandbox(templates, why);
-	return r == 0 && templates->config->system ? read_toolkits(templates, home, why) : r;
+	r = try_sandbox(forkservers, why);
+	return r == 0 && forkservers->config->system ? read_toolkits(forkservers, home, why) : r;
 }
 
-void templates_deinit(struct templates *templates)
+void forkservers_deinit(struct forkservers *forkservers)
 {
-	for (size_t i = 0; i < templates->toolkit_count; i++)
-		toolkit_free(templates->toolkits[i]);
-	free(templates->toolkits);
+	for (size_t i = 0; i < forkservers->toolkit_count; i++)
+		toolkit_free(forkservers->toolkits[i]);
+	free(forkservers->toolkits);
 }

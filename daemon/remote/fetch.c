@@ -1,4 +1,4 @@
-/* An errand while it is its owner's: its questions, and its wait for another node's lease. */
+/* A fetch while it is its owner's: its questions, and its wait for another node's lease. */
 #include "daemon/remote/internal.h"
 
 #include <stdlib.h>
@@ -6,141 +6,140 @@
 
 #define POLL_MAX_MS 500
 
-void errand_free(struct errand *errand)
+void fetch_free(struct fetch *fetch)
 {
-	list_remove(&errand->link);
-	search_deinit(&errand->search);
-	variant_unref(errand->compiled);
-	free(errand);
+	list_remove(&fetch->link);
+	fetch_steps_deinit(&fetch->steps);
+	variant_unref(fetch->compiled);
+	free(fetch);
 }
 
-/* The errand may be gone afterwards. */
-static void say_compile(struct errand *errand, enum counter why)
+/* The fetch may be gone afterwards. */
+static void say_compile(struct fetch *fetch, enum counter why)
 {
-	courier_count(errand->courier, why);
-	errand->asking = false;
-	errand->spent = true;
-	errand->answer(errand->context, &(struct variants){ 0 });
+	remote_count(fetch->remote, why);
+	fetch->asking = false;
+	fetch->spent = true;
+	fetch->answer(fetch->context, &(struct variants){ 0 });
 }
 
-static void wait_for_holder(struct errand *errand)
+static void wait_for_holder(struct fetch *fetch)
 {
-	struct courier *courier = errand->courier;
-	uint64_t now = courier_now_ms(courier);
+	struct remote *remote = fetch->remote;
+	uint64_t now = remote_now_ms(remote);
 
-	if (!errand->wait_began_ms) {
-		errand->wait_began_ms = now;
-		courier_count(courier, COUNT_REMOTE_WAITS);
+	if (!fetch->wait_began_ms) {
+		fetch->wait_began_ms = now;
+		remote_count(remote, COUNT_REMOTE_WAITS);
 	}
 	/* Polling adds at most a quarter to the wait. */
-	uint64_t waited = now - errand->wait_began_ms;
-	errand->poll_ms =
-		now + BUSY_TICK_MS + (waited / 4 < POLL_MAX_MS ? waited / 4 : POLL_MAX_MS);
-	if (waited > courier->wait_max_ms)
-		say_compile(errand, COUNT_REMOTE_MISSES);
+	uint64_t waited = now - fetch->wait_began_ms;
+	fetch->poll_ms = now + BUSY_TICK_MS + (waited / 4 < POLL_MAX_MS ? waited / 4 : POLL_MAX_MS);
+	if (waited > remote->wait_max_ms)
+		say_compile(fetch, COUNT_REMOTE_MISSES);
 }
 
-static int ask_work(struct trip *trip, struct shelf *shelf)
+static int ask_work(struct remote_task *task, struct objects *objects)
 {
-	return search_step(&CONTAINER_OF(trip, struct errand, trip)->search, shelf);
+	return fetch_steps_next(&CONTAINER_OF(task, struct fetch, task)->steps, objects);
 }
 
-static void ask_done(struct trip *trip)
+static void ask_done(struct remote_task *task)
 {
-	struct errand *errand = CONTAINER_OF(trip, struct errand, trip);
-	struct variants found = errand->search.found;
+	struct fetch *fetch = CONTAINER_OF(task, struct fetch, task);
+	struct variants found = fetch->steps.found;
 
-	errand->search.found = (struct variants){ 0 };
-	errand->away = false;
-	errand->leased = errand->search.leased;
-	courier_debrief(errand->courier, trip);
-	if (errand->ended) {
-		backlog_take(errand);
-	} else if (errand->asking && trip->outcome == SEARCH_WAIT) {
-		wait_for_holder(errand);
-	} else if (errand->asking && found.count) {
-		errand->asking = false;
-		errand->answer(errand->context, &found);
-	} else if (errand->asking) {
-		say_compile(errand, trip->outcome < 0 ? COUNT_REMOTE_ERRORS : COUNT_REMOTE_MISSES);
+	fetch->steps.found = (struct variants){ 0 };
+	fetch->in_flight = false;
+	fetch->leased = fetch->steps.leased;
+	remote_note_outcome(fetch->remote, task);
+	if (fetch->ended) {
+		backlog_take(fetch);
+	} else if (fetch->asking && task->outcome == STEP_WAIT) {
+		wait_for_holder(fetch);
+	} else if (fetch->asking && found.count) {
+		fetch->asking = false;
+		fetch->answer(fetch->context, &found);
+	} else if (fetch->asking) {
+		say_compile(fetch, task->outcome < 0 ? COUNT_REMOTE_ERRORS : COUNT_REMOTE_MISSES);
 	}
 	variants_deinit(&found);
 }
 
-static void send_asking(struct errand *errand)
+static void send_asking(struct fetch *fetch)
 {
-	errand->away = true;
-	errand->trip = (struct trip){ .work = ask_work, .done = ask_done };
-	trip_start(&errand->trip, &errand->courier->depot, errand->courier->asking);
+	fetch->in_flight = true;
+	fetch->task = (struct remote_task){ .work = ask_work, .done = ask_done };
+	remote_task_start(&fetch->task, &fetch->remote->conn_pool, fetch->remote->asking);
 }
 
-struct errand *errand_new(struct courier *courier, const uint8_t key[DIGEST_SIZE],
-			  errand_answer_fn *answer, void *context)
+struct fetch *fetch_new(struct remote *remote, const uint8_t key[DIGEST_SIZE],
+			fetch_answer_fn *answer, void *context)
 {
-	struct errand *errand = must(calloc(1, sizeof(*errand)));
+	struct fetch *fetch = must(calloc(1, sizeof(*fetch)));
 
-	*errand = (struct errand){ .courier = courier,
-				   .search.use_leases = remote_has_leases(courier->depot.remote),
-				   .answer = answer,
-				   .context = context,
-				   .spent = courier->depot.keyring->trusted.len == 0 };
-	memcpy(errand->search.key, key, DIGEST_SIZE);
-	list_init(&errand->link);
-	list_append(&courier->open, &errand->link);
-	courier_set_pace(courier);
-	return errand;
+	*fetch = (struct fetch){ .remote = remote,
+				 .steps.use_leases = backend_has_leases(remote->conn_pool.backend),
+				 .answer = answer,
+				 .context = context,
+				 .spent = remote->conn_pool.keyring->trusted.len == 0 };
+	memcpy(fetch->steps.key, key, DIGEST_SIZE);
+	list_init(&fetch->link);
+	list_append(&remote->open, &fetch->link);
+	remote_set_pace(remote);
+	return fetch;
 }
 
-void errand_forgo_lease(struct errand *errand)
+void fetch_forgo_lease(struct fetch *fetch)
 {
-	errand->search.use_leases = false;
+	fetch->steps.use_leases = false;
 }
 
-void errand_skip(struct errand *errand, const uint8_t id[DIGEST_SIZE])
+void fetch_skip(struct fetch *fetch, const uint8_t id[DIGEST_SIZE])
 {
-	if (!errand->spent)
-		buf_append(&errand->search.known, id, DIGEST_SIZE);
+	if (!fetch->spent)
+		buf_append(&fetch->steps.known, id, DIGEST_SIZE);
 }
 
-bool errand_ask(struct errand *errand)
+bool fetch_ask(struct fetch *fetch)
 {
-	if (!errand->spent && errand->courier->down) {
-		courier_count(errand->courier, COUNT_REMOTE_ERRORS);
-		errand->spent = true;
+	if (!fetch->spent && fetch->remote->down) {
+		remote_count(fetch->remote, COUNT_REMOTE_ERRORS);
+		fetch->spent = true;
 	}
-	if (errand->spent)
+	if (fetch->spent)
 		return false;
-	errand->asking = true;
-	send_asking(errand);
+	fetch->asking = true;
+	send_asking(fetch);
 	return true;
 }
 
-void errand_end(struct errand *errand, struct variant *compiled)
+void fetch_end(struct fetch *fetch, struct variant *compiled)
 {
-	errand->ended = true;
-	errand->asking = false;
-	if (compiled && errand->courier->depot.keyring->secret)
-		errand->compiled = variant_ref(compiled);
-	if (!errand->away)
-		backlog_take(errand);
+	fetch->ended = true;
+	fetch->asking = false;
+	if (compiled && fetch->remote->conn_pool.keyring->secret)
+		fetch->compiled = variant_ref(compiled);
+	if (!fetch->in_flight)
+		backlog_take(fetch);
 }
 
-/* An answer may end any errand, so each is taken off the list before it is looked at. */
-void errands_tend(struct courier *courier)
+/* An answer may end any fetch, so each is taken off the list before it is looked at. */
+void fetches_tick(struct remote *remote)
 {
 	struct list unseen = LIST_INIT(unseen);
 
-	for (struct list *link; (link = list_pop(&courier->open));)
+	for (struct list *link; (link = list_pop(&remote->open));)
 		list_append(&unseen, link);
 	for (struct list *link; (link = list_pop(&unseen));) {
-		struct errand *errand = CONTAINER_OF(link, struct errand, link);
-		list_append(&courier->open, link);
-		if (errand->asking && errand->away && trip_is_overdue(&errand->trip))
-			courier_go_down(courier, "it did not answer in time");
-		if (errand->asking && courier->down)
-			say_compile(errand, COUNT_REMOTE_ERRORS);
-		else if (errand->asking && !errand->away &&
-			 courier_now_ms(courier) >= errand->poll_ms)
-			send_asking(errand);
+		struct fetch *fetch = CONTAINER_OF(link, struct fetch, link);
+		list_append(&remote->open, link);
+		if (fetch->asking && fetch->in_flight && remote_task_is_overdue(&fetch->task))
+			remote_mark_down(remote, "it did not answer in time");
+		if (fetch->asking && remote->down)
+			say_compile(fetch, COUNT_REMOTE_ERRORS);
+		else if (fetch->asking && !fetch->in_flight &&
+			 remote_now_ms(remote) >= fetch->poll_ms)
+			send_asking(fetch);
 	}
 }

@@ -8,10 +8,10 @@
 /* Nodes whose files differ need different variants, and should not all queue for one lease. */
 #define WAITS_MAX 3
 
-static bool is_known(const struct search *search, const uint8_t *id)
+static bool is_known(const struct fetch_steps *steps, const uint8_t *id)
 {
-	for (size_t at = 0; at < search->known.len; at += DIGEST_SIZE)
-		if (memcmp(search->known.data + at, id, DIGEST_SIZE) == 0)
+	for (size_t at = 0; at < steps->known.len; at += DIGEST_SIZE)
+		if (memcmp(steps->known.data + at, id, DIGEST_SIZE) == 0)
 			return true;
 	return false;
 }
@@ -20,86 +20,85 @@ static bool is_known(const struct search *search, const uint8_t *id)
  * The latest variant is the likeliest, so it goes alone, and each batch is twice the last. A long
  * index gets one time-out's worth of fetching in all.
  */
-static int fetch_batch(struct search *search, struct shelf *shelf)
+static int fetch_batch(struct fetch_steps *steps, struct objects *objects)
 {
 	int r = 0;
 
-	while (r == 0 && search->found.count <= search->batch &&
-	       search->fetched < search->listed.len &&
-	       search->fetching_us < shelf->patience->timeout_us) {
-		const uint8_t *id = search->listed.data + search->fetched;
+	while (r == 0 && steps->found.count <= steps->batch && steps->fetched < steps->listed.len &&
+	       steps->fetching_us < objects->deadline->timeout_us) {
+		const uint8_t *id = steps->listed.data + steps->fetched;
 		uint64_t started = monotonic_us();
-		search->fetched += DIGEST_SIZE;
-		if (!is_known(search, id))
-			r = shelf_fetch(shelf, search->key, id, &search->found);
-		search->fetching_us += monotonic_us() - started;
+		steps->fetched += DIGEST_SIZE;
+		if (!is_known(steps, id))
+			r = objects_fetch(objects, steps->key, id, &steps->found);
+		steps->fetching_us += monotonic_us() - started;
 	}
-	if (search->found.count && 2 * search->batch + 1 < BATCH_MAX)
-		search->batch = 2 * search->batch + 1;
+	if (steps->found.count && 2 * steps->batch + 1 < BATCH_MAX)
+		steps->batch = 2 * steps->batch + 1;
 	return r;
 }
 
-static int look(struct search *search, struct shelf *shelf)
+static int look(struct fetch_steps *steps, struct objects *objects)
 {
-	int r = shelf_look(shelf, search->key, &search->found, &search->listed);
+	int r = objects_look(objects, steps->key, &steps->found, &steps->listed);
 
-	search->looked = true;
-	search->fetched = 0;
-	if (search->found.count && is_known(search, search->found.at[0]->id))
-		variants_deinit(&search->found);
+	steps->looked = true;
+	steps->fetched = 0;
+	if (steps->found.count && is_known(steps, steps->found.at[0]->id))
+		variants_deinit(&steps->found);
 	return r;
 }
 
-/* Returns 0 to go on searching, SEARCH_WAIT or -errno. */
-static int settle(struct search *search, struct shelf *shelf)
+/* Returns 0 to go on searching, STEP_WAIT or -errno. */
+static int settle(struct fetch_steps *steps, struct objects *objects)
 {
 	/* Without a signing key it could not deliver what others would wait for. */
-	bool take = shelf->keyring->secret && !search->waiting;
-	int r = shelf_lease(shelf, search->key, take ? LEASE_TAKE : LEASE_LOOK, LEASE_MS);
+	bool take = objects->keyring->secret && !steps->waiting;
+	int r = objects_lease(objects, steps->key, take ? LEASE_TAKE : LEASE_LOOK, LEASE_MS);
 
 	if (r < 0)
 		return r;
-	if (r == REMOTE_HELD && (search->waiting || search->waits++ < WAITS_MAX)) {
-		search->waiting = true;
-		return SEARCH_WAIT;
+	if (r == BACKEND_HELD && (steps->waiting || steps->waits++ < WAITS_MAX)) {
+		steps->waiting = true;
+		return STEP_WAIT;
 	}
-	if (search->waiting) {
-		search->fetching_us = search->batch = 0;
-		search->waiting = search->looked = false;
+	if (steps->waiting) {
+		steps->fetching_us = steps->batch = 0;
+		steps->waiting = steps->looked = false;
 		return 0;
 	}
-	search->settled = true;
-	search->leased = take && r == 0;
+	steps->settled = true;
+	steps->leased = take && r == 0;
 	/* A holder may have come and gone since the look. A bad entry is not worth a second. */
-	search->looked = r != 0 || shelf->refusal.text[0];
+	steps->looked = r != 0 || objects->refusal.text[0];
 	return 0;
 }
 
-int search_step(struct search *search, struct shelf *shelf)
+int fetch_steps_next(struct fetch_steps *steps, struct objects *objects)
 {
 	int r = 0;
 
-	variants_deinit(&search->found);
+	variants_deinit(&steps->found);
 	while (r == 0) {
-		if (!search->looked)
-			r = look(search, shelf);
+		if (!steps->looked)
+			r = look(steps, objects);
 		if (r == 0)
-			r = fetch_batch(search, shelf);
-		for (size_t i = 0; i < search->found.count; i++)
-			buf_append(&search->known, search->found.at[i]->id, DIGEST_SIZE);
-		if (r == 0 && search->found.count)
-			return SEARCH_FOUND;
-		if (r == 0 && (search->settled || !search->use_leases))
-			return SEARCH_COMPILE;
+			r = fetch_batch(steps, objects);
+		for (size_t i = 0; i < steps->found.count; i++)
+			buf_append(&steps->known, steps->found.at[i]->id, DIGEST_SIZE);
+		if (r == 0 && steps->found.count)
+			return STEP_FOUND;
+		if (r == 0 && (steps->settled || !steps->use_leases))
+			return STEP_COMPILE;
 		if (r == 0)
-			r = settle(search, shelf);
+			r = settle(steps, objects);
 	}
 	return r;
 }
 
-void search_deinit(struct search *search)
+void fetch_steps_deinit(struct fetch_steps *steps)
 {
-	variants_deinit(&search->found);
-	buf_deinit(&search->known);
-	buf_deinit(&search->listed);
+	variants_deinit(&steps->found);
+	buf_deinit(&steps->known);
+	buf_deinit(&steps->listed);
 }

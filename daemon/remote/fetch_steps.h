@@ -10,14 +10,14 @@
 /* A holder renews its lease, so this is only how long a dead one is waited for. */
 #define LEASE_MS 5000
 
-enum search_outcome {
-	SEARCH_FOUND,
-	SEARCH_WAIT, /* another node is compiling: step again soon */
-	SEARCH_COMPILE,
+enum step_outcome {
+	STEP_FOUND,
+	STEP_WAIT, /* another node is compiling: step again soon */
+	STEP_COMPILE,
 };
 
 /* All zero but for the key is a new search. */
-struct search {
+struct fetch_steps {
 	uint8_t key[DIGEST_SIZE];
 	bool use_leases;
 	bool leased; /* it holds the key's lease */
@@ -34,8 +34,8 @@ struct search {
 	bool settled;
 };
 
-/* Returns an enum search_outcome, or -errno with shelf->why set. */
-int search_step(struct search *search, struct shelf *shelf);
-void search_deinit(struct search *search);
+/* Returns an enum step_outcome, or -errno with objects->why set. */
+int fetch_steps_next(struct fetch_steps *steps, struct objects *objects);
+void fetch_steps_deinit(struct fetch_steps *steps);
 
 #endif

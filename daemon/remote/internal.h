@@ -1,9 +1,9 @@
 /*
- * What courier.c, errand.c and backlog.c share.
+ * What remote.c, fetch.c and upload.c share.
  *
- * An errand is its owner's until errand_end, and then waits its turn to upload. It has one trip,
- * and so is on at most one lane at a time. One timer drives all that waits: polls of other nodes'
- * leases, renewals of our own, probes, and the end of the time for flushing.
+ * A fetch is its owner's until fetch_end, and then waits its turn to upload. It has one task,
+ * and so is on at most one work queue at a time. One timer drives all that waits: polls of other
+ * nodes' leases, renewals of our own, probes, and the end of the time for flushing.
  */
 #ifndef CUBIND_DAEMON_REMOTE_INTERNAL_H
 #define CUBIND_DAEMON_REMOTE_INTERNAL_H
@@ -15,15 +15,15 @@
 #define UPLOAD_THREADS 4
 #define BUSY_TICK_MS 10
 
-struct errand {
-	struct courier *courier;
+struct fetch {
+	struct remote *remote;
 	struct list link;
-	struct trip trip;
-	struct search search; /* the lane's, while `away` */
-	errand_answer_fn *answer;
+	struct remote_task task;
+	struct fetch_steps steps; /* the work queue's, while `away` */
+	fetch_answer_fn *answer;
 	void *context;
 
-	bool away;
+	bool in_flight;
 	bool asking; /* the owner awaits an answer */
 	bool ended;
 	bool spent; /* it has said "compile", and will say nothing else */
@@ -35,23 +35,23 @@ struct errand {
 	unsigned tries;
 };
 
-/* A trip that is about no errand. */
-struct upkeep {
-	struct trip trip;
-	struct courier *courier;
+/* A task that is about no fetch. */
+struct maintenance {
+	struct remote_task task;
+	struct remote *remote;
 	struct buf keys; /* whose leases are to be renewed */
-	bool away;
+	bool in_flight;
 	uint64_t due_ms;
 };
 
-struct courier {
-	struct depot depot;
+struct remote {
+	struct conn_pool conn_pool;
 	uv_timer_t timer;
-	struct lane *asking;
-	struct lane *uploading;
+	struct workqueue *asking;
+	struct workqueue *uploading;
 	uint64_t wait_max_ms;
 
-	struct list open; /* errands that are their owners', or away to ask */
+	struct list open; /* fetches that are their owners', or away to ask */
 	struct list backlog; /* ended, with something to upload or a lease to drop */
 	struct list sending;
 	size_t backlog_count; /* of both */
@@ -59,10 +59,10 @@ struct courier {
 
 	bool down;
 	uint64_t probe_pause_ms;
-	struct upkeep probe;
+	struct maintenance probe;
 	struct why probe_trouble;
-	struct upkeep renewal;
-	struct upkeep tidying; /* due_ms is 0 when no connection is open */
+	struct maintenance renewal;
+	struct maintenance idle_close; /* due_ms is 0 when no connection is open */
 	uint64_t complained_ms[2]; /* of an entry, and of an upload */
 
 	void (*closed)(void *context);
@@ -70,21 +70,21 @@ struct courier {
 	uint64_t flush_until_ms; /* 0 until it is closing */
 };
 
-uint64_t courier_now_ms(const struct courier *courier);
-void courier_count(struct courier *courier, enum counter counter);
-void courier_set_pace(struct courier *courier);
-void courier_go_down(struct courier *courier, const char *trouble);
-void courier_complain(struct courier *courier, bool of_upload, const char *text);
-/* Learns what any trip can tell of the remote's health. */
-void courier_debrief(struct courier *courier, const struct trip *trip);
+uint64_t remote_now_ms(const struct remote *remote);
+void remote_count(struct remote *remote, enum counter counter);
+void remote_set_pace(struct remote *remote);
+void remote_mark_down(struct remote *remote, const char *trouble);
+void remote_complain(struct remote *remote, bool of_upload, const char *text);
+/* Learns what any task can tell of the remote's health. */
+void remote_note_outcome(struct remote *remote, const struct remote_task *task);
 
-void errand_free(struct errand *errand);
-void errands_tend(struct courier *courier);
+void fetch_free(struct fetch *fetch);
+void fetches_tick(struct remote *remote);
 
-/* Takes over an errand that is ended and not away. */
-void backlog_take(struct errand *errand);
-void backlog_send(struct courier *courier);
-/* Frees the errand. */
-void backlog_remove(struct errand *errand);
+/* Takes over a fetch that is ended and not away. */
+void backlog_take(struct fetch *fetch);
+void backlog_send(struct remote *remote);
+/* Frees the fetch. */
+void backlog_remove(struct fetch *fetch);
 
 #endif

@@ -6,7 +6,7 @@
  * first, each of which lies under a name of its own. The index is only a hint and is not signed.
  * Whoever spoils it, or loses a race to rewrite it, causes a compile, whose upload puts it right.
  *
- * These block, and return as the functions of remote.h do.
+ * These block, and return as the functions of backend.h do.
  */
 #ifndef CUBIND_DAEMON_REMOTE_OBJECTS_H
 #define CUBIND_DAEMON_REMOTE_OBJECTS_H
@@ -15,13 +15,13 @@
 #include "daemon/remote/backend/backend.h"
 #include "daemon/entry/envelope.h"
 
-#define SHELF_INDEX_MAX 256
+#define OBJECTS_INDEX_MAX 256
 
-struct shelf {
-	struct remote_link *link;
+struct objects {
+	struct backend_conn *link;
 	const struct keyring *keyring;
 	struct counters *counters;
-	struct patience *patience;
+	struct deadline *deadline;
 	struct why why;
 	struct why refusal; /* of the latest entry that was refused; or empty */
 };
@@ -30,18 +30,18 @@ struct shelf {
  * Adds to `out` the variant under the key's own name, or leaves the index's ids in `ids`. Gives 0
  * if nothing is there, or nothing acceptable.
  */
-int shelf_look(struct shelf *shelf, const uint8_t key[DIGEST_SIZE], struct variants *out,
-	       struct buf *ids);
-int shelf_fetch(struct shelf *shelf, const uint8_t key[DIGEST_SIZE], const uint8_t id[DIGEST_SIZE],
-		struct variants *out);
-int shelf_put(struct shelf *shelf, const struct variant *variant);
-int shelf_lease(struct shelf *shelf, const uint8_t key[DIGEST_SIZE], enum lease_action action,
-		unsigned milliseconds);
+int objects_look(struct objects *objects, const uint8_t key[DIGEST_SIZE], struct variants *out,
+		 struct buf *ids);
+int objects_fetch(struct objects *objects, const uint8_t key[DIGEST_SIZE],
+		  const uint8_t id[DIGEST_SIZE], struct variants *out);
+int objects_put(struct objects *objects, const struct variant *variant);
+int objects_lease(struct objects *objects, const uint8_t key[DIGEST_SIZE], enum lease_action action,
+		  unsigned milliseconds);
 /* Whether the remote can say that it lacks something. */
-int shelf_probe(struct shelf *shelf);
+int objects_probe(struct objects *objects);
 
-/* The part of shelf_look that reads what came. False if it was refused. */
-bool shelf_read_head(struct shelf *shelf, const uint8_t key[DIGEST_SIZE], struct span bytes,
-		     struct variants *out, struct buf *ids);
+/* The part of objects_look that reads what came. False if it was refused. */
+bool objects_read_head(struct objects *objects, const uint8_t key[DIGEST_SIZE], struct span bytes,
+		       struct variants *out, struct buf *ids);
 
 #endif

@@ -17,281 +17,284 @@
 
 static void on_tick(uv_timer_t *timer);
 
-uint64_t courier_now_ms(const struct courier *courier)
+uint64_t remote_now_ms(const struct remote *remote)
 {
-	return uv_now(courier->timer.loop);
+	return uv_now(remote->timer.loop);
 }
 
-void courier_count(struct courier *courier, enum counter counter)
+void remote_count(struct remote *remote, enum counter counter)
 {
-	courier->depot.counters->values[counter]++;
+	remote->conn_pool.counters->values[counter]++;
 }
 
-void courier_set_pace(struct courier *courier)
+void remote_set_pace(struct remote *remote)
 {
-	bool busy = !list_empty(&courier->open) || courier->flush_until_ms;
+	bool busy = !list_empty(&remote->open) || remote->flush_until_ms;
 	uint64_t period = busy ? BUSY_TICK_MS : QUIET_TICK_MS;
 
-	if (!busy && !courier->down && !courier->backlog_count && !courier->tidying.due_ms)
-		uv_timer_stop(&courier->timer);
-	else if (!uv_is_active((uv_handle_t *)&courier->timer) ||
-		 uv_timer_get_repeat(&courier->timer) != period)
-		uv_timer_start(&courier->timer, on_tick, period, period);
+	if (!busy && !remote->down && !remote->backlog_count && !remote->idle_close.due_ms)
+		uv_timer_stop(&remote->timer);
+	else if (!uv_is_active((uv_handle_t *)&remote->timer) ||
+		 uv_timer_get_repeat(&remote->timer) != period)
+		uv_timer_start(&remote->timer, on_tick, period, period);
 }
 
 /* Between the pause and half of it, so that a cluster's nodes do not all come back at once. */
-static void plan_probe(struct courier *courier)
+static void plan_probe(struct remote *remote)
 {
-	uint64_t pause = courier->probe_pause_ms;
+	uint64_t pause = remote->probe_pause_ms;
 
-	courier->probe.due_ms = courier_now_ms(courier) + pause - uv_hrtime() % (pause / 2);
-	courier->probe_pause_ms = 2 * pause < PROBE_MAX_MS ? 2 * pause : PROBE_MAX_MS;
+	remote->probe.due_ms = remote_now_ms(remote) + pause - uv_hrtime() % (pause / 2);
+	remote->probe_pause_ms = 2 * pause < PROBE_MAX_MS ? 2 * pause : PROBE_MAX_MS;
 }
 
-void courier_go_down(struct courier *courier, const char *trouble)
+void remote_mark_down(struct remote *remote, const char *trouble)
 {
-	courier->depot.down = true;
-	if (courier->down || courier->depot.stop)
+	remote->conn_pool.down = true;
+	if (remote->down || remote->conn_pool.stop)
 		return;
-	courier->down = true;
-	plan_probe(courier);
-	log_warn("the remote %s is passed over until it recovers: %s", courier_label(courier),
+	remote->down = true;
+	plan_probe(remote);
+	log_warn("the remote %s is passed over until it recovers: %s", remote_label(remote),
 		 trouble ? trouble : "it failed");
 }
 
-void courier_complain(struct courier *courier, bool of_upload, const char *text)
+void remote_complain(struct remote *remote, bool of_upload, const char *text)
 {
-	uint64_t *last = &courier->complained_ms[of_upload];
+	uint64_t *last = &remote->complained_ms[of_upload];
 
-	if (*last && courier_now_ms(courier) - *last < COMPLAIN_MS)
+	if (*last && remote_now_ms(remote) - *last < COMPLAIN_MS)
 		return;
-	*last = courier_now_ms(courier);
+	*last = remote_now_ms(remote);
 	log_warn("%s the remote %s: %s", of_upload ? "cannot upload to" : "refused an entry of",
-		 courier_label(courier), text);
+		 remote_label(remote), text);
 }
 
-void courier_debrief(struct courier *courier, const struct trip *trip)
+void remote_note_outcome(struct remote *remote, const struct remote_task *task)
 {
-	if (trip->outcome == -ECANCELED)
+	if (task->outcome == -ECANCELED)
 		return;
-	courier->tidying.due_ms = courier_now_ms(courier) + IDLE_MS;
-	if (trip->refusal)
-		courier_complain(courier, false, trip->refusal);
-	if (trip->outcome < 0)
-		courier_go_down(courier, trip->trouble);
-	else if (!trip->bold && !courier->down)
-		courier->probe_pause_ms = PROBE_MIN_MS;
+	remote->idle_close.due_ms = remote_now_ms(remote) + IDLE_MS;
+	if (task->refusal)
+		remote_complain(remote, false, task->refusal);
+	if (task->outcome < 0)
+		remote_mark_down(remote, task->trouble);
+	else if (!task->even_if_down && !remote->down)
+		remote->probe_pause_ms = PROBE_MIN_MS;
 }
 
-static void upkeep_done(struct trip *trip)
+static void maintenance_done(struct remote_task *task)
 {
-	struct upkeep *upkeep = CONTAINER_OF(trip, struct upkeep, trip);
+	struct maintenance *maintenance = CONTAINER_OF(task, struct maintenance, task);
 
-	upkeep->away = false;
-	buf_deinit(&upkeep->keys);
-	courier_debrief(upkeep->courier, trip);
+	maintenance->in_flight = false;
+	buf_deinit(&maintenance->keys);
+	remote_note_outcome(maintenance->remote, task);
 }
 
-static int probe_work(struct trip *trip, struct shelf *shelf)
+static int probe_work(struct remote_task *task, struct objects *objects)
 {
-	(void)trip;
-	return shelf_probe(shelf);
+	(void)task;
+	return objects_probe(objects);
 }
 
-static void probe_done(struct trip *trip)
+static void probe_done(struct remote_task *task)
 {
-	struct courier *courier = CONTAINER_OF(trip, struct courier, probe.trip);
-	bool was_down = courier->down;
+	struct remote *remote = CONTAINER_OF(task, struct remote, probe.task);
+	bool was_down = remote->down;
 
-	upkeep_done(trip);
-	courier_set_pace(courier);
-	why_set(&courier->probe_trouble, 0, "%s",
-		trip->outcome >= 0 ? ""
-		: trip->trouble	   ? trip->trouble
+	maintenance_done(task);
+	remote_set_pace(remote);
+	why_set(&remote->probe_trouble, 0, "%s",
+		task->outcome >= 0 ? ""
+		: task->trouble	   ? task->trouble
 				   : "it failed");
-	if (trip->outcome < 0) {
+	if (task->outcome < 0) {
 		if (was_down)
-			plan_probe(courier);
-		if (courier->flush_until_ms)
-			courier->depot.stop = true;
+			plan_probe(remote);
+		if (remote->flush_until_ms)
+			remote->conn_pool.stop = true;
 		return;
 	}
 	if (!was_down)
 		return;
-	courier->down = false;
-	courier->depot.down = false;
-	log_info("the remote %s has recovered", courier_label(courier));
-	backlog_send(courier);
+	remote->down = false;
+	remote->conn_pool.down = false;
+	log_info("the remote %s has recovered", remote_label(remote));
+	backlog_send(remote);
 }
 
-static int renewal_work(struct trip *trip, struct shelf *shelf)
+static int renewal_work(struct remote_task *task, struct objects *objects)
 {
-	const struct buf *keys = &CONTAINER_OF(trip, struct upkeep, trip)->keys;
+	const struct buf *keys = &CONTAINER_OF(task, struct maintenance, task)->keys;
 	int r = 0;
 
 	for (size_t at = 0; r >= 0 && at < keys->len; at += DIGEST_SIZE)
-		r = shelf_lease(shelf, keys->data + at, LEASE_RENEW, LEASE_MS);
+		r = objects_lease(objects, keys->data + at, LEASE_RENEW, LEASE_MS);
 	return r;
 }
 
 /* A server takes only so many clients, and most nodes are quiet most of the time. */
-static int tidying_work(struct trip *trip, struct shelf *shelf)
+static int tidying_work(struct remote_task *task, struct objects *objects)
 {
-	remote_link_free(shelf->link);
-	shelf->link = must(remote_link_new(trip->depot->remote));
-	depot_close_idle(trip->depot);
+	backend_conn_free(objects->link);
+	objects->link = must(backend_conn_new(task->conn_pool->backend));
+	conn_pool_close_idle(task->conn_pool);
 	return 0;
 }
 
-static void tidying_done(struct trip *trip)
+static void tidying_done(struct remote_task *task)
 {
-	CONTAINER_OF(trip, struct upkeep, trip)->away = false;
+	CONTAINER_OF(task, struct maintenance, task)->in_flight = false;
 }
 
-static bool is_due(const struct upkeep *upkeep)
+static bool is_due(const struct maintenance *maintenance)
 {
-	return !upkeep->away && courier_now_ms(upkeep->courier) >= upkeep->due_ms;
+	return !maintenance->in_flight && remote_now_ms(maintenance->remote) >= maintenance->due_ms;
 }
 
-static void start_upkeep(struct upkeep *upkeep)
+static void start_maintenance(struct maintenance *maintenance)
 {
-	upkeep->away = true;
-	trip_start(&upkeep->trip, &upkeep->courier->depot, upkeep->courier->asking);
+	maintenance->in_flight = true;
+	remote_task_start(&maintenance->task, &maintenance->remote->conn_pool,
+			  maintenance->remote->asking);
 }
 
-static void renew_leases(struct courier *courier)
+static void renew_leases(struct remote *remote)
 {
-	struct list *lists[] = { &courier->open, &courier->backlog, &courier->sending };
+	struct list *lists[] = { &remote->open, &remote->backlog, &remote->sending };
 
 	for (size_t i = 0; i < COUNT_OF(lists); i++) {
 		list_for_each (link, lists[i]) {
-			struct errand *errand = CONTAINER_OF(link, struct errand, link);
-			if (errand->leased)
-				buf_append(&courier->renewal.keys, errand->search.key, DIGEST_SIZE);
+			struct fetch *fetch = CONTAINER_OF(link, struct fetch, link);
+			if (fetch->leased)
+				buf_append(&remote->renewal.keys, fetch->steps.key, DIGEST_SIZE);
 		}
 	}
-	courier->renewal.due_ms = courier_now_ms(courier) + RENEW_MS;
-	if (courier->renewal.keys.len)
-		start_upkeep(&courier->renewal);
+	remote->renewal.due_ms = remote_now_ms(remote) + RENEW_MS;
+	if (remote->renewal.keys.len)
+		start_maintenance(&remote->renewal);
 }
 
 static void on_closed(uv_handle_t *timer)
 {
-	struct courier *courier = CONTAINER_OF(timer, struct courier, timer);
+	struct remote *remote = CONTAINER_OF(timer, struct remote, timer);
 
-	depot_deinit(&courier->depot);
-	courier->closed(courier->closed_context);
-	free(courier);
+	conn_pool_deinit(&remote->conn_pool);
+	remote->closed(remote->closed_context);
+	free(remote);
 }
 
-/* Returns whether the courier has closed. */
-static bool tend_closing(struct courier *courier)
+/* Returns whether the remote has closed. */
+static bool tend_closing(struct remote *remote)
 {
-	bool flushed = !courier->backlog_count;
+	bool flushed = !remote->backlog_count;
 
-	list_for_each (link, &courier->open)
-		flushed &= !CONTAINER_OF(link, struct errand, link)->compiled;
-	if (flushed || courier_now_ms(courier) >= courier->flush_until_ms)
-		courier->depot.stop = true;
-	if (!courier->depot.stop || lane_pending(courier->asking) ||
-	    lane_pending(courier->uploading))
+	list_for_each (link, &remote->open)
+		flushed &= !CONTAINER_OF(link, struct fetch, link)->compiled;
+	if (flushed || remote_now_ms(remote) >= remote->flush_until_ms)
+		remote->conn_pool.stop = true;
+	if (!remote->conn_pool.stop || workqueue_pending(remote->asking) ||
+	    workqueue_pending(remote->uploading))
 		return false;
-	if (courier->backlog_count)
-		log_warn("gave up %zu upload%s to the remote %s", courier->backlog_count,
-			 courier->backlog_count == 1 ? "" : "s", courier_label(courier));
-	for (struct list *link; (link = list_pop(&courier->backlog));)
-		backlog_remove(CONTAINER_OF(link, struct errand, link));
-	lane_close(courier->asking);
-	lane_close(courier->uploading);
-	uv_close((uv_handle_t *)&courier->timer, on_closed);
+	if (remote->backlog_count)
+		log_warn("gave up %zu upload%s to the remote %s", remote->backlog_count,
+			 remote->backlog_count == 1 ? "" : "s", remote_label(remote));
+	for (struct list *link; (link = list_pop(&remote->backlog));)
+		backlog_remove(CONTAINER_OF(link, struct fetch, link));
+	workqueue_close(remote->asking);
+	workqueue_close(remote->uploading);
+	uv_close((uv_handle_t *)&remote->timer, on_closed);
 	return true;
 }
 
 static void on_tick(uv_timer_t *timer)
 {
-	struct courier *courier = CONTAINER_OF(timer, struct courier, timer);
+	struct remote *remote = CONTAINER_OF(timer, struct remote, timer);
 
-	if (courier->flush_until_ms && tend_closing(courier))
+	if (remote->flush_until_ms && tend_closing(remote))
 		return;
-	if (courier->depot.stop)
+	if (remote->conn_pool.stop)
 		return;
-	errands_tend(courier);
-	if (courier->down && is_due(&courier->probe))
-		start_upkeep(&courier->probe);
-	if (!courier->down && is_due(&courier->renewal))
-		renew_leases(courier);
-	if (courier->tidying.due_ms && is_due(&courier->tidying)) {
-		courier->tidying.due_ms = 0;
-		start_upkeep(&courier->tidying);
+	fetches_tick(remote);
+	if (remote->down && is_due(&remote->probe))
+		start_maintenance(&remote->probe);
+	if (!remote->down && is_due(&remote->renewal))
+		renew_leases(remote);
+	if (remote->idle_close.due_ms && is_due(&remote->idle_close)) {
+		remote->idle_close.due_ms = 0;
+		start_maintenance(&remote->idle_close);
 	}
-	courier_set_pace(courier);
+	remote_set_pace(remote);
 }
 
-int courier_new(struct courier **out, uv_loop_t *loop, const struct config *config,
-		const struct keyring *keyring, struct counters *counters, struct why *why)
+int remote_new(struct remote **out, uv_loop_t *loop, const struct config *config,
+	       const struct keyring *keyring, struct counters *counters, struct why *why)
 {
-	struct remote *remote;
-	int r = remote_new(&remote, config->remote, why);
+	struct backend *backend;
+	int r = backend_new(&backend, config->remote, why);
 
 	if (r < 0)
 		return why_set(why, r, "cannot use the remote: %s", why->text);
-	struct courier *courier = *out = must(calloc(1, sizeof(*courier)));
-	*courier = (struct courier){
-		.depot = { .remote = remote,
-			   .keyring = keyring,
-			   .counters = counters,
-			   .timeout_us = config->remote_timeout * 1000 },
-		.asking = lane_new(loop, ASKING_THREADS),
-		.uploading = lane_new(loop, UPLOAD_THREADS),
+	struct remote *remote = *out = must(calloc(1, sizeof(*remote)));
+	*remote = (struct remote){
+		.conn_pool = { .backend = backend,
+			       .keyring = keyring,
+			       .counters = counters,
+			       .timeout_us = config->remote_timeout * 1000 },
+		.asking = workqueue_new(loop, ASKING_THREADS),
+		.uploading = workqueue_new(loop, UPLOAD_THREADS),
 		.wait_max_ms = config->compile_timeout < WAIT_MAX_MS ? config->compile_timeout
 								     : WAIT_MAX_MS,
-		.open = LIST_INIT(courier->open),
-		.backlog = LIST_INIT(courier->backlog),
-		.sending = LIST_INIT(courier->sending),
+		.open = LIST_INIT(remote->open),
+		.backlog = LIST_INIT(remote->backlog),
+		.sending = LIST_INIT(remote->sending),
 		.probe_pause_ms = PROBE_MIN_MS,
-		.probe = { .trip = { .work = probe_work, .done = probe_done, .bold = true },
-			   .courier = courier },
-		.renewal = { .trip = { .work = renewal_work, .done = upkeep_done },
-			     .courier = courier },
-		.tidying = { .trip = { .work = tidying_work, .done = tidying_done, .bold = true },
-			     .courier = courier },
+		.probe = { .task = { .work = probe_work, .done = probe_done, .even_if_down = true },
+			   .remote = remote },
+		.renewal = { .task = { .work = renewal_work, .done = maintenance_done },
+			     .remote = remote },
+		.idle_close = { .task = { .work = tidying_work,
+					  .done = tidying_done,
+					  .even_if_down = true },
+				.remote = remote },
 	};
-	depot_init(&courier->depot);
-	must_succeed(uv_timer_init(loop, &courier->timer));
+	conn_pool_init(&remote->conn_pool);
+	must_succeed(uv_timer_init(loop, &remote->timer));
 	return 0;
 }
 
-void courier_close(struct courier *courier, void (*closed)(void *context), void *context)
+void remote_close(struct remote *remote, void (*closed)(void *context), void *context)
 {
-	courier->closed = closed;
-	courier->closed_context = context;
-	courier->flush_until_ms = courier_now_ms(courier) + FLUSH_MS;
-	courier->probe.due_ms = 0;
-	uv_timer_start(&courier->timer, on_tick, 0, BUSY_TICK_MS);
+	remote->closed = closed;
+	remote->closed_context = context;
+	remote->flush_until_ms = remote_now_ms(remote) + FLUSH_MS;
+	remote->probe.due_ms = 0;
+	uv_timer_start(&remote->timer, on_tick, 0, BUSY_TICK_MS);
 }
 
-const char *courier_label(const struct courier *courier)
+const char *remote_label(const struct remote *remote)
 {
-	return remote_label(courier->depot.remote);
+	return backend_label(remote->conn_pool.backend);
 }
 
-bool courier_is_up(const struct courier *courier)
+bool remote_is_up(const struct remote *remote)
 {
-	return !courier->down;
+	return !remote->down;
 }
 
-size_t courier_backlog(const struct courier *courier)
+size_t remote_backlog(const struct remote *remote)
 {
-	return courier->backlog_count;
+	return remote->backlog_count;
 }
 
-void courier_probe(struct courier *courier)
+void remote_probe(struct remote *remote)
 {
-	if (!courier->probe.away)
-		start_upkeep(&courier->probe);
+	if (!remote->probe.in_flight)
+		start_maintenance(&remote->probe);
 }
 
-const char *courier_probe_outcome(const struct courier *courier)
+const char *remote_probe_outcome(const struct remote *remote)
 {
-	return courier->probe.away ? NULL : courier->probe_trouble.text;
+	return remote->probe.in_flight ? NULL : remote->probe_trouble.text;
 }

@@ -8,92 +8,94 @@
 
 #define OVERDUE_US 500000
 
-void depot_init(struct depot *depot)
+void conn_pool_init(struct conn_pool *conn_pool)
 {
-	must_succeed(uv_mutex_init(&depot->mutex));
+	must_succeed(uv_mutex_init(&conn_pool->mutex));
 }
 
 /* The one used last, so that a quiet daemon keeps to one connection. */
-static struct remote_link *take_idle(struct depot *depot)
+static struct backend_conn *take_idle(struct conn_pool *conn_pool)
 {
 	void *link = NULL;
 
-	uv_mutex_lock(&depot->mutex);
-	if (depot->idle.len) {
-		depot->idle.len -= sizeof(link);
-		memcpy(&link, depot->idle.data + depot->idle.len, sizeof(link));
+	uv_mutex_lock(&conn_pool->mutex);
+	if (conn_pool->idle.len) {
+		conn_pool->idle.len -= sizeof(link);
+		memcpy(&link, conn_pool->idle.data + conn_pool->idle.len, sizeof(link));
 	}
-	uv_mutex_unlock(&depot->mutex);
+	uv_mutex_unlock(&conn_pool->mutex);
 	return link;
 }
 
-static void leave_idle(struct depot *depot, void *link)
+static void leave_idle(struct conn_pool *conn_pool, void *link)
 {
-	uv_mutex_lock(&depot->mutex);
-	buf_append(&depot->idle, &link, sizeof(link));
-	must_succeed(depot->idle.failed ? -ENOMEM : 0);
-	uv_mutex_unlock(&depot->mutex);
+	uv_mutex_lock(&conn_pool->mutex);
+	buf_append(&conn_pool->idle, &link, sizeof(link));
+	must_succeed(conn_pool->idle.failed ? -ENOMEM : 0);
+	uv_mutex_unlock(&conn_pool->mutex);
 }
 
-void depot_close_idle(struct depot *depot)
+void conn_pool_close_idle(struct conn_pool *conn_pool)
 {
-	for (struct remote_link *link; (link = take_idle(depot));)
-		remote_link_free(link);
+	for (struct backend_conn *link; (link = take_idle(conn_pool));)
+		backend_conn_free(link);
 }
 
-void depot_deinit(struct depot *depot)
+void conn_pool_deinit(struct conn_pool *conn_pool)
 {
-	depot_close_idle(depot);
-	buf_deinit(&depot->idle);
-	uv_mutex_destroy(&depot->mutex);
-	remote_free(depot->remote);
+	conn_pool_close_idle(conn_pool);
+	buf_deinit(&conn_pool->idle);
+	uv_mutex_destroy(&conn_pool->mutex);
+	backend_free(conn_pool->backend);
 }
 
-static void trip_work(struct chore *chore)
+static void task_work(struct work_item *item)
 {
-	struct trip *trip = CONTAINER_OF(chore, struct trip, chore);
-	struct depot *depot = trip->depot;
+	struct remote_task *task = CONTAINER_OF(item, struct remote_task, item);
+	struct conn_pool *conn_pool = task->conn_pool;
 
-	if (depot->stop || (depot->down && !trip->bold))
+	if (conn_pool->stop || (conn_pool->down && !task->even_if_down))
 		return;
-	struct shelf shelf = { .link = take_idle(depot),
-			       .keyring = depot->keyring,
-			       .counters = depot->counters,
-			       .patience = &trip->patience };
-	if (!shelf.link)
-		shelf.link = must(remote_link_new(depot->remote));
-	trip->outcome = trip->work(trip, &shelf);
-	/* At once, or this thread would set out on the next trip before the loop had heard. */
-	if (trip->outcome < 0)
-		depot->down = true;
-	trip->trouble = shelf.why.text[0] ? must(strdup(shelf.why.text)) : NULL;
-	trip->refusal = shelf.refusal.text[0] ? must(strdup(shelf.refusal.text)) : NULL;
-	leave_idle(depot, shelf.link);
+	struct objects objects = { .link = take_idle(conn_pool),
+				   .keyring = conn_pool->keyring,
+				   .counters = conn_pool->counters,
+				   .deadline = &task->deadline };
+	if (!objects.link)
+		objects.link = must(backend_conn_new(conn_pool->backend));
+	task->outcome = task->work(task, &objects);
+	/* At once, or this thread would set out on the next task before the loop had heard. */
+	if (task->outcome < 0)
+		conn_pool->down = true;
+	task->trouble = objects.why.text[0] ? must(strdup(objects.why.text)) : NULL;
+	task->refusal = objects.refusal.text[0] ? must(strdup(objects.refusal.text)) : NULL;
+	leave_idle(conn_pool, objects.link);
 }
 
-static void trip_done(struct chore *chore)
+static void task_done(struct work_item *item)
 {
-	struct trip *trip = CONTAINER_OF(chore, struct trip, chore);
-	char *trouble = trip->trouble, *refusal = trip->refusal;
+	struct remote_task *task = CONTAINER_OF(item, struct remote_task, item);
+	char *trouble = task->trouble, *refusal = task->refusal;
 
-	trip->done(trip);
+	task->done(task);
 	free(trouble);
 	free(refusal);
 }
 
-void trip_start(struct trip *trip, struct depot *depot, struct lane *lane)
+void remote_task_start(struct remote_task *task, struct conn_pool *conn_pool,
+		       struct workqueue *queue)
 {
-	trip->chore = (struct chore){ .work = trip_work, .done = trip_done };
-	trip->depot = depot;
-	trip->outcome = -ECANCELED;
-	trip->trouble = trip->refusal = NULL;
-	trip->patience = (struct patience){ .timeout_us = depot->timeout_us, .stop = &depot->stop };
-	lane_submit(lane, &trip->chore);
+	task->item = (struct work_item){ .work = task_work, .done = task_done };
+	task->conn_pool = conn_pool;
+	task->outcome = -ECANCELED;
+	task->trouble = task->refusal = NULL;
+	task->deadline =
+		(struct deadline){ .timeout_us = conn_pool->timeout_us, .stop = &conn_pool->stop };
+	workqueue_submit(queue, &task->item);
 }
 
-bool trip_is_overdue(const struct trip *trip)
+bool remote_task_is_overdue(const struct remote_task *task)
 {
-	uint64_t deadline = trip->patience.deadline_us;
+	uint64_t deadline = task->deadline.deadline_us;
 
 	return deadline && monotonic_us() > deadline + OVERDUE_US;
 }

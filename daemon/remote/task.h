@@ -1,44 +1,46 @@
-/* Work that a lane does with the remote, over a connection borrowed from those that lie idle. */
+/* Work that a work queue does with the remote, over a connection borrowed from those that lie idle.
+ */
 #ifndef CUBIND_DAEMON_REMOTE_TASK_H
 #define CUBIND_DAEMON_REMOTE_TASK_H
 
 #include "daemon/util/workqueue.h"
 #include "daemon/remote/objects.h"
 
-/* What all trips share. */
-struct depot {
-	struct remote *remote;
+/* What all tasks share. */
+struct conn_pool {
+	struct backend *backend;
 	const struct keyring *keyring;
 	struct counters *counters;
 	uint64_t timeout_us;
-	atomic_bool down; /* a trip that has not set out yet does not, unless it is `bold` */
+	atomic_bool down; /* a task that has not set out yet does not, unless it is `bold` */
 	atomic_bool stop; /* and those under way give up */
 
 	uv_mutex_t mutex;
-	struct buf idle; /* an array of struct remote_link * */
+	struct buf idle; /* an array of struct backend_conn * */
 };
 
-struct trip {
-	int (*work)(struct trip *trip, struct shelf *shelf); /* on the lane */
-	void (*done)(struct trip *trip); /* then on the loop */
-	bool bold;
+struct remote_task {
+	int (*work)(struct remote_task *task, struct objects *objects); /* on the work queue */
+	void (*done)(struct remote_task *task); /* then on the loop */
+	bool even_if_down;
 
 	int outcome; /* what `work` returned; -ECANCELED if it was not called */
 	char *trouble; /* the shelf's sentences, or NULL; they are freed after `done` */
 	char *refusal;
 
-	struct chore chore;
-	struct depot *depot;
-	struct patience patience;
+	struct work_item item;
+	struct conn_pool *conn_pool;
+	struct deadline deadline;
 };
 
-void depot_init(struct depot *depot);
+void conn_pool_init(struct conn_pool *conn_pool);
 /* Blocks. */
-void depot_close_idle(struct depot *depot);
-void depot_deinit(struct depot *depot);
+void conn_pool_close_idle(struct conn_pool *conn_pool);
+void conn_pool_deinit(struct conn_pool *conn_pool);
 
-void trip_start(struct trip *trip, struct depot *depot, struct lane *lane);
+void remote_task_start(struct remote_task *task, struct conn_pool *conn_pool,
+		       struct workqueue *queue);
 /* Whether it has overrun its time, as only a stuck name lookup can make it do. */
-bool trip_is_overdue(const struct trip *trip);
+bool remote_task_is_overdue(const struct remote_task *task);
 
 #endif

@@ -1,4 +1,4 @@
-/* Errands that have ended, and wait their turn to upload or to drop a lease. */
+/* Fetches that have ended, and wait their turn to upload or to drop a lease. */
 #include "daemon/remote/internal.h"
 
 #include <errno.h>
@@ -7,94 +7,94 @@
 #define UPLOAD_TRIES 3
 #define BACKLOG_BYTES (256 * MIB)
 
-static size_t weight_of(const struct errand *errand)
+static size_t weight_of(const struct fetch *fetch)
 {
-	return sizeof(*errand) + (errand->compiled ? variant_memory(errand->compiled) : 0);
+	return sizeof(*fetch) + (fetch->compiled ? variant_memory(fetch->compiled) : 0);
 }
 
-void backlog_remove(struct errand *errand)
+void backlog_remove(struct fetch *fetch)
 {
-	errand->courier->backlog_count--;
-	errand->courier->backlog_bytes -= weight_of(errand);
-	errand_free(errand);
+	fetch->remote->backlog_count--;
+	fetch->remote->backlog_bytes -= weight_of(fetch);
+	fetch_free(fetch);
 }
 
-static int upload_work(struct trip *trip, struct shelf *shelf)
+static int upload_work(struct remote_task *task, struct objects *objects)
 {
-	struct errand *errand = CONTAINER_OF(trip, struct errand, trip);
-	int r = errand->compiled ? shelf_put(shelf, errand->compiled) : 0;
-	struct why why = shelf->why;
+	struct fetch *fetch = CONTAINER_OF(task, struct fetch, task);
+	int r = fetch->compiled ? objects_put(objects, fetch->compiled) : 0;
+	struct why why = objects->why;
 
 	/* If this fails the lease expires. */
-	if (r >= 0 && errand->search.leased)
-		shelf_lease(shelf, errand->search.key, LEASE_DROP, 0);
-	shelf->why = why;
+	if (r >= 0 && fetch->steps.leased)
+		objects_lease(objects, fetch->steps.key, LEASE_DROP, 0);
+	objects->why = why;
 	return r;
 }
 
-static void upload_done(struct trip *trip)
+static void upload_done(struct remote_task *task)
 {
-	struct errand *errand = CONTAINER_OF(trip, struct errand, trip);
-	struct courier *courier = errand->courier;
+	struct fetch *fetch = CONTAINER_OF(task, struct fetch, task);
+	struct remote *remote = fetch->remote;
 
-	courier_debrief(courier, trip);
-	if (errand->compiled && trip->outcome != -ECANCELED) {
-		courier_count(courier, trip->outcome ? COUNT_REMOTE_ERRORS : COUNT_REMOTE_UPLOADS);
-		errand->tries++;
+	remote_note_outcome(remote, task);
+	if (fetch->compiled && task->outcome != -ECANCELED) {
+		remote_count(remote, task->outcome ? COUNT_REMOTE_ERRORS : COUNT_REMOTE_UPLOADS);
+		fetch->tries++;
 	}
-	if (trip->outcome == REMOTE_REFUSED)
-		courier_complain(courier, true, trip->trouble);
-	if (trip->outcome < 0 && errand->compiled && errand->tries < UPLOAD_TRIES) {
-		errand->leased = errand->search.leased = false;
-		list_append(&courier->backlog, &errand->link);
+	if (task->outcome == BACKEND_REFUSED)
+		remote_complain(remote, true, task->trouble);
+	if (task->outcome < 0 && fetch->compiled && fetch->tries < UPLOAD_TRIES) {
+		fetch->leased = fetch->steps.leased = false;
+		list_append(&remote->backlog, &fetch->link);
 	} else {
-		backlog_remove(errand);
+		backlog_remove(fetch);
 	}
-	backlog_send(courier);
+	backlog_send(remote);
 }
 
 /* Two uploads of one key would each write the index without the other's id. */
-static bool is_being_sent(struct courier *courier, const uint8_t key[DIGEST_SIZE])
+static bool is_being_sent(struct remote *remote, const uint8_t key[DIGEST_SIZE])
 {
-	list_for_each (link, &courier->sending)
-		if (memcmp(CONTAINER_OF(link, struct errand, link)->search.key, key, DIGEST_SIZE) ==
+	list_for_each (link, &remote->sending)
+		if (memcmp(CONTAINER_OF(link, struct fetch, link)->steps.key, key, DIGEST_SIZE) ==
 		    0)
 			return true;
 	return false;
 }
 
-void backlog_send(struct courier *courier)
+void backlog_send(struct remote *remote)
 {
-	list_for_each (link, &courier->backlog) {
-		struct errand *errand = CONTAINER_OF(link, struct errand, link);
-		if (lane_pending(courier->uploading) == UPLOAD_THREADS || courier->depot.down ||
-		    courier->depot.stop)
+	list_for_each (link, &remote->backlog) {
+		struct fetch *fetch = CONTAINER_OF(link, struct fetch, link);
+		if (workqueue_pending(remote->uploading) == UPLOAD_THREADS ||
+		    remote->conn_pool.down || remote->conn_pool.stop)
 			return;
-		if (is_being_sent(courier, errand->search.key))
+		if (is_being_sent(remote, fetch->steps.key))
 			continue;
-		list_append(&courier->sending, link);
-		errand->trip = (struct trip){ .work = upload_work, .done = upload_done };
-		trip_start(&errand->trip, &courier->depot, courier->uploading);
+		list_append(&remote->sending, link);
+		fetch->task = (struct remote_task){ .work = upload_work, .done = upload_done };
+		remote_task_start(&fetch->task, &remote->conn_pool, remote->uploading);
 	}
 }
 
-void backlog_take(struct errand *errand)
+void backlog_take(struct fetch *fetch)
 {
-	struct courier *courier = errand->courier;
+	struct remote *remote = fetch->remote;
 
-	if (errand->compiled && courier->backlog_bytes + weight_of(errand) > BACKLOG_BYTES) {
-		courier_count(courier, COUNT_REMOTE_ERRORS);
-		courier_complain(courier, true, "too much is waiting to be sent");
-		variant_unref(errand->compiled);
-		errand->compiled = NULL;
+	if (fetch->compiled && remote->backlog_bytes + weight_of(fetch) > BACKLOG_BYTES) {
+		remote_count(remote, COUNT_REMOTE_ERRORS);
+		remote_complain(remote, true, "too much is waiting to be sent");
+		variant_unref(fetch->compiled);
+		fetch->compiled = NULL;
 	}
-	if (!errand->compiled && (!errand->leased || courier->down)) {
-		errand_free(errand);
+	if (!fetch->compiled && (!fetch->leased || remote->down)) {
+		fetch_free(fetch);
 		return;
 	}
-	search_deinit(&errand->search);
-	courier->backlog_count++;
-	courier->backlog_bytes += weight_of(errand);
-	list_append(&courier->backlog, &errand->link);
-	backlog_send(courier);
+	fetch_steps_deinit(&fetch->steps);
+	remote->backlog_count++;
+	remote->backlog_bytes += weight_of(fetch);
+	list_append(&remote->backlog, &fetch->link);
+	backlog_send(remote);
 }

@@ -37,8 +37,8 @@ struct job {
 	struct list in_slot;
 	uint64_t started_ms;
 
-	struct prefix_use prefix;
-	struct relay relay;
+	struct prefix_choice prefix;
+	struct file_proxy proxy;
 
 	/* The worker's last frame and its exit status come by different ways, in either order. */
 	bool channel_closed;
@@ -51,14 +51,14 @@ static void assert_live(const struct job *job)
 	assert(job->state != JOB_ENDED && job->spec->job == job);
 	assert(!list_empty(&job->in_jobs) && !list_empty(&job->in_slot));
 	/* A question of the worker's is open exactly while the client owes its answer. */
-	assert(job->state != JOB_RUNNING || !job->relay.question == !job->spec->client->awaited);
+	assert(job->state != JOB_RUNNING || !job->proxy.question == !job->spec->client->awaited);
 }
 
 static void free_if_finished(struct job *job)
 {
 	if (job->state != JOB_ENDED || !job->channel_closed)
 		return;
-	relay_deinit(&job->relay);
+	file_proxy_deinit(&job->proxy);
 	free(job);
 }
 
@@ -67,10 +67,10 @@ void job_cancel(struct job *job)
 	struct job_spec *spec = job->spec;
 
 	assert_live(job);
-	worker_dismiss(&job->worker);
+	worker_kill(&job->worker);
 	channel_close(&job->channel);
-	prefix_use_deinit(&job->prefix);
-	client_withdraw_question(spec->client);
+	prefix_choice_deinit(&job->prefix);
+	connection_withdraw_question(spec->client);
 	list_remove(&job->in_jobs);
 	list_remove(&job->in_slot);
 	scheduler_note_end(job->jobs->scheduler, spec->client->user);
@@ -85,7 +85,7 @@ static void end(struct job *job, struct job_outcome outcome)
 {
 	struct job_spec *spec = job->spec;
 
-	outcome.read_a_file = job->relay.tracer.read_a_file;
+	outcome.read_a_file = job->proxy.writer.read_a_file;
 	job_cancel(job);
 	spec->ended(spec, &outcome);
 }
@@ -97,7 +97,7 @@ static const char *compiler_of(const struct job *job)
 
 static void fail(struct job *job, enum failure failure, const char *text)
 {
-	struct templates *templates = job->jobs->templates;
+	struct forkservers *forkservers = job->jobs->forkservers;
 	struct why why;
 
 	/* Whatever went wrong may have been the prefix's doing. */
@@ -108,15 +108,15 @@ static void fail(struct job *job, enum failure failure, const char *text)
 		return;
 	}
 	/* Or that of a limit which the client does not have; it can compile for itself. */
-	if (templates->inherited_limit.text[0] &&
+	if (forkservers->inherited_limit.text[0] &&
 	    (failure == FAILURE_MEMORY || failure == FAILURE_CRASHED ||
 	     failure == FAILURE_TOOLKIT)) {
 		failure = why_set(&why, FAILURE_BUSY,
 				  "%s failed in a daemon that was started under %s",
-				  compiler_of(job), templates->inherited_limit.text);
+				  compiler_of(job), forkservers->inherited_limit.text);
 		text = why.text;
 		log_warn("%s", text);
-		templates->hampered = true;
+		forkservers->hampered = true;
 	}
 	if (failure >= FAILURE_CRASHED) {
 		job->spec->client->owner->counters->values[COUNT_WORKER_FAILURES]++;
@@ -131,7 +131,7 @@ static void fail_with_memory_limit(struct job *job, enum failure failure, const 
 
 	why_set(&why, 0, "%s %s; its memory limit is %s (--compile-memory, CUBIND_COMPILE_MEMORY)",
 		compiler_of(job), what,
-		format_size(job->jobs->templates->config->compile_memory).text);
+		format_size(job->jobs->forkservers->config->compile_memory).text);
 	fail(job, failure, why.text);
 }
 
@@ -186,7 +186,7 @@ static void on_closed(struct channel *channel)
 		judge_exit(job);
 }
 
-/* `status` is from the relay. */
+/* `status` is from the file proxy. */
 static void fail_if(struct job *job, int status)
 {
 	if (status == FAILURE_UNCACHEABLE)
@@ -209,20 +209,20 @@ static void order_when_ready(struct job *job)
 	int image = -1;
 
 	assert(job->state == JOB_CHOOSING);
-	if (!prefix_use_choose(&job->prefix, job->spec->client))
+	if (!prefix_choice_choose(&job->prefix, job->spec->client))
 		return;
 	job->state = JOB_RUNNING;
 
 	size_t frame = field_open(&order, MSG_COMPILE);
 	field_put(&order, TAG_DATA, span_of(submission->key, DIGEST_SIZE));
 	if (job->prefix.chosen)
-		image = prefix_use_put_order(&job->prefix, &submission->request, &job->relay,
-					     &order);
+		image = prefix_choice_put_order(&job->prefix, &submission->request, &job->proxy,
+						&order);
 	else
 		field_put(&order, TAG_REQUEST, submission->encoded);
 	field_close(&order, frame);
 	if (!job->prefix.chosen && job->prefix.cuts.count)
-		job->relay.snapshot = &job->prefix.snapshot;
+		job->proxy.snapshot = &job->prefix.snapshot;
 
 	if (order.failed)
 		fail(job, FAILURE_BUSY, "the daemon is out of memory");
@@ -247,7 +247,7 @@ bool job_answered(struct job *job, const struct field *answer)
 		return true;
 	}
 
-	int status = relay_answer(&job->relay, answer, spec->client, &job->channel);
+	int status = file_proxy_answer(&job->proxy, answer, spec->client, &job->channel);
 	if (status >= 0)
 		fail_if(job, status);
 	return status >= 0;
@@ -268,14 +268,14 @@ static void take_result(struct job *job, struct span message)
 	label_write(&label, &spec->submission->request, &result);
 	buf_append(&label, spec->label_digests.data, spec->label_digests.len);
 	variant_new(&made, spec->submission->key, buf_span(&label),
-		    tracer_trace(&job->relay.tracer, fields_number(message, TAG_OPENED, 1)),
+		    trace_writer_trace(&job->proxy.writer, fields_number(message, TAG_OPENED, 1)),
 		    encoded);
 	buf_deinit(&label);
 	if (!made) {
 		fail(job, FAILURE_BUSY, "the daemon is out of memory");
 		return;
 	}
-	prefix_use_learn(&job->prefix, spec->submission, made, &job->relay);
+	prefix_choice_learn(&job->prefix, spec->submission, made, &job->proxy);
 	end(job, (struct job_outcome){ .made = made });
 }
 
@@ -298,7 +298,7 @@ static bool on_admit(struct channel *channel, uint32_t type, size_t len)
 	struct job *job = CONTAINER_OF(channel, struct job, channel);
 
 	if ((job->state == JOB_RUNNING || type == MSG_FAILURE) &&
-	    relay_admits(&job->relay, type, len))
+	    file_proxy_admits(&job->proxy, type, len))
 		return true;
 	fail(job, FAILURE_CRASHED, "the worker sent a message out of turn");
 	return false;
@@ -314,9 +314,9 @@ static void on_frame(struct channel *channel, const struct field *frame)
 	else if (frame->tag == MSG_FAILURE)
 		take_failure(job, frame->value);
 	else if (frame->tag == MSG_USED)
-		fail_if(job, relay_used(&job->relay, frame->value));
+		fail_if(job, file_proxy_used(&job->proxy, frame->value));
 	else
-		fail_if(job, relay_question(&job->relay, frame, job->spec->client));
+		fail_if(job, file_proxy_question(&job->proxy, frame, job->spec->client));
 }
 
 void job_start(struct jobs *jobs, struct job_spec *spec)
@@ -329,8 +329,8 @@ void job_start(struct jobs *jobs, struct job_spec *spec)
 
 	assert(!spec->job);
 	job->worker.gone = on_worker_gone;
-	int failure = worker_hire(jobs->templates, &job->worker, &submission->request,
-				  submission->library, &fd, &why);
+	int failure = worker_acquire(jobs->forkservers, &job->worker, &submission->request,
+				     submission->library, &fd, &why);
 	if (failure) {
 		free(job);
 		spec->ended(spec, &(struct job_outcome){ .failure = (enum failure)failure,
@@ -340,7 +340,7 @@ void job_start(struct jobs *jobs, struct job_spec *spec)
 
 	job->jobs = jobs;
 	job->spec = spec;
-	job->started_ms = uv_now(jobs->templates->loop);
+	job->started_ms = uv_now(jobs->forkservers->loop);
 	list_init(&job->in_jobs);
 	list_init(&job->in_slot);
 	list_append(&jobs->all, &job->in_jobs);
@@ -356,8 +356,8 @@ void job_start(struct jobs *jobs, struct job_spec *spec)
 	spec->started++;
 	slot_wake(spec->slot);
 
-	channel_open(&job->channel, jobs->templates->loop, fd, &ops);
-	prefix_use_begin(&job->prefix, jobs->prefixes, &spec->cuts, job->worker.lineage);
+	channel_open(&job->channel, jobs->forkservers->loop, fd, &ops);
+	prefix_choice_begin(&job->prefix, jobs->prefixes, &spec->cuts, job->worker.server_id);
 	order_when_ready(job);
 }
 
@@ -367,7 +367,7 @@ bool job_may_suit(const struct job_spec *spec, uint64_t waited_ms)
 		const struct job *job = CONTAINER_OF(link, struct job, in_slot);
 		bool stranger = job->spec->client->user != spec->client->user;
 		if (job->spec->difference == spec->difference &&
-		    !(waited_ms > STRANGER_MS && stranger && job->relay.tracer.read_a_file))
+		    !(waited_ms > STRANGER_MS && stranger && job->proxy.writer.read_a_file))
 			return true;
 	}
 	return false;
@@ -382,13 +382,13 @@ static bool holds_others_up(const struct job *job)
 
 void jobs_tick(struct jobs *jobs)
 {
-	uint64_t now = uv_now(jobs->templates->loop),
-		 limit = jobs->templates->config->compile_timeout;
+	uint64_t now = uv_now(jobs->forkservers->loop),
+		 limit = jobs->forkservers->config->compile_timeout;
 	struct why why;
 
 	list_for_each (link, &jobs->all) {
 		struct job *job = CONTAINER_OF(link, struct job, in_jobs);
-		struct client *client = job->spec->client;
+		struct connection *client = job->spec->client;
 		bool stalled = client->awaited && now - client->asked_ms > ANSWER_MS;
 		/* Loading the compiler from a cold disk is not the compile's time, and has its own
 		 * limit. */
@@ -398,7 +398,7 @@ void jobs_tick(struct jobs *jobs)
 
 		/* The client, if it comes back to life, asks again. */
 		if (stalled && (late || holds_others_up(job))) {
-			client_close(client);
+			connection_close(client);
 		} else if (late) {
 			why_set(&why, 0,
 				"%s timed out: it ran past the time limit of %g s "

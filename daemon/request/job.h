@@ -14,7 +14,7 @@
 
 /* Set the first three members, and initialise the list. */
 struct jobs {
-	struct templates *templates;
+	struct forkservers *forkservers;
 	struct prefixes *prefixes;
 	struct scheduler *scheduler;
 
@@ -31,7 +31,7 @@ struct job_outcome {
 
 /* What to compile, and for whom. It outlasts a job, as it may take several. */
 struct job_spec {
-	struct client *client;
+	struct connection *client;
 	struct submission *submission;
 	struct slot *slot;
 	struct buf label_digests;

@@ -24,7 +24,7 @@ struct query {
 	struct pending pending;
 	struct waiter waiter;
 	struct ticket ticket;
-	struct chore hashing;
+	struct work_item hashing;
 	size_t charged; /* to its user's memory */
 
 	struct variants candidates;
@@ -62,7 +62,7 @@ static void enter(struct query *query, enum query_state state)
 
 static uint64_t now_of(const struct query *query)
 {
-	return uv_now(query->queries->index->loop);
+	return uv_now(query->queries->memcache->loop);
 }
 
 static bool has_flag(const struct query *query, enum compile_flag flag)
@@ -106,9 +106,9 @@ static void end(struct query *query, enum failure failure)
 		job_cancel(spec->job);
 	if (spec->started && !request_type(&spec->submission->request)->is_step &&
 	    !has_flag(query, COMPILE_AFRESH))
-		miss_log(query->queries->keeper, spec->client->owner->counters, spec->slot,
+		miss_log(query->queries->writeback, spec->client->owner->counters, spec->slot,
 			 &(struct miss){ spec->submission, spec->cwd, query->made, failure });
-	client_withdraw_question(spec->client);
+	connection_withdraw_question(spec->client);
 	scheduler_remove(query->queries->scheduler, &query->ticket);
 	enter(query, QUERY_DONE);
 
@@ -125,7 +125,7 @@ static void end(struct query *query, enum failure failure)
 
 static void fail(struct query *query, enum failure failure, const char *text)
 {
-	client_fail(query->spec.client, failure, text);
+	connection_fail(query->spec.client, failure, text);
 	end(query, failure);
 }
 
@@ -139,51 +139,51 @@ static void finish(struct query *query, struct variant *variant, enum origin ori
 			variant->origin = ORIGIN_CACHE;
 		slot_promote(spec->slot, variant);
 		if (origin != ORIGIN_COMPILED)
-			keeper_touch(query->queries->keeper, spec->slot, variant,
-				     spec->submission->uid);
+			writeback_hit(query->queries->writeback, spec->slot, variant,
+				      spec->submission->uid);
 	}
 	end(query, 0);
 }
 
 /* ---- Hashing ---- */
 
-static void on_hashed(struct chore *chore)
+static void on_hashed(struct work_item *item)
 {
-	struct query *query = CONTAINER_OF(chore, struct query, hashing);
+	struct query *query = CONTAINER_OF(item, struct query, hashing);
 
 	if (query->state == QUERY_DONE) {
 		query_free(query);
 		return;
 	}
 	enter(query, QUERY_LOOKING);
-	waiter_wake(&query->waiter, query->queries->index);
+	waiter_wake(&query->waiter, query->queries->memcache);
 }
 
 /* Returns false if the query is to wait for it. */
-static bool hash(struct query *query, void (*work)(struct chore *chore))
+static bool hash(struct query *query, void (*work)(struct work_item *item))
 {
-	query->hashing = (struct chore){ .work = work, .done = on_hashed };
+	query->hashing = (struct work_item){ .work = work, .done = on_hashed };
 	if (query->spec.submission->encoded.len <= HASHED_ON_LOOP_MAX) {
 		work(&query->hashing);
 		return true;
 	}
 	enter(query, QUERY_HASHING);
-	lane_submit(query->queries->hash_lane, &query->hashing);
+	workqueue_submit(query->queries->hash_queue, &query->hashing);
 	return false;
 }
 
-static void hash_key(struct chore *chore)
+static void hash_key(struct work_item *item)
 {
-	struct submission *submission = CONTAINER_OF(chore, struct query, hashing)->spec.submission;
+	struct submission *submission = CONTAINER_OF(item, struct query, hashing)->spec.submission;
 
 	key_of_request(submission->key, submission->encoded);
 }
 
-static void hash_for_job(struct chore *chore)
+static void hash_for_job(struct work_item *item)
 {
-	struct query *query = CONTAINER_OF(chore, struct query, hashing);
+	struct query *query = CONTAINER_OF(item, struct query, hashing);
 	const struct request *request = &query->spec.submission->request;
-	unsigned without = query->queries->index->config->without;
+	unsigned without = query->queries->memcache->config->without;
 
 	label_put_digests(&query->spec.label_digests, request);
 	must(query->spec.label_digests.data);
@@ -204,7 +204,7 @@ static bool disk_is_in_time(struct query *query, uint64_t limit_ms)
 /* Returns false if checking that variant would take the user over its memory. */
 static bool begin_check(struct query *query, const struct variant *variant)
 {
-	const struct client *client = query->spec.client;
+	const struct connection *client = query->spec.client;
 	size_t cost = variant->trace.count * CHECK_BYTES_PER_STEP;
 
 	if (cost && client->user->memory + cost > client->owner->config->user_memory)
@@ -301,7 +301,7 @@ static void on_job_ended(struct job_spec *spec, const struct job_outcome *outcom
 		return;
 	if (slot_add(spec->slot, query->made))
 		tier_offer(query->queries->tier, spec->slot, query->made);
-	keeper_put(query->queries->keeper, spec->slot, query->made, spec->submission->uid);
+	writeback_put(query->queries->writeback, spec->slot, query->made, spec->submission->uid);
 }
 
 static bool may_coalesce(const struct query *query)
@@ -337,8 +337,8 @@ static void handle_miss(struct query *query, bool turn)
 {
 	const struct submission *submission = query->spec.submission;
 	struct why why;
-	bool can_compile = templates_library_for(query->queries->jobs->templates,
-						 &submission->request, submission->library, &why);
+	bool can_compile = forkservers_library_for(query->queries->jobs->forkservers,
+						   &submission->request, submission->library, &why);
 
 	if (awaits(query, SLOT_READING_BUNDLES)) {
 		enter(query, QUERY_READING);
@@ -366,7 +366,8 @@ static void look(struct query *query, bool turn)
 	if (query->state != QUERY_LOOKING)
 		enter(query, QUERY_LOOKING);
 	if (!query->spec.slot) {
-		query->spec.slot = index_get(query->queries->index, query->spec.submission->key);
+		query->spec.slot =
+			memcache_get(query->queries->memcache, query->spec.submission->key);
 		query->started_ms = now_of(query);
 		list_append(&query->spec.slot->waiters, &query->waiter.in_slot);
 	}
@@ -404,7 +405,7 @@ static void advance(struct query *query, bool turn)
 void queries_advance(const struct queries *queries)
 {
 	for (;;) {
-		struct list *woken = list_pop(&queries->index->woken);
+		struct list *woken = list_pop(&queries->memcache->woken);
 		struct ticket *ticket = woken ? NULL : scheduler_take(queries->scheduler);
 		if (woken)
 			advance(CONTAINER_OF(woken, struct query, waiter.in_woken), false);
@@ -438,27 +439,27 @@ static void on_tick(struct pending *pending)
 {
 	struct query *query = CONTAINER_OF(pending, struct query, pending);
 
-	waiter_wake(&query->waiter, query->queries->index);
+	waiter_wake(&query->waiter, query->queries->memcache);
 }
 
-enum query_state query_state_of(const struct client *client)
+enum query_state query_state_of(const struct connection *client)
 {
 	return client->pending ? CONTAINER_OF(client->pending, struct query, pending)->state
 			       : QUERY_DONE;
 }
 
-void query_start(const struct queries *queries, struct client *client, struct span message)
+void query_start(const struct queries *queries, struct connection *client, struct span message)
 {
 	struct submission *submission;
 	struct why why;
 	int r = submission_new(&submission, message, client->user->uid, &why);
 
 	if (r < 0) {
-		client_fail(client,
-			    r == -E2BIG	   ? FAILURE_LIMIT
-			    : r == -ENOMEM ? FAILURE_BUSY
-					   : FAILURE_INVALID,
-			    why.text);
+		connection_fail(client,
+				r == -E2BIG    ? FAILURE_LIMIT
+				: r == -ENOMEM ? FAILURE_BUSY
+					       : FAILURE_INVALID,
+				why.text);
 		return;
 	}
 

@@ -27,18 +27,18 @@ enum query_state {
 
 /* What queries work with. */
 struct queries {
-	struct index *index;
-	struct keeper *keeper;
+	struct memcache *memcache;
+	struct writeback *writeback;
 	struct tier *tier;
 	struct scheduler *scheduler;
 	struct jobs *jobs;
-	struct lane *hash_lane;
+	struct workqueue *hash_queue;
 };
 
 /* Handles a MSG_COMPILE. */
-void query_start(const struct queries *queries, struct client *client, struct span message);
+void query_start(const struct queries *queries, struct connection *client, struct span message);
 /* Of the client's latest query. */
-enum query_state query_state_of(const struct client *client);
+enum query_state query_state_of(const struct connection *client);
 /* Advances the queries that were woken, and gives free workers to those that are queued. */
 void queries_advance(const struct queries *queries);
 

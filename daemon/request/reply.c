@@ -5,7 +5,7 @@
 #include <string.h>
 
 /* The result starts 32 bytes into the frame, which keeps its parts aligned for the client. */
-void reply_send(struct client *client, const struct submission *submission,
+void reply_send(struct connection *client, const struct submission *submission,
 		const struct variant *variant, enum origin origin)
 {
 	uint32_t result[2] = { TAG_RESULT, (uint32_t)variant->result->len };
@@ -19,10 +19,10 @@ void reply_send(struct client *client, const struct submission *submission,
 
 	uint32_t len = (uint32_t)(head.len - frame) + result[1];
 	if (head.failed) {
-		client_close(client);
+		connection_close(client);
 	} else {
 		memcpy(head.data + frame - sizeof(len), &len, sizeof(len));
-		client_reply(client, buf_span(&head), variant->result);
+		connection_reply(client, buf_span(&head), variant->result);
 	}
 	buf_deinit(&head);
 }

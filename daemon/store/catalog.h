@@ -1,5 +1,5 @@
 /*
- * The store's entries as people see and manage them. All of this belongs on the write lane.
+ * The store's entries as people see and manage them. All of this belongs on the write queue.
  * A `uid` other than STORE_ANYONE sees only what that user has compiled or hit.
  */
 #ifndef CUBIND_DAEMON_STORE_CATALOG_H

@@ -346,7 +346,7 @@ int store_put(struct store *store, const struct variants *variants, int64_t uid)
 	return r;
 }
 
-void store_flush(struct store *store, const struct store_touch *touches, size_t count)
+void store_flush(struct store *store, const struct store_hit *hits_due, size_t count)
 {
 	uint64_t values[COUNTER_COUNT];
 	struct db *db = store_writer(store);
@@ -357,13 +357,13 @@ void store_flush(struct store *store, const struct store_touch *touches, size_t 
 		return;
 
 	db_exec(db, "BEGIN IMMEDIATE");
-	for (const struct store_touch *touch = touches; count--; touch++) {
-		db_value(db, db_query(db,
-				      "UPDATE entries SET hits = hits + ?2, used = max(used, ?3)"
-				      " WHERE id = ?1",
-				      "bii", span_of(touch->id, DIGEST_SIZE), touch->hits,
-				      touch->used_us));
-		add_viewer(db, touch->id, touch->uid);
+	for (const struct store_hit *hit = hits_due; count--; hit++) {
+		db_value(db,
+			 db_query(db,
+				  "UPDATE entries SET hits = hits + ?2, used = max(used, ?3)"
+				  " WHERE id = ?1",
+				  "bii", span_of(hit->id, DIGEST_SIZE), hit->hits, hit->used_us));
+		add_viewer(db, hit->id, hit->uid);
 	}
 	for (enum counter each = 0; each < COUNTER_COUNT; each++) {
 		if (values[each] == store->saved_counters[each])

@@ -53,7 +53,7 @@ static int64_t departures_kept(const struct store *store)
 	return share_of_cap(store, 4096, 100, 250000);
 }
 
-static size_t largest_dossier(const struct store *store)
+static size_t largest_provenance(const struct store *store)
 {
 	return (size_t)share_of_cap(store, 256, 2048, 256 << 10);
 }
@@ -157,23 +157,24 @@ int64_t history_row_of(struct store *store, const uint8_t id[DIGEST_SIZE])
 	return db && store_settle(store, db) == 0 ? row : 0;
 }
 
-static struct blob *pack_dossier(const struct store *store, struct span dossier, size_t brief)
+static struct blob *pack_provenance(const struct store *store, struct span provenance, size_t brief)
 {
-	struct blob *packed = dossier.len ? store_pack(dossier) : NULL;
+	struct blob *packed = provenance.len ? store_pack(provenance) : NULL;
 
-	if (packed && packed->len <= largest_dossier(store))
+	if (packed && packed->len <= largest_provenance(store))
 		return packed;
 	blob_unref(packed);
-	return brief < dossier.len ? pack_dossier(store, span_of(dossier.data, brief), brief)
-				   : NULL;
+	return brief < provenance.len
+		       ? pack_provenance(store, span_of(provenance.data, brief), brief)
+		       : NULL;
 }
 
-static void attach_dossier(struct db *db, int64_t row, const uint8_t id[DIGEST_SIZE],
-			   struct span packed)
+static void attach_provenance(struct db *db, int64_t row, const uint8_t id[DIGEST_SIZE],
+			      struct span packed)
 {
 	uint8_t checksum[DIGEST_SIZE];
 
-	store_checksum(checksum, id, BLOB_DOSSIER, packed);
+	store_checksum(checksum, id, BLOB_PROVENANCE, packed);
 	db_value(db, db_query(db,
 			      "UPDATE requests SET checksum = ?, data = ?"
 			      " WHERE number = ? AND data IS NULL",
@@ -205,7 +206,7 @@ static struct span digest_or_none(const uint8_t *digest)
 	return span_of(digest, digest ? DIGEST_SIZE : 0);
 }
 
-void history_add_miss(struct store *store, const struct past_miss *miss, struct span dossier,
+void history_add_miss(struct store *store, const struct past_miss *miss, struct span provenance,
 		      size_t brief)
 {
 	struct db *db = &store->writer;
@@ -213,7 +214,7 @@ void history_add_miss(struct store *store, const struct past_miss *miss, struct 
 	if (!history_is_kept(store))
 		return;
 	int64_t row = miss->id ? row_of(db, miss->id) : 0;
-	struct blob *packed = row ? pack_dossier(store, dossier, brief) : NULL;
+	struct blob *packed = row ? pack_provenance(store, provenance, brief) : NULL;
 
 	db_exec(db, "BEGIN IMMEDIATE");
 	db_value(db,
@@ -226,7 +227,7 @@ void history_add_miss(struct store *store, const struct past_miss *miss, struct 
 	db_value(db, db_query(db, "DELETE FROM misses WHERE number <= ?", "i",
 			      sqlite3_last_insert_rowid(db->handle) - misses_kept(store)));
 	if (packed)
-		attach_dossier(db, row, miss->id, blob_span(packed));
+		attach_provenance(db, row, miss->id, blob_span(packed));
 	if (!row)
 		note_no_entry(store, miss);
 	uint64_t evicted = store_evict(store, UINT64_MAX);
@@ -278,7 +279,7 @@ int history_misses(struct store *store, int64_t uid, const uint8_t *id, size_t l
 	return store_settle(store, db);
 }
 
-int history_read_dossier(struct store *store, const uint8_t id[DIGEST_SIZE], struct blob **out)
+int history_read_provenance(struct store *store, const uint8_t id[DIGEST_SIZE], struct blob **out)
 {
 	struct db *db = &store->writer;
 
@@ -290,6 +291,6 @@ int history_read_dossier(struct store *store, const uint8_t id[DIGEST_SIZE], str
 			 "SELECT checksum, data FROM entries JOIN requests USING (number)"
 			 " WHERE id = ? AND data IS NOT NULL",
 			 "b", span_of(id, DIGEST_SIZE));
-	int r = store_unpack_row(db, row, id, BLOB_DOSSIER, out);
+	int r = store_unpack_row(db, row, id, BLOB_PROVENANCE, out);
 	return store_settle(store, db) < 0 ? -EIO : r;
 }

@@ -1,7 +1,7 @@
 /*
  * What the store remembers beside its entries: the latest misses, which entries have left and
- * why, and each entry's dossier (daemon/explain/provenance.h). No hit depends on any of it, and it
- * all counts against the cap. These belong on the write lane; `uid` is as in catalog.h.
+ * why, and each entry's provenance (daemon/explain/provenance.h). No hit depends on any of it, and
+ * it all counts against the cap. These belong on the write queue; `uid` is as in catalog.h.
  */
 #ifndef CUBIND_DAEMON_STORE_HISTORY_H
 #define CUBIND_DAEMON_STORE_HISTORY_H
@@ -46,10 +46,10 @@ struct past_misses {
 bool history_is_kept(struct store *store);
 
 /*
- * Gives the miss's entry the dossier too; or its first `brief` bytes, or none, as room allows.
+ * Gives the miss's entry the provenance too; or its first `brief` bytes, or none, as room allows.
  * A miss that has no entry is noted as a departure.
  */
-void history_add_miss(struct store *store, const struct past_miss *miss, struct span dossier,
+void history_add_miss(struct store *store, const struct past_miss *miss, struct span provenance,
 		      size_t brief);
 /* The latest first; with `id`, only those that made that entry. Returns 0 or -EIO. */
 int history_misses(struct store *store, int64_t uid, const uint8_t *id, size_t limit,
@@ -62,6 +62,6 @@ enum departure history_departure(struct store *store, int64_t uid, const uint8_t
 /* The entry's number, or 0. */
 int64_t history_row_of(struct store *store, const uint8_t id[DIGEST_SIZE]);
 /* Returns 0, -ENOENT if none was kept, -EBADMSG, -ENOMEM or -EIO. */
-int history_read_dossier(struct store *store, const uint8_t id[DIGEST_SIZE], struct blob **out);
+int history_read_provenance(struct store *store, const uint8_t id[DIGEST_SIZE], struct blob **out);
 
 #endif

@@ -14,7 +14,7 @@
 enum blob_part {
 	BLOB_HEAD = 0,
 	BLOB_RESULT = 1,
-	BLOB_DOSSIER = 2, /* in a table of its own */
+	BLOB_PROVENANCE = 2, /* in a table of its own */
 };
 
 struct store {
@@ -22,7 +22,7 @@ struct store {
 	uint64_t max_size;
 	struct counters *counters;
 
-	/* The write lane's. */
+	/* The write queue's. */
 	struct db writer;
 	ino_t dir_inode;
 	ino_t inodes[2]; /* of the database and its WAL, when they were opened */
@@ -35,7 +35,7 @@ struct store {
 	uint64_t saved_counters[COUNTER_COUNT];
 	struct store_losses losses;
 
-	/* Held by the read lane while it reads, and by the write lane to open or close. */
+	/* Held by the read work queue while it reads, and by the write queue to open or close. */
 	pthread_mutex_t reader_lock;
 	struct db reader;
 	struct buf damaged_ids; /* that the reader has met, for the writer to remove */

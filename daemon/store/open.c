@@ -215,7 +215,7 @@ static void load_counters(struct store *store)
 	store->counters_loaded |= !db->fault;
 }
 
-/* Only the write lane opens and closes it, so that may look at its handle without the lock. */
+/* Only the write queue opens and closes it, so that may look at its handle without the lock. */
 static void open_reader(struct store *store)
 {
 	pthread_mutex_lock(&store->reader_lock);

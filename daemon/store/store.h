@@ -1,9 +1,9 @@
 /*
  * The persistent store: SQLite, holding each variant compressed and checksummed.
  *
- * Every call blocks. Those marked "reader" belong on the read lane and the rest on the write
- * lane, so that a lookup never waits for a write. Trouble is never fatal: a damaged entry is a
- * counted miss, a damaged file is set aside and rebuilt, and a store that cannot be opened is an
+ * Every call blocks. Those marked "reader" belong on the read work queue and the rest on the write
+ * work queue, so that a lookup never waits for a write. Trouble is never fatal: a damaged entry is
+ * a counted miss, a damaged file is set aside and rebuilt, and a store that cannot be opened is an
  * empty one until it can.
  */
 #ifndef CUBIND_DAEMON_STORE_STORE_H
@@ -33,7 +33,7 @@ struct store_losses {
 	bool all;
 };
 
-struct store_touch {
+struct store_hit {
 	uint8_t id[DIGEST_SIZE];
 	int64_t uid; /* with the id, what touches are merged by */
 	int64_t hits;
@@ -63,7 +63,7 @@ struct blob *store_read_result(struct store *store, const uint8_t id[DIGEST_SIZE
 int store_put(struct store *store, const struct variants *variants, int64_t uid);
 
 /* Saves the touches and the counters. */
-void store_flush(struct store *store, const struct store_touch *touches, size_t count);
+void store_flush(struct store *store, const struct store_hit *hits_due, size_t count);
 
 /* Reopens, rebuilds or trims as needed. Call it now and then. */
 void store_maintain(struct store *store);

@@ -5,7 +5,7 @@
 #define READ_BATCH 128
 
 /* What the client has at a path. */
-struct sighting {
+struct path_state {
 	const char *path;
 	struct stamp stamp;
 	uint8_t digest[DIGEST_SIZE];
@@ -15,7 +15,7 @@ struct sighting {
 void check_deinit(struct check *check)
 {
 	arena_deinit(&check->arena);
-	table_deinit(&check->sightings, NULL);
+	table_deinit(&check->path_states, NULL);
 	table_deinit(&check->identities, NULL);
 	buf_deinit(&check->asked);
 	*check = (struct check){ 0 };
@@ -29,20 +29,20 @@ void check_begin(struct check *check, const struct trace *trace, bool last)
 	check->step = check->prepared = 0;
 	if (trace->count == 0)
 		return;
-	check->seen = must(arena_array(&check->arena, trace->count, sizeof(struct sighting *)));
+	check->seen = must(arena_array(&check->arena, trace->count, sizeof(struct path_state *)));
 	must_succeed(table_reserve(&check->identities, trace->count / 2));
 }
 
-static void add_to_question(struct check *check, struct sighting *sighting)
+static void add_to_question(struct check *check, struct path_state *path_state)
 {
-	buf_append(&check->asked, &sighting, sizeof(struct sighting *));
+	buf_append(&check->asked, &path_state, sizeof(struct path_state *));
 }
 
 /* Returns false if there was nothing to ask. */
-static bool send_question(struct check *check, struct client *client, enum message_type type)
+static bool send_question(struct check *check, struct connection *client, enum message_type type)
 {
-	struct sighting **asked = (struct sighting **)check->asked.data;
-	size_t count = check->asked.len / sizeof(struct sighting *);
+	struct path_state **asked = (struct path_state **)check->asked.data;
+	size_t count = check->asked.len / sizeof(struct path_state *);
 	struct buf frame = { .failed = check->asked.failed };
 
 	if (count == 0 && !check->asked.failed)
@@ -51,28 +51,28 @@ static bool send_question(struct check *check, struct client *client, enum messa
 	for (size_t i = 0; i < count; i++)
 		field_put_text(&frame, TAG_PATH, asked[i]->path);
 	field_close(&frame, opened);
-	client_question(client, type, &frame);
+	connection_question(client, type, &frame);
 	return true;
 }
 
-/* Gives the next batch of steps their sightings, asking about the paths that are new. */
-static bool ask_for_stamps(struct check *check, struct client *client)
+/* Gives the next batch of steps their path states, asking about the paths that are new. */
+static bool ask_for_stamps(struct check *check, struct connection *client)
 {
 	bool guarded = client->owner->config->system;
 
 	while (check->prepared < check->trace->count) {
 		const struct trace_step *step = &check->trace->steps[check->prepared];
 		struct span path = span_of_text(step->path);
-		struct sighting *sighting = table_get(&check->sightings, path);
-		bool known = sighting != NULL;
+		struct path_state *path_state = table_get(&check->path_states, path);
+		bool known = path_state != NULL;
 		if (!known) {
-			sighting = must(arena_array(&check->arena, 1, sizeof(*sighting)));
-			sighting->path = step->path;
+			path_state = must(arena_array(&check->arena, 1, sizeof(*path_state)));
+			path_state->path = step->path;
 			if (!check->last)
-				must_succeed(table_add(&check->sightings, path, sighting));
-			add_to_question(check, sighting);
+				must_succeed(table_add(&check->path_states, path, path_state));
+			add_to_question(check, path_state);
 		}
-		check->seen[check->prepared++] = sighting;
+		check->seen[check->prepared++] = path_state;
 		/* What is known from another trace may settle this one with no question at all. */
 		if (known && check->asked.len == 0)
 			break;
@@ -82,23 +82,23 @@ static bool ask_for_stamps(struct check *check, struct client *client)
 	return send_question(check, client, MSG_STAT);
 }
 
-static bool same_kind(const struct trace_step *step, const struct sighting *sighting)
+static bool same_kind(const struct trace_step *step, const struct path_state *path_state)
 {
-	return sighting->stamp.kind == (step->kind == PATH_UNREAD ? PATH_FILE : step->kind);
+	return path_state->stamp.kind == (step->kind == PATH_UNREAD ? PATH_FILE : step->kind);
 }
 
-static bool digest_known(struct sighting *sighting, const struct client *client)
+static bool digest_known(struct path_state *path_state, const struct connection *client)
 {
 	const uint8_t *digest =
-		sighting->has_digest ? NULL : client_recall(client, &sighting->stamp);
+		path_state->has_digest ? NULL : connection_recall(client, &path_state->stamp);
 
 	if (digest)
-		memcpy(sighting->digest, digest, DIGEST_SIZE);
-	sighting->has_digest |= digest != NULL;
-	return sighting->has_digest;
+		memcpy(path_state->digest, digest, DIGEST_SIZE);
+	path_state->has_digest |= digest != NULL;
+	return path_state->has_digest;
 }
 
-static void ask_for_contents(struct check *check, struct client *client)
+static void ask_for_contents(struct check *check, struct connection *client)
 {
 	size_t count = 0;
 
@@ -121,7 +121,7 @@ static size_t first_with_identity(struct check *check, size_t index)
 
 	if (stamp->kind != PATH_FILE && stamp->kind != PATH_DIRECTORY)
 		return index;
-	struct sighting **first = table_get(&check->identities, identity);
+	struct path_state **first = table_get(&check->identities, identity);
 	if (first)
 		return (size_t)(first - check->seen);
 	/* A copy, as a later answer may change the stamp. */
@@ -130,21 +130,21 @@ static size_t first_with_identity(struct check *check, size_t index)
 	return index;
 }
 
-enum check_outcome check_run(struct check *check, struct client *client)
+enum check_outcome check_run(struct check *check, struct connection *client)
 {
 	for (; check->step < check->trace->count; check->step++) {
 		if (check->step == check->prepared && ask_for_stamps(check, client))
 			return CHECK_ASKED;
 
 		const struct trace_step *step = &check->trace->steps[check->step];
-		struct sighting *sighting = check->seen[check->step];
-		if (!same_kind(step, sighting))
+		struct path_state *path_state = check->seen[check->step];
+		if (!same_kind(step, path_state))
 			return CHECK_DIFFERS;
-		if (step->digest && !digest_known(sighting, client)) {
+		if (step->digest && !digest_known(path_state, client)) {
 			ask_for_contents(check, client);
 			return CHECK_ASKED;
 		}
-		if ((step->digest && memcmp(step->digest, sighting->digest, DIGEST_SIZE) != 0) ||
+		if ((step->digest && memcmp(step->digest, path_state->digest, DIGEST_SIZE) != 0) ||
 		    first_with_identity(check, check->step) != step->same_as)
 			return CHECK_DIFFERS;
 	}
@@ -156,7 +156,7 @@ const struct stamp *check_stamp(const struct check *check, size_t step)
 	return &check->seen[step]->stamp;
 }
 
-static bool take_stamps(struct sighting **asked, size_t count, struct span answer)
+static bool take_stamps(struct path_state **asked, size_t count, struct span answer)
 {
 	struct span stamps;
 
@@ -168,7 +168,7 @@ static bool take_stamps(struct sighting **asked, size_t count, struct span answe
 	return true;
 }
 
-static bool take_contents(struct sighting **asked, size_t count, struct client *client,
+static bool take_contents(struct path_state **asked, size_t count, struct connection *client,
 			  struct span answer)
 {
 	struct reader reader = reader_of(answer);
@@ -181,18 +181,18 @@ static bool take_contents(struct sighting **asked, size_t count, struct client *
 			continue;
 		if (taken == count || !stamp_split(field.value, &asked[taken]->stamp, &contents))
 			return false;
-		struct sighting *sighting = asked[taken++];
-		sighting->has_digest = sighting->stamp.kind == PATH_FILE;
-		if (sighting->has_digest)
-			client_learn(client, &sighting->stamp, contents, sighting->digest);
+		struct path_state *path_state = asked[taken++];
+		path_state->has_digest = path_state->stamp.kind == PATH_FILE;
+		if (path_state->has_digest)
+			connection_learn(client, &path_state->stamp, contents, path_state->digest);
 	}
 	return taken > 0 && !reader.bad;
 }
 
-bool check_take_answer(struct check *check, struct client *client, const struct field *answer)
+bool check_take_answer(struct check *check, struct connection *client, const struct field *answer)
 {
-	struct sighting **asked = (struct sighting **)check->asked.data;
-	size_t count = check->asked.len / sizeof(struct sighting *);
+	struct path_state **asked = (struct path_state **)check->asked.data;
+	size_t count = check->asked.len / sizeof(struct path_state *);
 
 	check->asked.len = 0;
 	return answer->tag == MSG_STAMPS ? take_stamps(asked, count, answer->value)
@@ -202,10 +202,10 @@ bool check_take_answer(struct check *check, struct client *client, const struct 
 uint64_t check_difference(const struct check *check)
 {
 	const struct trace_step *step = &check->trace->steps[check->step];
-	const struct sighting *sighting = check->seen[check->step];
-	uint8_t found[DIGEST_SIZE + 1] = { (uint8_t)sighting->stamp.kind };
+	const struct path_state *path_state = check->seen[check->step];
+	uint8_t found[DIGEST_SIZE + 1] = { (uint8_t)path_state->stamp.kind };
 
-	if (step->digest && sighting->has_digest)
-		memcpy(found + 1, sighting->digest, DIGEST_SIZE);
+	if (step->digest && path_state->has_digest)
+		memcpy(found + 1, path_state->digest, DIGEST_SIZE);
 	return short_digest_of(span_of_text(step->path), span_of(found, sizeof(found)));
 }

@@ -24,23 +24,23 @@ enum check_outcome {
 /* All zero is ready. It borrows the traces that it is given until check_deinit. */
 struct check {
 	struct arena arena;
-	struct table sightings; /* by path, kept from one trace to the next */
+	struct table path_states; /* by path, kept from one trace to the next */
 
 	const struct trace *trace;
 	bool last;
-	struct sighting **seen; /* for each step that has been asked about */
+	struct path_state **seen; /* for each step that has been asked about */
 	size_t step; /* the steps before this hold */
-	size_t prepared; /* the steps before this have their sighting */
+	size_t prepared; /* the steps before this have their path state */
 	struct table identities; /* the first step with each device and inode */
-	struct buf asked; /* the sightings in the open question */
+	struct buf asked; /* the path states in the open question */
 };
 
 void check_deinit(struct check *check);
 /* `last` spares it remembering answers for another trace. */
 void check_begin(struct check *check, const struct trace *trace, bool last);
-enum check_outcome check_run(struct check *check, struct client *client);
+enum check_outcome check_run(struct check *check, struct connection *client);
 /* Returns false if the answer is malformed. */
-bool check_take_answer(struct check *check, struct client *client, const struct field *answer);
+bool check_take_answer(struct check *check, struct connection *client, const struct field *answer);
 
 /* After CHECK_HOLDS: what the client has at a step's path. */
 const struct stamp *check_stamp(const struct check *check, size_t step);

@@ -13,12 +13,12 @@ struct finding {
 	bool read;
 };
 
-void relay_deinit(struct relay *relay)
+void file_proxy_deinit(struct file_proxy *proxy)
 {
-	tracer_deinit(&relay->tracer);
-	blob_unref(relay->question);
-	table_deinit(&relay->guesses, NULL);
-	arena_deinit(&relay->arena);
+	trace_writer_deinit(&proxy->writer);
+	blob_unref(proxy->question);
+	table_deinit(&proxy->guesses, NULL);
+	arena_deinit(&proxy->arena);
 }
 
 /* NULL at the end, or with reader->bad set. */
@@ -33,16 +33,17 @@ static const char *next_path(struct reader *reader)
 	return reader->bad ? NULL : path;
 }
 
-bool relay_admits(const struct relay *relay, uint32_t type, size_t len)
+bool file_proxy_admits(const struct file_proxy *proxy, uint32_t type, size_t len)
 {
 	bool known = type == MSG_STAT || type == MSG_READ || type == MSG_USED || type == MSG_RESULT;
 
 	/* One thread may fail while another waits for an answer; nothing else comes out of turn. */
-	return (type == MSG_FAILURE || (known && !relay->question)) &&
+	return (type == MSG_FAILURE || (known && !proxy->question)) &&
 	       len <= MIB + (type == MSG_RESULT ? LIMIT_RESULT : 0);
 }
 
-int relay_question(struct relay *relay, const struct field *question, struct client *client)
+int file_proxy_question(struct file_proxy *proxy, const struct field *question,
+			struct connection *client)
 {
 	struct reader reader = reader_of(question->value);
 	struct buf frame = { 0 };
@@ -52,10 +53,10 @@ int relay_question(struct relay *relay, const struct field *question, struct cli
 		count++;
 	if (reader.bad || count == 0 || (question->tag == MSG_STAT && count > 1))
 		return -EBADMSG;
-	relay->question = must(blob_new(question->value));
+	proxy->question = must(blob_new(question->value));
 	if (client) {
 		field_put(&frame, question->tag, question->value);
-		client_question(client, question->tag, &frame);
+		connection_question(client, question->tag, &frame);
 	}
 	return 0;
 }
@@ -65,35 +66,36 @@ static bool traceable(const struct stamp *stamp)
 	return stamp->kind >= PATH_ABSENT && stamp->kind < PATH_ODD && stamp->kind != PATH_UNREAD;
 }
 
-static int trace(struct relay *relay, const char *path, const struct finding *found)
+static int trace(struct file_proxy *proxy, const char *path, const struct finding *found)
 {
 	if (!traceable(&found->stamp))
 		return FAILURE_UNCACHEABLE;
-	relay->bytes_traced += found->stamp.size;
-	return tracer_add(&relay->tracer, path, &found->stamp, found->read ? found->digest : NULL)
+	proxy->bytes_traced += found->stamp.size;
+	return trace_writer_add(&proxy->writer, path, &found->stamp,
+				found->read ? found->digest : NULL)
 		       ? 0
 		       : FAILURE_LIMIT;
 }
 
-static int keep_guess(struct relay *relay, const char *path, const struct finding *found)
+static int keep_guess(struct file_proxy *proxy, const char *path, const struct finding *found)
 {
 	struct span key = span_of_text(path);
 
-	relay->guessed_bytes += key.len + GUESS_OVERHEAD;
-	if (relay->guessed_bytes > GUESSED_BYTES_MAX || table_get(&relay->guesses, key))
+	proxy->guessed_bytes += key.len + GUESS_OVERHEAD;
+	if (proxy->guessed_bytes > GUESSED_BYTES_MAX || table_get(&proxy->guesses, key))
 		return FAILURE_LIMIT;
-	key.data = must(arena_copy(&relay->arena, key));
-	must_succeed(table_add(&relay->guesses, key,
-			       must(arena_copy(&relay->arena, span_of(found, sizeof(*found))))));
+	key.data = must(arena_copy(&proxy->arena, key));
+	must_succeed(table_add(&proxy->guesses, key,
+			       must(arena_copy(&proxy->arena, span_of(found, sizeof(*found))))));
 	return 0;
 }
 
 /* The worker learns no more of a file than a trace would say. */
-static void put_file(struct relay *relay, struct buf *reply, const struct finding *found,
+static void put_file(struct file_proxy *proxy, struct buf *reply, const struct finding *found,
 		     struct span contents)
 {
 	struct stamp stamp = { .kind = traceable(&found->stamp) ? found->stamp.kind : PATH_ODD,
-			       .inode = tracer_number_of(&relay->tracer, &found->stamp),
+			       .inode = trace_writer_number_of(&proxy->writer, &found->stamp),
 			       .size = found->stamp.size };
 	size_t opened = field_open(reply, TAG_FILE);
 
@@ -103,23 +105,23 @@ static void put_file(struct relay *relay, struct buf *reply, const struct findin
 	field_close(reply, opened);
 }
 
-void relay_inherit(struct relay *relay, const struct trace_step *step, const struct stamp *stamp,
-		   uint64_t size, struct buf *order)
+void file_proxy_inherit(struct file_proxy *proxy, const struct trace_step *step,
+			const struct stamp *stamp, uint64_t size, struct buf *order)
 {
 	struct finding found = { .stamp = *stamp };
 
 	found.stamp.size = size;
 	if (step->digest)
 		memcpy(found.digest, step->digest, DIGEST_SIZE);
-	order->failed |= !tracer_add(&relay->tracer, step->path, stamp, step->digest);
+	order->failed |= !trace_writer_add(&proxy->writer, step->path, stamp, step->digest);
 	field_put_text(order, TAG_PATH, step->path);
-	put_file(relay, order, &found, span_of(NULL, 0));
+	put_file(proxy, order, &found, span_of(NULL, 0));
 }
 
-int relay_answer(struct relay *relay, const struct field *answer, struct client *client,
-		 struct channel *worker)
+int file_proxy_answer(struct file_proxy *proxy, const struct field *answer,
+		      struct connection *client, struct channel *worker)
 {
-	struct reader paths = reader_of(blob_span(relay->question)),
+	struct reader paths = reader_of(blob_span(proxy->question)),
 		      files = reader_of(answer->value);
 	bool reading = answer->tag == MSG_CONTENTS;
 	struct buf reply = { 0 };
@@ -141,15 +143,15 @@ int relay_answer(struct relay *relay, const struct field *answer, struct client 
 		}
 		found.read = reading && found.stamp.kind == PATH_FILE;
 		if (found.read && client)
-			client_learn(client, &found.stamp, contents, found.digest);
+			connection_learn(client, &found.stamp, contents, found.digest);
 		else if (found.read)
 			digest_of(found.digest, contents, span_of(NULL, 0));
 		found.stamp.size = contents.len;
-		if (relay->snapshot)
-			snapshot_note(relay->snapshot, path, &found.stamp,
+		if (proxy->snapshot)
+			snapshot_note(proxy->snapshot, path, &found.stamp,
 				      found.read ? contents : span_of(NULL, 0));
-		r = count++ ? keep_guess(relay, path, &found) : trace(relay, path, &found);
-		put_file(relay, &reply, &found, contents);
+		r = count++ ? keep_guess(proxy, path, &found) : trace(proxy, path, &found);
+		put_file(proxy, &reply, &found, contents);
 	}
 	field_close(&reply, frame);
 	if (r == 0)
@@ -157,19 +159,19 @@ int relay_answer(struct relay *relay, const struct field *answer, struct client 
 	if (r == 0)
 		channel_send(worker, buf_span(&reply), NULL);
 	buf_deinit(&reply);
-	blob_unref(relay->question);
-	relay->question = NULL;
+	blob_unref(proxy->question);
+	proxy->question = NULL;
 	return r;
 }
 
-int relay_used(struct relay *relay, struct span paths)
+int file_proxy_used(struct file_proxy *proxy, struct span paths)
 {
 	struct reader reader = reader_of(paths);
 	int r = 0;
 
 	for (const char *path; r == 0 && (path = next_path(&reader));) {
-		const struct finding *found = table_remove(&relay->guesses, span_of_text(path));
-		r = found ? trace(relay, path, found) : -EBADMSG;
+		const struct finding *found = table_remove(&proxy->guesses, span_of_text(path));
+		r = found ? trace(proxy, path, found) : -EBADMSG;
 	}
 	return reader.bad ? -EBADMSG : r;
 }

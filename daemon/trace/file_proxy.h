@@ -15,8 +15,8 @@
 #include "proto/util/arena.h"
 
 /* All zero is ready. */
-struct relay {
-	struct tracer tracer;
+struct file_proxy {
+	struct trace_writer writer;
 	struct blob *question; /* the paths that the client has been asked about; or NULL */
 	struct table guesses; /* by path */
 	size_t guessed_bytes;
@@ -25,14 +25,14 @@ struct relay {
 	struct arena arena;
 };
 
-void relay_deinit(struct relay *relay);
+void file_proxy_deinit(struct file_proxy *proxy);
 
 /* Whether the worker may send such a frame now. */
-bool relay_admits(const struct relay *relay, uint32_t type, size_t len);
+bool file_proxy_admits(const struct file_proxy *proxy, uint32_t type, size_t len);
 
 /* Traces a step of a prefix, which holds with that stamp, and appends it to JOB_TAG_INHERITED. */
-void relay_inherit(struct relay *relay, const struct trace_step *step, const struct stamp *stamp,
-		   uint64_t size, struct buf *order);
+void file_proxy_inherit(struct file_proxy *proxy, const struct trace_step *step,
+			const struct stamp *stamp, uint64_t size, struct buf *order);
 
 /*
  * With no client, the caller finds the answer to a question itself.
@@ -40,9 +40,10 @@ void relay_inherit(struct relay *relay, const struct trace_step *step, const str
  * These return 0; -EBADMSG if the message is malformed; or the enum failure that ends the job:
  * FAILURE_UNCACHEABLE, FAILURE_LIMIT or FAILURE_BUSY.
  */
-int relay_question(struct relay *relay, const struct field *question, struct client *client);
-int relay_answer(struct relay *relay, const struct field *answer, struct client *client,
-		 struct channel *worker);
-int relay_used(struct relay *relay, struct span paths);
+int file_proxy_question(struct file_proxy *proxy, const struct field *question,
+			struct connection *client);
+int file_proxy_answer(struct file_proxy *proxy, const struct field *answer,
+		      struct connection *client, struct channel *worker);
+int file_proxy_used(struct file_proxy *proxy, struct span paths);
 
 #endif

@@ -15,59 +15,59 @@ struct identity {
 };
 
 /* NULL if there is nothing at the path. */
-static struct identity *identity_of(struct tracer *tracer, const struct stamp *stamp)
+static struct identity *identity_of(struct trace_writer *writer, const struct stamp *stamp)
 {
 	if (stamp->kind != PATH_FILE && stamp->kind != PATH_DIRECTORY)
 		return NULL;
 
-	struct identity *identity = table_get(&tracer->identities, stamp_identity(stamp));
+	struct identity *identity = table_get(&writer->identities, stamp_identity(stamp));
 	if (!identity) {
 		identity = must(malloc(sizeof(*identity)));
-		*identity = (struct identity){ *stamp, (uint32_t)tracer->identities.count + 1,
+		*identity = (struct identity){ *stamp, (uint32_t)writer->identities.count + 1,
 					       NO_STEP };
 		must_succeed(
-			table_add(&tracer->identities, stamp_identity(&identity->stamp), identity));
+			table_add(&writer->identities, stamp_identity(&identity->stamp), identity));
 	}
 	return identity;
 }
 
-uint32_t tracer_number_of(struct tracer *tracer, const struct stamp *stamp)
+uint32_t trace_writer_number_of(struct trace_writer *writer, const struct stamp *stamp)
 {
-	const struct identity *identity = identity_of(tracer, stamp);
+	const struct identity *identity = identity_of(writer, stamp);
 
 	return identity ? identity->number : 0;
 }
 
-bool tracer_add(struct tracer *tracer, const char *path, const struct stamp *stamp,
-		const uint8_t *digest)
+bool trace_writer_add(struct trace_writer *writer, const char *path, const struct stamp *stamp,
+		      const uint8_t *digest)
 {
-	struct trace_step step = { path, digest, (enum path_kind)stamp->kind, tracer->count };
-	struct identity *identity = identity_of(tracer, stamp);
+	struct trace_step step = { path, digest, (enum path_kind)stamp->kind, writer->count };
+	struct identity *identity = identity_of(writer, stamp);
 
 	if (identity && identity->first_step == NO_STEP) {
-		identity->first_step = tracer->count;
+		identity->first_step = writer->count;
 	} else if (identity) {
 		step.same_as = identity->first_step;
-		tracer->met_a_file_twice |= step.kind == PATH_FILE;
+		writer->met_a_file_twice |= step.kind == PATH_FILE;
 	}
 	if (step.kind == PATH_FILE && !digest)
 		step.kind = PATH_UNREAD;
-	tracer->read_a_file |= digest != NULL;
-	trace_put_step(&tracer->steps, &step);
-	return ++tracer->count <= LIMIT_LOOKUPS && tracer->steps.len <= LIMIT_TRACE &&
-	       !tracer->steps.failed;
+	writer->read_a_file |= digest != NULL;
+	trace_put_step(&writer->steps, &step);
+	return ++writer->count <= LIMIT_LOOKUPS && writer->steps.len <= LIMIT_TRACE &&
+	       !writer->steps.failed;
 }
 
-struct span tracer_trace(const struct tracer *tracer, bool tried_to_open)
+struct span trace_writer_trace(const struct trace_writer *writer, bool tried_to_open)
 {
 	/* A worker that has read no client's file cannot have been subverted by one. */
-	if (!tried_to_open && !tracer->read_a_file && !tracer->met_a_file_twice)
+	if (!tried_to_open && !writer->read_a_file && !writer->met_a_file_twice)
 		return span_of(NULL, 0);
-	return buf_span(&tracer->steps);
+	return buf_span(&writer->steps);
 }
 
-void tracer_deinit(struct tracer *tracer)
+void trace_writer_deinit(struct trace_writer *writer)
 {
-	buf_deinit(&tracer->steps);
-	table_deinit(&tracer->identities, free);
+	buf_deinit(&writer->steps);
+	table_deinit(&writer->identities, free);
 }

@@ -6,7 +6,7 @@
 #include "proto/trace.h"
 
 /* All zero is an empty one. */
-struct tracer {
+struct trace_writer {
 	struct buf steps;
 	uint32_t count;
 	struct table identities;
@@ -15,18 +15,18 @@ struct tracer {
 };
 
 /* Equal for paths that are one file or directory, and 0 where there is neither. */
-uint32_t tracer_number_of(struct tracer *tracer, const struct stamp *stamp);
+uint32_t trace_writer_number_of(struct trace_writer *writer, const struct stamp *stamp);
 
 /* Adds a step; `digest` is NULL unless the contents were read. Returns false past the limits. */
-bool tracer_add(struct tracer *tracer, const char *path, const struct stamp *stamp,
-		const uint8_t *digest);
+bool trace_writer_add(struct trace_writer *writer, const char *path, const struct stamp *stamp,
+		      const uint8_t *digest);
 
 /*
  * The encoded trace. It is empty if the compile only looked at its own name and directories and
  * never tried to open a file, since those answers then change nothing.
  */
-struct span tracer_trace(const struct tracer *tracer, bool tried_to_open);
+struct span trace_writer_trace(const struct trace_writer *writer, bool tried_to_open);
 
-void tracer_deinit(struct tracer *tracer);
+void trace_writer_deinit(struct trace_writer *writer);
 
 #endif

@@ -275,7 +275,7 @@ static int read_variable(struct config *config, const struct setting *setting, s
 
 static void fill_defaults(struct config *config)
 {
-	struct machine machine = machine_limits("");
+	struct machine machine = resources_limits("");
 
 	/* A client starts its own daemon, whatever other one its variables describe. */
 	if (config->on_demand) {
@@ -287,7 +287,7 @@ static void fill_defaults(struct config *config)
 	if (config->system && !config->socket)
 		config->socket = SYSTEM_SOCKET;
 	if (!config->workers)
-		config->workers = machine_workers(machine);
+		config->workers = resources_workers(machine);
 	if (!config->compile_memory)
 		config->compile_memory = machine.memory < 8 * GIB ? machine.memory : 8 * GIB;
 	if (config->prefix_memory == UNSET)

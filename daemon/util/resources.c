@@ -67,7 +67,7 @@ static void apply_cgroup(struct machine *machine, const char *root, const char *
 	}
 }
 
-struct machine machine_limits(const char *root)
+struct machine resources_limits(const char *root)
 {
 	struct machine machine = { (uint64_t)sysconf(_SC_NPROCESSORS_ONLN),
 				   (uint64_t)sysconf(_SC_PHYS_PAGES) *
@@ -91,7 +91,7 @@ struct machine machine_limits(const char *root)
 	return machine;
 }
 
-uint64_t machine_workers(struct machine machine)
+uint64_t resources_workers(struct machine machine)
 {
 	uint64_t fitting = machine.memory / MEMORY_PER_WORKER;
 
@@ -100,7 +100,7 @@ uint64_t machine_workers(struct machine machine)
 	return machine.cpus;
 }
 
-void machine_raise_limits(uint64_t compile_memory, uint64_t compile_ms, struct why *tight)
+void resources_raise_limits(uint64_t compile_memory, uint64_t compile_ms, struct why *tight)
 {
 	const struct {
 		int resource;

@@ -12,18 +12,18 @@ struct machine {
 };
 
 /* `root` goes before /proc and /sys; it is "" but in tests. */
-struct machine machine_limits(const char *root);
+struct machine resources_limits(const char *root);
 
 /*
  * One worker for each CPU, as long as each has a gigabyte; at least one. Of many CPUs one is left
  * for hits, which would otherwise wait for a compile's time slice to end.
  */
-uint64_t machine_workers(struct machine machine);
+uint64_t resources_workers(struct machine machine);
 
 /*
  * A daemon serves others than the process whose limits it has inherited. This raises those as far
  * as it may, and names in `tight` a hard one that still leaves a compile less than it is to have.
  */
-void machine_raise_limits(uint64_t compile_memory, uint64_t compile_ms, struct why *tight);
+void resources_raise_limits(uint64_t compile_memory, uint64_t compile_ms, struct why *tight);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-struct lane {
+struct workqueue {
 	uv_async_t finished_signal;
 	size_t pending;
 	bool closing;
@@ -15,100 +15,102 @@ struct lane {
 	struct list finished;
 	bool quit;
 
-	unsigned threads_wanted; /* from the first chore on */
+	unsigned threads_wanted; /* from the first work item on */
 	unsigned thread_count;
 	uv_thread_t threads[];
 };
 
-static void lane_work(void *argument)
+static void workqueue_work(void *argument)
 {
-	struct lane *lane = argument;
+	struct workqueue *queue = argument;
 
-	uv_mutex_lock(&lane->mutex);
-	while (!lane->quit) {
-		struct list *link = list_pop(&lane->waiting);
+	uv_mutex_lock(&queue->mutex);
+	while (!queue->quit) {
+		struct list *link = list_pop(&queue->waiting);
 		if (!link) {
-			uv_cond_wait(&lane->wake, &lane->mutex);
+			uv_cond_wait(&queue->wake, &queue->mutex);
 			continue;
 		}
-		uv_mutex_unlock(&lane->mutex);
-		struct chore *chore = CONTAINER_OF(link, struct chore, link);
-		chore->work(chore);
-		uv_mutex_lock(&lane->mutex);
-		list_append(&lane->finished, link);
-		uv_async_send(&lane->finished_signal);
+		uv_mutex_unlock(&queue->mutex);
+		struct work_item *item = CONTAINER_OF(link, struct work_item, link);
+		item->work(item);
+		uv_mutex_lock(&queue->mutex);
+		list_append(&queue->finished, link);
+		uv_async_send(&queue->finished_signal);
 	}
-	uv_mutex_unlock(&lane->mutex);
+	uv_mutex_unlock(&queue->mutex);
 }
 
-static void lane_on_closed(uv_handle_t *handle)
+static void workqueue_on_closed(uv_handle_t *handle)
 {
-	struct lane *lane = handle->data;
+	struct workqueue *queue = handle->data;
 
-	uv_cond_destroy(&lane->wake);
-	uv_mutex_destroy(&lane->mutex);
-	free(lane);
+	uv_cond_destroy(&queue->wake);
+	uv_mutex_destroy(&queue->mutex);
+	free(queue);
 }
 
-static void lane_on_finished(uv_async_t *signal)
+static void workqueue_on_finished(uv_async_t *signal)
 {
-	struct lane *lane = signal->data;
+	struct workqueue *queue = signal->data;
 
 	for (;;) {
-		uv_mutex_lock(&lane->mutex);
-		struct list *link = list_pop(&lane->finished);
-		uv_mutex_unlock(&lane->mutex);
+		uv_mutex_lock(&queue->mutex);
+		struct list *link = list_pop(&queue->finished);
+		uv_mutex_unlock(&queue->mutex);
 		if (!link)
 			break;
-		struct chore *chore = CONTAINER_OF(link, struct chore, link);
-		lane->pending--;
-		chore->done(chore);
+		struct work_item *item = CONTAINER_OF(link, struct work_item, link);
+		queue->pending--;
+		item->done(item);
 	}
-	if (!lane->closing || lane->pending)
+	if (!queue->closing || queue->pending)
 		return;
 
-	uv_mutex_lock(&lane->mutex);
-	lane->quit = true;
-	uv_cond_broadcast(&lane->wake);
-	uv_mutex_unlock(&lane->mutex);
-	for (unsigned i = 0; i < lane->thread_count; i++)
-		uv_thread_join(&lane->threads[i]);
-	uv_close((uv_handle_t *)signal, lane_on_closed);
+	uv_mutex_lock(&queue->mutex);
+	queue->quit = true;
+	uv_cond_broadcast(&queue->wake);
+	uv_mutex_unlock(&queue->mutex);
+	for (unsigned i = 0; i < queue->thread_count; i++)
+		uv_thread_join(&queue->threads[i]);
+	uv_close((uv_handle_t *)signal, workqueue_on_closed);
 }
 
-struct lane *lane_new(uv_loop_t *loop, unsigned threads)
+struct workqueue *workqueue_new(uv_loop_t *loop, unsigned threads)
 {
-	struct lane *lane = must(calloc(1, sizeof(*lane) + threads * sizeof(lane->threads[0])));
+	struct workqueue *queue =
+		must(calloc(1, sizeof(*queue) + threads * sizeof(queue->threads[0])));
 
-	list_init(&lane->waiting);
-	list_init(&lane->finished);
-	must_succeed(uv_mutex_init(&lane->mutex));
-	must_succeed(uv_cond_init(&lane->wake));
-	must_succeed(uv_async_init(loop, &lane->finished_signal, lane_on_finished));
-	lane->finished_signal.data = lane;
-	lane->threads_wanted = threads;
-	return lane;
+	list_init(&queue->waiting);
+	list_init(&queue->finished);
+	must_succeed(uv_mutex_init(&queue->mutex));
+	must_succeed(uv_cond_init(&queue->wake));
+	must_succeed(uv_async_init(loop, &queue->finished_signal, workqueue_on_finished));
+	queue->finished_signal.data = queue;
+	queue->threads_wanted = threads;
+	return queue;
 }
 
-void lane_submit(struct lane *lane, struct chore *chore)
+void workqueue_submit(struct workqueue *queue, struct work_item *item)
 {
-	for (; lane->thread_count < lane->threads_wanted; lane->thread_count++)
-		must_succeed(uv_thread_create(&lane->threads[lane->thread_count], lane_work, lane));
-	lane->pending++;
-	list_init(&chore->link);
-	uv_mutex_lock(&lane->mutex);
-	list_append(&lane->waiting, &chore->link);
-	uv_mutex_unlock(&lane->mutex);
-	uv_cond_signal(&lane->wake);
+	for (; queue->thread_count < queue->threads_wanted; queue->thread_count++)
+		must_succeed(uv_thread_create(&queue->threads[queue->thread_count], workqueue_work,
+					      queue));
+	queue->pending++;
+	list_init(&item->link);
+	uv_mutex_lock(&queue->mutex);
+	list_append(&queue->waiting, &item->link);
+	uv_mutex_unlock(&queue->mutex);
+	uv_cond_signal(&queue->wake);
 }
 
-size_t lane_pending(const struct lane *lane)
+size_t workqueue_pending(const struct workqueue *queue)
 {
-	return lane->pending;
+	return queue->pending;
 }
 
-void lane_close(struct lane *lane)
+void workqueue_close(struct workqueue *queue)
 {
-	lane->closing = true;
-	uv_async_send(&lane->finished_signal);
+	queue->closing = true;
+	uv_async_send(&queue->finished_signal);
 }

@@ -71,7 +71,7 @@ void child_run(const struct worker_setup *setup, int fd, bool spare)
 	guards_begin(fd);
 	int printed = confine(setup);
 	if (spare)
-		pages_fault_in();
+		prefault_pages();
 	if (stream_receive(&daemon, &order) < 0 ||
 	    !fields_find(order.value, TAG_REQUEST, &encoded) ||
 	    !fields_find(order.value, TAG_DATA, &key) || key.len < sizeof(seed) ||

@@ -1,4 +1,4 @@
-/* One job, in a fresh fork of the template. */
+/* One job, in a fresh fork of the fork server. */
 #ifndef CUBIND_DAEMON_WORKER_CHILD_H
 #define CUBIND_DAEMON_WORKER_CHILD_H
 

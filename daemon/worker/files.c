@@ -116,7 +116,7 @@ static void take_answer(struct file *file, struct span answer, bool read)
 	files.wasted += contents.len;
 }
 
-static void ask(struct file *wanted, bool read)
+static void fetch_file(struct file *wanted, bool read)
 {
 	struct file *batch[BATCH_MAX] = { wanted };
 	size_t count = read ? add_guesses(batch) : 1;
@@ -221,7 +221,7 @@ static void trace(struct file *file, bool opening)
 	 * at. A guess that came back odd is asked again, for the client to say what is wrong.
 	 */
 	if (file->traced || !file->kind || file->kind == PATH_ODD)
-		ask(file, opening || !is_given_name(file->path));
+		fetch_file(file, opening || !is_given_name(file->path));
 	else
 		report_use(file);
 	enter_in_trace(file);
@@ -233,7 +233,7 @@ static void trace(struct file *file, bool opening)
 	files.wasted -= file->contents.len;
 	if (!file->inherited)
 		add_to_seed(file);
-	guess_includes(file->path, file->contents, propose);
+	prefetch_includes(file->path, file->contents, propose);
 }
 
 /* Leaves all as if the compiler had just looked those paths up. */
@@ -279,8 +279,8 @@ void files_begin(struct stream *daemon, const struct request *request, uint64_t 
 	for (size_t i = 0; i < request->item_count; i++)
 		add_given_name(request->items[i].name);
 	inherit(inherited);
-	guess_begin(request);
-	guess_includes(name, span_of_text(request->source), propose);
+	prefetch_begin(request);
+	prefetch_includes(name, span_of_text(request->source), propose);
 }
 
 /* The name that stands in for a program's is nobody's file. */

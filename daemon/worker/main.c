@@ -1,4 +1,4 @@
-/* cubind-worker: the template process. proto/worker.h describes how it is driven. */
+/* cubind-worker: the fork server process. proto/worker.h describes how it is driven. */
 #include "daemon/worker/child.h"
 #include "proto/worker.h"
 #include "daemon/worker/hooks.h"
@@ -94,7 +94,7 @@ static bool take_order(const struct worker_setup *setup, int signal_fd)
 	struct control order;
 	int fd;
 
-	if (passing_receive(CONTROL_FD, &order, sizeof(order), 0, &fd) != sizeof(order))
+	if (fdpass_receive(CONTROL_FD, &order, sizeof(order), 0, &fd) != sizeof(order))
 		return false;
 	if (order.op == CONTROL_RUN || order.op == CONTROL_SPARE)
 		start_child(setup, &order, fd, signal_fd);
@@ -179,6 +179,6 @@ int main(int argc, char **argv)
 		report(broken);
 		_exit(EXIT_FAILURE);
 	}
-	pages_note();
+	prefault_note();
 	_exit(serve(&setup));
 }

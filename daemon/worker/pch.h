@@ -1,7 +1,7 @@
 /*
  * NVRTC's precompiled headers, without a file system. The file is a descriptor from the daemon,
  * and holds an image of the compiler's memory, which is good only at the same address in a fork of
- * the same template.
+ * the same fork server.
  */
 #ifndef CUBIND_DAEMON_WORKER_PCH_H
 #define CUBIND_DAEMON_WORKER_PCH_H

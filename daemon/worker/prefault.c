@@ -19,7 +19,7 @@
 #define PAGE_PRESENT (UINT64_C(1) << 63)
 #define PAGE_OF_FILE (UINT64_C(1) << 61)
 
-struct run {
+struct page_run {
 	uintptr_t start;
 	uintptr_t end;
 	int advice;
@@ -29,12 +29,13 @@ static struct buf runs;
 
 static void add_page(uintptr_t start, uintptr_t end, int advice)
 {
-	struct run *last = runs.len ? (struct run *)(runs.data + runs.len) - 1 : NULL;
+	struct page_run *last = runs.len ? (struct page_run *)(runs.data + runs.len) - 1 : NULL;
 
 	if (last && last->end == start && last->advice == advice)
 		last->end = end;
 	else
-		buf_append(&runs, &(struct run){ start, end, advice }, sizeof(struct run));
+		buf_append(&runs, &(struct page_run){ start, end, advice },
+			   sizeof(struct page_run));
 }
 
 /* `line` is from /proc/self/maps: "START-END rwxp ...". */
@@ -58,7 +59,7 @@ static void note_mapping(char *line, int pagemap)
 	buf_deinit(&entries);
 }
 
-void pages_note(void)
+void prefault_note(void)
 {
 	int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
 	struct buf maps = { 0 };
@@ -73,9 +74,9 @@ void pages_note(void)
 	close(pagemap);
 }
 
-void pages_fault_in(void)
+void prefault_pages(void)
 {
-	const struct run *all = (const struct run *)runs.data;
+	const struct page_run *all = (const struct page_run *)runs.data;
 
 	for (size_t i = 0; i < runs.len / sizeof(*all); i++)
 		/* NOLINTNEXTLINE(performance-no-int-to-ptr) */

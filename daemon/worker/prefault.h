@@ -5,10 +5,10 @@
 #ifndef CUBIND_DAEMON_WORKER_PREFAULT_H
 #define CUBIND_DAEMON_WORKER_PREFAULT_H
 
-/* In the template, once it is warm: notes the pages that it has used. Needs /proc. */
-void pages_note(void);
+/* In the fork server, once it is warm: notes the pages that it has used. Needs /proc. */
+void prefault_note(void);
 
 /* In a fork: maps them all. Does nothing before Linux 5.14. */
-void pages_fault_in(void);
+void prefault_pages(void);
 
 #endif

@@ -12,7 +12,7 @@
 static struct span directories[DIRECTORIES_MAX];
 static size_t directory_count;
 
-void guess_begin(const struct request *request)
+void prefetch_begin(const struct request *request)
 {
 	struct option_use use;
 
@@ -64,7 +64,7 @@ static struct span included_name(const uint8_t *at, const uint8_t *end)
 	return span_of(NULL, 0);
 }
 
-void guess_includes(const char *path, struct span text, void (*propose)(const char *path))
+void prefetch_includes(const char *path, struct span text, void (*propose)(const char *path))
 {
 	struct span own_dir = span_of(path, (size_t)(basename(path) - path));
 

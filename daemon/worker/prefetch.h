@@ -8,9 +8,9 @@
 #include "proto/request.h"
 
 /* Notes the request's include directories. */
-void guess_begin(const struct request *request);
+void prefetch_begin(const struct request *request);
 
 /* Calls `propose` for each path, the likeliest to come first last. `path` is that of `text`. */
-void guess_includes(const char *path, struct span text, void (*propose)(const char *path));
+void prefetch_includes(const char *path, struct span text, void (*propose)(const char *path));
 
 #endif

@@ -39,15 +39,15 @@ static void find_each(const struct bundle *bundle, const char *path)
 {
 	struct counters counters = { 0 };
 	struct keyring no_keys = { 0 };
-	struct mounts mounts = { .keyring = &no_keys, .counters = &counters };
+	struct bundles bundles = { .keyring = &no_keys, .counters = &counters };
 	struct why why;
 
-	assert(mounts_add(&mounts, path, &why) == 0);
-	assert(mounts_entry_count(&mounts) == bundle->count);
+	assert(bundles_add(&bundles, path, &why) == 0);
+	assert(bundles_entry_count(&bundles) == bundle->count);
 	for (size_t i = 0; i < bundle->count && i < 8; i++) {
 		struct variants found = { 0 };
 		counters.values[COUNT_CORRUPT] = counters.values[COUNT_BUNDLE_REFUSED] = 0;
-		mounts_find(&mounts, bundle->rows[i].key, &found);
+		bundles_find(&bundles, bundle->rows[i].key, &found);
 		assert(found.count || counters.values[COUNT_CORRUPT] ||
 		       counters.values[COUNT_BUNDLE_REFUSED]);
 		for (size_t j = 0; j < found.count; j++)
@@ -55,7 +55,7 @@ static void find_each(const struct bundle *bundle, const char *path)
 			       memcmp(found.at[j]->key, bundle->rows[i].key, DIGEST_SIZE) == 0);
 		variants_deinit(&found);
 	}
-	mounts_deinit(&mounts);
+	bundles_deinit(&bundles);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

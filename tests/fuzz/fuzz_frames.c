@@ -46,7 +46,7 @@ static void act(struct actor *actor, unsigned action, unsigned choice)
 		close(peer->fd);
 		peer_connect(peer, actor->uid);
 	} else if (choice == 1) {
-		clients_tick(&parts.clients);
+		connections_tick(&parts.connections);
 	} else {
 		parts_add_variant("late", headers[choice], choice);
 	}
@@ -78,7 +78,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 
 	parts_drop_clients();
-	index_forget(&parts.index, &(struct store_losses){ .all = true });
+	memcache_forget(&parts.memcache, &(struct store_losses){ .all = true });
 	for (size_t i = 0; i < COUNT_OF(actors); i++)
 		close(actors[i].peer.fd);
 	return 0;

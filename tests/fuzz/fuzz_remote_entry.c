@@ -26,14 +26,14 @@ static const struct keyring *keyring(void)
 static size_t receive(struct span bytes, const uint8_t *key)
 {
 	struct counters counters = { 0 };
-	struct shelf shelf = { .keyring = keyring(), .counters = &counters };
+	struct objects objects = { .keyring = keyring(), .counters = &counters };
 	struct variants found = { 0 };
 	struct buf ids = { 0 };
-	bool accepted = shelf_read_head(&shelf, key, bytes, &found, &ids);
+	bool accepted = objects_read_head(&objects, key, bytes, &found, &ids);
 	size_t count = found.count;
 
 	assert(counters.values[COUNT_REMOTE_REFUSED] == !accepted);
-	assert(ids.len % DIGEST_SIZE == 0 && ids.len <= SHELF_INDEX_MAX * DIGEST_SIZE);
+	assert(ids.len % DIGEST_SIZE == 0 && ids.len <= OBJECTS_INDEX_MAX * DIGEST_SIZE);
 	variants_deinit(&found);
 	buf_deinit(&ids);
 	return count;
@@ -51,7 +51,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (variant_decode(&variant, span_of(data, size)) < 0)
 		return 0;
-	assert(seal_variant(&entry, variant, keyring()) == 0);
+	assert(envelope_write(&entry, variant, keyring()) == 0);
 	assert(receive(buf_span(&entry), variant->key) == (variant->trace.count == 0));
 	entry.data[short_digest_of(span_of(data, size), span_of("", 0)) % entry.len] ^= 1;
 	assert(receive(buf_span(&entry), variant->key) == 0);

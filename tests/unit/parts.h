@@ -19,12 +19,12 @@ static struct {
 	uv_loop_t loop;
 	struct config config;
 	struct counters counters;
-	struct clients clients;
-	struct mounts mounts;
-	struct index index;
-	struct keeper keeper;
+	struct connections connections;
+	struct bundles bundles;
+	struct memcache memcache;
+	struct writeback writeback;
 	struct tier tier;
-	struct templates templates;
+	struct forkservers forkservers;
 	struct scheduler scheduler;
 	struct jobs jobs;
 	struct queries queries;
@@ -32,17 +32,17 @@ static struct {
 
 struct peer {
 	int fd;
-	struct client *client;
+	struct connection *client;
 	uint8_t heard[4096];
 	struct span message; /* of the last frame, in `heard` */
 };
 
-static inline void parts_dispatch(struct client *client, const struct field *frame)
+static inline void parts_dispatch(struct connection *client, const struct field *frame)
 {
 	if (frame->tag == MSG_COMPILE)
 		query_start(&parts.queries, client, frame->value);
 	else
-		client_fail(client, FAILURE_INVALID, "there are no commands");
+		connection_fail(client, FAILURE_INVALID, "there are no commands");
 }
 
 static inline void parts_open(const char *dir)
@@ -53,24 +53,28 @@ static inline void parts_open(const char *dir)
 	memset(&parts, 0, sizeof(parts));
 	must_succeed(uv_loop_init(loop));
 	parts.config = (struct config){ .user_jobs = 2, .user_memory = 1 << 30 };
-	parts.clients = (struct clients){ loop, &parts.config, &parts.counters, parts_dispatch,
-					  .all = LIST_INIT(parts.clients.all) };
-	parts.index = (struct index){ loop, &parts.config, .mounts = &parts.mounts,
-				      .read_lane = lane_new(loop, 1) };
-	index_init(&parts.index);
-	parts.keeper = (struct keeper){ .index = &parts.index, .lane = lane_new(loop, 1) };
-	parts.templates.config = parts.scheduler.config = &parts.config;
+	parts.connections =
+		(struct connections){ loop, &parts.config, &parts.counters, parts_dispatch,
+				      .all = LIST_INIT(parts.connections.all) };
+	parts.memcache = (struct memcache){ loop, &parts.config, .bundles = &parts.bundles,
+					    .read_queue = workqueue_new(loop, 1) };
+	memcache_init(&parts.memcache);
+	parts.writeback =
+		(struct writeback){ .memcache = &parts.memcache, .queue = workqueue_new(loop, 1) };
+	parts.forkservers.config = parts.scheduler.config = &parts.config;
 	list_init(&parts.scheduler.users);
-	parts.jobs.templates = &parts.templates;
-	parts.queries = (struct queries){ &parts.index,	    &parts.keeper, &parts.tier,
-					  &parts.scheduler, &parts.jobs,   lane_new(loop, 1) };
-	must_succeed(store_open(&parts.index.store, dir, 1 << 20, &parts.counters, &why));
+	parts.jobs.forkservers = &parts.forkservers;
+	parts.queries =
+		(struct queries){ &parts.memcache,  &parts.writeback, &parts.tier,
+				  &parts.scheduler, &parts.jobs,      workqueue_new(loop, 1) };
+	must_succeed(store_open(&parts.memcache.store, dir, 1 << 20, &parts.counters, &why));
 }
 
 static inline bool parts_are_busy(void)
 {
-	return lane_pending(parts.index.read_lane) || lane_pending(parts.keeper.lane) ||
-	       lane_pending(parts.queries.hash_lane);
+	return workqueue_pending(parts.memcache.read_queue) ||
+	       workqueue_pending(parts.writeback.queue) ||
+	       workqueue_pending(parts.queries.hash_queue);
 }
 
 /* Turns the loop until nothing more can happen without a client. */
@@ -87,25 +91,26 @@ static inline void parts_drop_clients(void)
 {
 	size_t cursor = 0;
 
-	clients_close(&parts.clients);
-	while (!list_empty(&parts.clients.all) || parts_are_busy())
+	connections_close(&parts.connections);
+	while (!list_empty(&parts.connections.all) || parts_are_busy())
 		parts_settle();
-	assert(!parts.clients.count && !parts.scheduler.queued && list_empty(&parts.index.woken));
-	for (struct user *user; (user = table_next(&parts.clients.users, &cursor));)
+	assert(!parts.connections.count && !parts.scheduler.queued &&
+	       list_empty(&parts.memcache.woken));
+	for (struct user *user; (user = table_next(&parts.connections.users, &cursor));)
 		assert(user->memory == user->remembered && !user->connections);
-	table_deinit(&parts.clients.users, user_free);
+	table_deinit(&parts.connections.users, user_free);
 }
 
 static inline void parts_close(void)
 {
 	parts_drop_clients();
-	lane_close(parts.index.read_lane);
-	lane_close(parts.keeper.lane);
-	lane_close(parts.queries.hash_lane);
+	workqueue_close(parts.memcache.read_queue);
+	workqueue_close(parts.writeback.queue);
+	workqueue_close(parts.queries.hash_queue);
 	uv_run(&parts.loop, UV_RUN_DEFAULT);
-	index_deinit(&parts.index);
-	keeper_deinit(&parts.keeper);
-	store_close(parts.index.store);
+	memcache_deinit(&parts.memcache);
+	writeback_deinit(&parts.writeback);
+	store_close(parts.memcache.store);
 	must_succeed(uv_loop_close(&parts.loop));
 }
 
@@ -114,10 +119,10 @@ static inline void peer_connect(struct peer *peer, uid_t uid)
 	int ends[2];
 
 	must_succeed(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
-	client_open(&parts.clients, ends[0],
-		    user_get(&parts.clients.users, uid, parts.config.user_memory));
+	connection_open(&parts.connections, ends[0],
+			user_get(&parts.connections.users, uid, parts.config.user_memory));
 	peer->fd = ends[1];
-	peer->client = CONTAINER_OF(parts.clients.all.prev, struct client, link);
+	peer->client = CONTAINER_OF(parts.connections.all.prev, struct connection, link);
 	peer->client->greeted = true;
 }
 
@@ -187,20 +192,20 @@ static inline void put_contents(struct buf *out, struct stamp stamp, const char 
 	field_close(out, file);
 }
 
-static inline void trace_file(struct tracer *tracer, const char *path, const char *contents)
+static inline void trace_file(struct trace_writer *writer, const char *path, const char *contents)
 {
 	struct stamp stamp = stamp_of(contents);
 	uint8_t digest[DIGEST_SIZE];
 
 	digest_of(digest, span_of_text(contents), span_of(NULL, 0));
-	tracer_add(tracer, path, &stamp, contents ? digest : NULL);
+	trace_writer_add(writer, path, &stamp, contents ? digest : NULL);
 }
 
 /* Gives the source a variant with that status, which read "v.h" unless `header` is NULL. */
 static inline void parts_add_variant(const char *source, const char *header, uint64_t status)
 {
 	struct buf request = { 0 }, result = { 0 };
-	struct tracer tracer = { 0 };
+	struct trace_writer writer = { 0 };
 	struct variant *variant;
 	uint8_t key[DIGEST_SIZE];
 
@@ -208,14 +213,14 @@ static inline void parts_add_variant(const char *source, const char *header, uin
 	key_of_request(key, buf_span(&request));
 	field_put_number(&result, RESULT_TAG_STATUS, status);
 	if (header)
-		trace_file(&tracer, "v.h", header);
-	must_succeed(variant_new(&variant, key, span_of("", 0), tracer_trace(&tracer, true),
+		trace_file(&writer, "v.h", header);
+	must_succeed(variant_new(&variant, key, span_of("", 0), trace_writer_trace(&writer, true),
 				 buf_span(&result)));
-	struct slot *slot = index_get(&parts.index, key);
+	struct slot *slot = memcache_get(&parts.memcache, key);
 	slot_add(slot, variant);
 	slot_unref(slot);
 	variant_unref(variant);
-	tracer_deinit(&tracer);
+	trace_writer_deinit(&writer);
 	buf_deinit(&request);
 	buf_deinit(&result);
 }

@@ -37,15 +37,15 @@ static void answer(struct check *check, struct peer *peer, const char **files)
 
 static bool holds(uid_t uid, const char **traced, const char **files)
 {
-	struct tracer tracer = { 0 };
+	struct trace_writer writer = { 0 };
 	struct check check = { 0 };
 	enum check_outcome outcome;
 	struct trace trace;
 	struct peer peer;
 
 	for (int i = 0; i < 3; i++)
-		trace_file(&tracer, (char[]){ (char)('0' + i), 0 }, traced[i]);
-	assert_int_equal(trace_decode(&trace, tracer_trace(&tracer, true)), 0);
+		trace_file(&writer, (char[]){ (char)('0' + i), 0 }, traced[i]);
+	assert_int_equal(trace_decode(&trace, trace_writer_trace(&writer, true)), 0);
 	peer_connect(&peer, uid);
 	peer.client->pending = &(struct pending){ 0 };
 	paths_asked = files_read = 0;
@@ -57,7 +57,7 @@ static bool holds(uid_t uid, const char **traced, const char **files)
 	peer.client->pending = NULL;
 	check_deinit(&check);
 	trace_deinit(&trace);
-	tracer_deinit(&tracer);
+	trace_writer_deinit(&writer);
 	return outcome == CHECK_HOLDS;
 }
 
@@ -97,7 +97,7 @@ static void a_system_daemon_names_no_path_past_a_file_that_the_user_lacks(void *
 	assert_true(!holds(2, traced, files) && paths_asked == 1);
 }
 
-static void clients_that_differ_alike_have_one_fingerprint(void **state)
+static void connections_that_differ_alike_have_one_fingerprint(void **state)
 {
 	const char **traced = FILES("a", "b");
 
@@ -114,7 +114,7 @@ int main(void)
 		parts_test(paths_that_were_one_file_must_still_be),
 		parts_test(a_stamp_spares_reading_for_its_own_user_alone),
 		parts_test(a_system_daemon_names_no_path_past_a_file_that_the_user_lacks),
-		parts_test(clients_that_differ_alike_have_one_fingerprint),
+		parts_test(connections_that_differ_alike_have_one_fingerprint),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

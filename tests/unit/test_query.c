@@ -66,7 +66,7 @@ static void a_miss_reads_then_queues_and_takes_a_variant_that_comes_meanwhile(vo
 	assert_state(peer, QUERY_READING);
 	parts_settle();
 	assert_state(peer, QUERY_QUEUED);
-	clients_tick(&parts.clients);
+	connections_tick(&parts.connections);
 	parts_settle();
 	assert_state(peer, QUERY_QUEUED);
 

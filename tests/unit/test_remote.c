@@ -53,15 +53,15 @@ static void refuses_urls_without_quoting_them(void **state)
 
 static void expect_base(const char *text, const char *base)
 {
-	struct remote remote = { 0 };
+	struct backend backend = { 0 };
 	struct http_target target;
 	struct why why;
 
-	assert_int_equal(url_parse(&remote.url, text, &remote.arena, &why), 0);
-	assert_int_equal(http_target_settle(&target, &remote, &why), 0);
+	assert_int_equal(url_parse(&backend.url, text, &backend.arena, &why), 0);
+	assert_int_equal(http_target_settle(&target, &backend, &why), 0);
 	assert_string_equal(target.base, base);
 	assert_null(target.signing);
-	arena_deinit(&remote.arena);
+	arena_deinit(&backend.arena);
 }
 
 static void finds_buckets(void **state)
@@ -82,17 +82,17 @@ static void finds_buckets(void **state)
 static void bytes_earn_time_but_never_more_than_the_timeout(void **state)
 {
 	atomic_bool stop = false;
-	struct patience patience = { .timeout_us = 100000000, .stop = &stop };
+	struct deadline deadline = { .timeout_us = 100000000, .stop = &stop };
 	uint64_t soon = monotonic_us() + 50000000;
 
-	patience.deadline_us = soon;
-	patience_earn(&patience, 1000);
-	assert_int_equal(patience.deadline_us, soon + 1000);
-	patience_earn(&patience, 1000 * MIB);
-	assert_in_range(patience.deadline_us, soon + 50000000, monotonic_us() + 100000000);
-	assert_int_equal(patience_step(&patience), PATIENCE_STEP_MS);
+	deadline.deadline_us = soon;
+	deadline_earn(&deadline, 1000);
+	assert_int_equal(deadline.deadline_us, soon + 1000);
+	deadline_earn(&deadline, 1000 * MIB);
+	assert_in_range(deadline.deadline_us, soon + 50000000, monotonic_us() + 100000000);
+	assert_int_equal(deadline_step(&deadline), DEADLINE_STEP_MS);
 	stop = true;
-	assert_int_equal(patience_step(&patience), 0);
+	assert_int_equal(deadline_step(&deadline), 0);
 }
 
 int main(void)

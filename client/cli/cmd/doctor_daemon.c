@@ -253,7 +253,7 @@ static struct span fetch_health(struct buf *storage)
 	struct span reply;
 	struct why why;
 
-	for (int polls = 0; exchange_command(&command, storage, &reply, &why) == 0; polls++) {
+	for (int polls = 0; rpc_command(&command, storage, &reply, &why) == 0; polls++) {
 		if (!row_number(row_of(reply, "remote"), "probing") || polls == PROBE_POLLS)
 			return reply;
 		command.argument_count = 0;
@@ -268,7 +268,7 @@ void doctor_check_daemon(const struct toolkit *toolkit)
 	struct span reply, row;
 	struct why why;
 	size_t bundles = 0;
-	int r = exchange_command(&(struct command){ .name = "stats" }, &storage, &reply, &why);
+	int r = rpc_command(&(struct command){ .name = "stats" }, &storage, &reply, &why);
 
 	if (r != 0) {
 		report_absence(r, &why);

@@ -80,7 +80,7 @@ static int take_page(struct export_run *run, struct span page)
 }
 
 /* Takes every page of the answer, and frees the question. */
-static int ask(struct export_run *run, struct buf *question)
+static int request_page(struct export_run *run, struct buf *question)
 {
 	struct buf storage = { 0 };
 	uint64_t cursor = 0;
@@ -117,7 +117,7 @@ static bool report(struct replay *replay, const struct replay_outcome *outcome,
 	if (outcome && outcome->end == REPLAY_SERVED) {
 		field_put(&question, TRANSFER_REQUEST, buf_span(&outcome->canonical));
 		field_put(&question, TRANSFER_TRACE, buf_span(&outcome->trace));
-		run->status = ask(run, &question);
+		run->status = request_page(run, &question);
 	} else if (outcome) {
 		run->absent++;
 	}
@@ -150,7 +150,7 @@ static int write_entries(struct export_run *run)
 		for (size_t i = 0; i < choice->arch_count; i++)
 			field_put_text(&question, TRANSFER_ARCH,
 				       arch_format(choice->archs[i]).text);
-		return ask(run, &question);
+		return request_page(run, &question);
 	}
 	if (choice->arch_count) {
 		int status = replay_records(run, choice->arch_count);
@@ -162,7 +162,7 @@ static int write_entries(struct export_run *run)
 	}
 	/* As recorded, and for whatever archs the cache has anything for. */
 	field_put_number(&question, TRANSFER_ARCHS_ONLY, 1);
-	int status = ask(run, &question);
+	int status = request_page(run, &question);
 	if (status == CLI_DONE)
 		status = replay_records(run, 0);
 	return status == CLI_DONE && choice->arch_count ? replay_records(run, choice->arch_count)

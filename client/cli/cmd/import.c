@@ -26,7 +26,7 @@ static int send_batch(const char *path, struct buf *batch, enum pass pass)
 	if (batch->failed)
 		return cli_fail("out of memory");
 	struct command command = { .name = "import", .data = buf_span(batch) };
-	int r = exchange_command(&command, &storage, &reply, &why);
+	int r = rpc_command(&command, &storage, &reply, &why);
 	buf_deinit(&storage);
 	batch->len = 0;
 	return r ? cli_fail("cannot import %s: %s", path, why.text) : CLI_DONE;

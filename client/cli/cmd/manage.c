@@ -76,14 +76,14 @@ static int await_exit(int fd, bool activated)
 
 static int run_stop(int argc, char **argv)
 {
-	struct command command = { .name = "stop", .dial_flags = DIAL_NO_START };
-	struct connection *connection;
+	struct command command = { .name = "stop", .connect_flags = CONNECT_NO_START };
+	struct rpc_connection *connection;
 	struct buf storage = { 0 };
 	struct span reply = { 0 }, row;
 	struct why why;
 
 	cli_operands(argc, argv, 0, 0);
-	int r = exchange_command(&command, &storage, &reply, &why);
+	int r = rpc_command(&command, &storage, &reply, &why);
 	struct reader rows = reader_of(reply);
 	bool activated = row_next(&rows, &row) && row_number(row, "activated");
 	buf_deinit(&storage);
@@ -91,11 +91,11 @@ static int run_stop(int argc, char **argv)
 		return CLI_DONE;
 	/* This is the connection that carried the command, back from the pool. */
 	if (r == 0)
-		r = connection_acquire(&connection, DIAL_NO_START, &why);
+		r = rpc_connection_acquire(&connection, CONNECT_NO_START, &why);
 	if (r != 0)
 		return cli_fail("%s", why.text);
 	int status = await_exit(connection->stream.fd, activated);
-	connection_release(connection, -ECONNRESET);
+	rpc_connection_release(connection, -ECONNRESET);
 	return status;
 }
 

@@ -18,7 +18,7 @@
 #define STATUS_NOT_FOUND 127
 #define STATUS_SIGNAL 128
 
-struct run {
+struct run_args {
 	char **command;
 	const char *record;
 	bool summary;
@@ -108,7 +108,7 @@ static int die_likewise(int number)
 	return STATUS_SIGNAL + number;
 }
 
-static int report(const struct run *run, struct summary *summary)
+static int report(const struct run_args *run, struct summary *summary)
 {
 	if (summary_finish(summary) != CLI_DONE)
 		return run->fail_on_miss ? CLI_FAILED : CLI_DONE;
@@ -121,7 +121,7 @@ static int report(const struct run *run, struct summary *summary)
 	return CLI_DONE;
 }
 
-static int run_and_report(const struct run *run)
+static int run_and_report(const struct run_args *run)
 {
 	bool counting = run->summary || run->fail_on_miss;
 	struct summary summary = { 0 };
@@ -155,7 +155,7 @@ static int run_command(int argc, char **argv)
 		{ "record", required_argument, NULL, 'r' },
 		{ 0 },
 	};
-	struct run run = { 0 };
+	struct run_args run = { 0 };
 	bool real_paths = false;
 
 	for (int option; (option = cli_option(argc, argv, "+", options)) != -1;) {

@@ -54,15 +54,15 @@ static uint64_t hash_text(const char *text)
 	return hash;
 }
 
-/* `dir` is as for place_prepare, which sees to it that nobody else can write there. */
+/* `dir` is as for location_prepare, which sees to it that nobody else can write there. */
 static bool link_in(const char *dir, const char *target, char link[PATH_MAX])
 {
 	char name[64], found[PATH_MAX];
-	struct place place;
+	struct location place;
 	struct why ignored;
 
 	snprintf(name, sizeof(name), "%016" PRIx64 "-" DROPIN_NAME, hash_text(target));
-	return place_prepare(&place, dir, &ignored) == 0 && !strpbrk(place.dir, UNSPEAKABLE) &&
+	return location_prepare(&place, dir, &ignored) == 0 && !strpbrk(place.dir, UNSPEAKABLE) &&
 	       path_join(link, place.dir, name) == 0 &&
 	       (symlink(target, link) == 0 || errno == EEXIST) && realpath(link, found) &&
 	       strcmp(found, target) == 0;

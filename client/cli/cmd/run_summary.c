@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static int make_tally(struct summary *summary, const char *dir)
+static int make_stats_file(struct summary *summary, const char *dir)
 {
 	char absolute[PATH_MAX];
 	int r = path_absolute(absolute, dir);
@@ -25,22 +25,22 @@ static int make_tally(struct summary *summary, const char *dir)
 
 int summary_begin(struct summary *summary)
 {
-	const char *outer = process_variable(TALLY_VARIABLE), *dir = process_variable("TMPDIR");
+	const char *outer = process_variable(RUN_STATS_VARIABLE), *dir = process_variable("TMPDIR");
 
 	snprintf(summary->outer, sizeof(summary->outer), "%s", outer ? outer : "");
-	int r = dir ? make_tally(summary, dir) : -ENOENT;
+	int r = dir ? make_stats_file(summary, dir) : -ENOENT;
 	if (r < 0)
-		r = make_tally(summary, "/tmp");
-	if (r < 0 && make_tally(summary, "/dev/shm") < 0)
+		r = make_stats_file(summary, "/tmp");
+	if (r < 0 && make_stats_file(summary, "/dev/shm") < 0)
 		return cli_fail("cannot make a file in /tmp to count compiles in: %s",
 				strerror(-r));
-	if (setenv(TALLY_VARIABLE, summary->path, 1) == 0)
+	if (setenv(RUN_STATS_VARIABLE, summary->path, 1) == 0)
 		return CLI_DONE;
 	unlink(summary->path);
 	return cli_fail("out of memory");
 }
 
-static void add_mark(struct summary *summary, const struct tally_mark *mark)
+static void add_mark(struct summary *summary, const struct run_stats_entry *mark)
 {
 	if (mark->origin == ORIGIN_IN_PROCESS) {
 		summary->passed++;
@@ -58,16 +58,16 @@ static void add_mark(struct summary *summary, const struct tally_mark *mark)
 int summary_finish(struct summary *summary)
 {
 	struct buf marks = { 0 };
-	struct tally_mark mark;
+	struct run_stats_entry mark;
 	/* A command that has removed the file has compiled since then uncounted. */
 	int r = unlink(summary->path) < 0 ? -errno : buf_read_fd(&marks, summary->fd, SIZE_MAX / 2);
 
 	close(summary->fd);
-	setenv(TALLY_VARIABLE, summary->outer, 1);
+	setenv(RUN_STATS_VARIABLE, summary->outer, 1);
 	for (size_t at = 0; r == 0 && marks.len - at >= sizeof(mark); at += sizeof(mark)) {
 		memcpy(&mark, marks.data + at, sizeof(mark));
 		add_mark(summary, &mark);
-		tally_append(&mark);
+		run_stats_append(&mark);
 	}
 	buf_deinit(&marks);
 	return r < 0 ? cli_fail("the count of compiles in %s is lost: %s", summary->path,

@@ -9,7 +9,7 @@
 /* Starts out zeroed. */
 struct summary {
 	char path[PATH_MAX];
-	char outer[PATH_MAX]; /* the tally of a `run` around this one; or empty */
+	char outer[PATH_MAX]; /* that of a `run` around this one; or empty */
 	int fd;
 	uint64_t hits;
 	uint64_t misses;
@@ -19,7 +19,7 @@ struct summary {
 	uint64_t saved_us;
 };
 
-/* Makes the tally that children write to. These two return CLI_DONE or CLI_FAILED. */
+/* Makes the file that children write to. These two return CLI_DONE or CLI_FAILED. */
 int summary_begin(struct summary *summary);
 /* Reads it and removes it. */
 int summary_finish(struct summary *summary);

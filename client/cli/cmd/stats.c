@@ -87,14 +87,13 @@ static void print_reply(const struct stats_run *run, struct span reply)
 /* It outlasts its daemon, and does not undo a `cubinctl stop` by starting another. */
 static int watch(const struct stats_run *run, struct buf *storage, struct span reply)
 {
-	struct command command = { .name = "stats", .dial_flags = DIAL_NO_START };
+	struct command command = { .name = "stats", .connect_flags = CONNECT_NO_START };
 	bool for_people = run->print == stats_print_text;
 	uint64_t pause_ms = run->interval_ms ? run->interval_ms : WATCH_MS;
 	bool redraw = for_people && terminal_is_capable(stdout);
 	struct why why;
 
-	for (int r = 0, before = 0;;
-	     before = r, r = exchange_command(&command, storage, &reply, &why)) {
+	for (int r = 0, before = 0;; before = r, r = rpc_command(&command, storage, &reply, &why)) {
 		if (r == 0 && redraw)
 			fputs("\033[H\033[J", stdout);
 		if (r == 0)

@@ -43,8 +43,7 @@ static int check_file(void)
 	struct buf storage = { 0 };
 	struct span reply, row;
 	struct why why;
-	int r = exchange_command(&(struct command){ .name = "verify-file" }, &storage, &reply,
-				 &why);
+	int r = rpc_command(&(struct command){ .name = "verify-file" }, &storage, &reply, &why);
 	bool rebuilt = r == 0 && fields_find(reply, TAG_ROW, &row) && row_number(row, "damaged");
 
 	buf_deinit(&storage);

@@ -157,12 +157,12 @@ static int compare(struct whole_entry *entry, const struct result *fresh, struct
 
 static int build(struct traced_view *view, struct why *why)
 {
-	struct served served = { 0 };
-	struct exchange exchange = { .canonical = &view->entry->request,
-				     .library = library_of(view->entry),
-				     .files = &view->view,
-				     .flags = COMPILE_AFRESH | COMPILE_BACKGROUND };
-	int r = exchange_compile(&exchange, &served, why);
+	struct rpc_reply served = { 0 };
+	struct rpc_request rpc = { .canonical = &view->entry->request,
+				   .library = library_of(view->entry),
+				   .files = &view->view,
+				   .flags = COMPILE_AFRESH | COMPILE_BACKGROUND };
+	int r = rpc_compile(&rpc, &served, why);
 
 	if (r > 0)
 		r = REBUILD_SKIPPED;
@@ -170,7 +170,7 @@ static int build(struct traced_view *view, struct why *why)
 		r = why_set(why, REBUILD_SKIPPED, "the daemon did not compile it");
 	else if (r == 0)
 		r = compare(view->entry, &served.result, why);
-	served_deinit(&served);
+	rpc_reply_deinit(&served);
 	return r;
 }
 

@@ -9,14 +9,14 @@
 #include <string.h>
 #include <unistd.h>
 
-struct blob {
+struct record_blob {
 	struct span contents;
 	uint8_t digest[DIGEST_SIZE];
 };
 
 const struct span *record_blob(const struct record *record, const uint8_t *digest)
 {
-	struct blob *blob = table_get(&record->blobs, span_of(digest, DIGEST_SIZE));
+	struct record_blob *blob = table_get(&record->blobs, span_of(digest, DIGEST_SIZE));
 
 	return blob ? &blob->contents : NULL;
 }
@@ -38,7 +38,7 @@ struct span record_output_stem(struct span bytes, enum result_part part)
 
 static int add_blob(struct record *record, struct span contents)
 {
-	struct blob *blob = arena_array(&record->arena, 1, sizeof(*blob));
+	struct record_blob *blob = arena_array(&record->arena, 1, sizeof(*blob));
 
 	if (!blob)
 		return -ENOMEM;

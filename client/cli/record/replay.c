@@ -33,25 +33,25 @@ struct stand_in {
 struct plan {
 	const struct record_call *call;
 	const struct stand_in *compiler;
-	struct job *jobs;
+	struct replay_job *jobs;
 	size_t job_count;
 	size_t wave;
 	bool fixed; /* its arch does not follow the GPU's */
 	bool feeds; /* a later call needs its outputs */
 };
 
-struct job {
+struct replay_job {
 	struct task task;
-	struct run *run;
+	struct replay_run *run;
 	const struct plan *plan;
 	size_t target; /* index among the replay's archs */
 	struct replay_outcome outcome;
-	struct served served;
+	struct rpc_reply served;
 	int lost; /* -errno if there was no daemon */
 	struct list link; /* among the ended jobs, under process_lock */
 };
 
-struct run {
+struct replay_run {
 	struct replay *replay;
 	struct record_files files;
 	struct plan *plans;
@@ -111,7 +111,7 @@ static void find_stand_in(struct stand_in *found, const struct replay *replay,
 	}
 }
 
-static const struct stand_in *stand_in_for(struct run *run, const struct record_call *call)
+static const struct stand_in *stand_in_for(struct replay_run *run, const struct record_call *call)
 {
 	struct span id = span_of_text(call->request.compiler);
 	struct stand_in *found = table_get(&run->stand_ins, id);
@@ -123,9 +123,10 @@ static const struct stand_in *stand_in_for(struct run *run, const struct record_
 	return found;
 }
 
-static void fail(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+static void fail(struct replay_job *job, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
 
-static void fail(struct job *job, const char *format, ...)
+static void fail(struct replay_job *job, const char *format, ...)
 {
 	va_list args;
 
@@ -135,7 +136,7 @@ static void fail(struct job *job, const char *format, ...)
 	va_end(args);
 }
 
-static bool feed_inputs(struct job *job, struct request *request, struct arena *arena)
+static bool feed_inputs(struct replay_job *job, struct request *request, struct arena *arena)
 {
 	const struct record_call *call = job->plan->call;
 	struct request_item *items = arena_array(arena, request->item_count, sizeof(*items));
@@ -145,7 +146,7 @@ static bool feed_inputs(struct job *job, struct request *request, struct arena *
 	for (size_t i = 0; items && i < call->feed_count; i++) {
 		const struct record_feed *feed = &call->feeds[i];
 		const struct plan *source = &job->run->plans[feed->call];
-		const struct job *made = &source->jobs[source->fixed ? 0 : job->target];
+		const struct replay_job *made = &source->jobs[source->fixed ? 0 : job->target];
 		struct span output = made->served.result.parts[feed->part];
 		if (made->outcome.end == REPLAY_ABSENT) {
 			job->outcome.end = REPLAY_ABSENT;
@@ -163,7 +164,7 @@ static bool feed_inputs(struct job *job, struct request *request, struct arena *
 	return true;
 }
 
-static int resolve_patiently(struct job *job, struct resolution *resolution, struct why *why)
+static int resolve_patiently(struct replay_job *job, struct resolution *resolution, struct why *why)
 {
 	int r = resolve(resolution, &job->served, why);
 
@@ -174,7 +175,7 @@ static int resolve_patiently(struct job *job, struct resolution *resolution, str
 	return r;
 }
 
-static void conclude(struct job *job, const struct request *canonical)
+static void conclude(struct replay_job *job, const struct request *canonical)
 {
 	const struct result *result = &job->served.result;
 	const char *log = (const char *)result->parts[PART_LOG].data;
@@ -192,15 +193,15 @@ static void conclude(struct job *job, const struct request *canonical)
 	}
 }
 
-static void ask(struct job *job, const struct request *request)
+static void submit(struct replay_job *job, const struct request *request)
 {
 	const struct record_call *recorded = job->plan->call;
 	const struct stand_in *compiler = job->plan->compiler;
-	struct cached_call call = { .request = request,
-				    .build = &compiler->build,
-				    .real_paths = recorded->flags & CALL_REAL_PATHS,
-				    .temporary_name = recorded->flags & CALL_TEMPORARY_NAME,
-				    .cancel = &job->run->cancel };
+	struct cache_call call = { .request = request,
+				   .build = &compiler->build,
+				   .real_paths = recorded->flags & CALL_REAL_PATHS,
+				   .temporary_name = recorded->flags & CALL_TEMPORARY_NAME,
+				   .cancel = &job->run->cancel };
 	struct record_view view;
 	struct resolution resolution = { .call = &call,
 					 .files = &view.view,
@@ -225,7 +226,7 @@ static void ask(struct job *job, const struct request *request)
 	record_view_deinit(&view);
 }
 
-static void attempt(struct job *job, struct arena *arena)
+static void attempt(struct replay_job *job, struct arena *arena)
 {
 	const struct plan *plan = job->plan;
 	const struct record_call *call = plan->call;
@@ -244,20 +245,20 @@ static void attempt(struct job *job, struct arena *arena)
 	else if (plan->compiler->missing.text[0])
 		fail(job, "%s", plan->compiler->missing.text);
 	else if (feed_inputs(job, &request, arena))
-		ask(job, &request);
+		submit(job, &request);
 }
 
 static void run_job(struct task *task)
 {
-	struct job *job = CONTAINER_OF(task, struct job, task);
+	struct replay_job *job = CONTAINER_OF(task, struct replay_job, task);
 	struct arena arena = { 0 };
 
 	if (!job->run->cancel)
 		attempt(job, &arena);
 	arena_deinit(&arena);
 	if (!job->plan->feeds) {
-		served_deinit(&job->served);
-		job->served = (struct served){ 0 };
+		rpc_reply_deinit(&job->served);
+		job->served = (struct rpc_reply){ 0 };
 	}
 	process_lock();
 	list_append(&job->run->ended, &job->link);
@@ -270,7 +271,7 @@ static void keep_job(struct task *task)
 	(void)task;
 }
 
-static uint64_t work_of(const struct job *job)
+static uint64_t work_of(const struct replay_job *job)
 {
 	uint64_t micros = job->plan->call->micros;
 
@@ -281,7 +282,7 @@ static uint64_t work_of(const struct job *job)
  * Backwards, as a link settles what feeds it. PTX for compute_75 that was linked for sm_90 is the
  * program's own choice, and it will make the same on any GPU.
  */
-static void settle_archs(struct run *run)
+static void settle_archs(struct replay_run *run)
 {
 	for (size_t i = run->replay->record->call_count; i-- > 0;) {
 		struct plan *plan = &run->plans[i];
@@ -298,7 +299,7 @@ static void settle_archs(struct run *run)
 	}
 }
 
-static void plan_jobs(struct run *run, struct plan *plan)
+static void plan_jobs(struct replay_run *run, struct plan *plan)
 {
 	for (size_t i = 0; i < plan->call->feed_count; i++) {
 		size_t after = run->plans[plan->call->feeds[i].call].wave + 1;
@@ -308,12 +309,12 @@ static void plan_jobs(struct run *run, struct plan *plan)
 	size_t count = plan->fixed ? 1 : run->replay->arch_count;
 	plan->jobs = arena_array(&run->arena, count, sizeof(*plan->jobs));
 	for (; plan->jobs && plan->job_count < count; plan->job_count++) {
-		struct job *job = &plan->jobs[plan->job_count];
-		*job = (struct job){ .task = { .run = run_job, .destroy = keep_job },
-				     .run = run,
-				     .plan = plan,
-				     .target = plan->job_count,
-				     .outcome.call = plan->call };
+		struct replay_job *job = &plan->jobs[plan->job_count];
+		*job = (struct replay_job){ .task = { .run = run_job, .destroy = keep_job },
+					    .run = run,
+					    .plan = plan,
+					    .target = plan->job_count,
+					    .outcome.call = plan->call };
 		list_init(&job->link);
 		run->progress.total++;
 		run->progress.work_total += work_of(job);
@@ -323,7 +324,8 @@ static void plan_jobs(struct run *run, struct plan *plan)
 /* By wave, and then the longest first, so that no core is left with a long job at the end. */
 static int compare_jobs(const void *left, const void *right)
 {
-	const struct job *a = *(struct job *const *)left, *b = *(struct job *const *)right;
+	const struct replay_job *a = *(struct replay_job *const *)left,
+				*b = *(struct replay_job *const *)right;
 
 	if (a->plan->wave != b->plan->wave)
 		return a->plan->wave < b->plan->wave ? -1 : 1;
@@ -331,7 +333,7 @@ static int compare_jobs(const void *left, const void *right)
 }
 
 /* Returns the jobs in the order in which to run them, or NULL. */
-static struct job **plan_all(struct run *run)
+static struct replay_job **plan_all(struct replay_run *run)
 {
 	const struct record *record = run->replay->record;
 
@@ -344,7 +346,7 @@ static struct job **plan_all(struct run *run)
 	for (size_t i = 0; i < record->call_count; i++)
 		plan_jobs(run, &run->plans[i]);
 
-	struct job **jobs = arena_array(&run->arena, run->progress.total, sizeof(*jobs));
+	struct replay_job **jobs = arena_array(&run->arena, run->progress.total, sizeof(*jobs));
 	if (run->arena.failed)
 		return NULL;
 	for (size_t i = 0, count = 0; i < record->call_count; i++)
@@ -355,7 +357,7 @@ static struct job **plan_all(struct run *run)
 }
 
 /* The next job to end, or NULL after a tick. */
-static struct job *await_job(struct run *run)
+static struct replay_job *await_job(struct replay_run *run)
 {
 	struct timespec until;
 
@@ -365,21 +367,21 @@ static struct job *await_job(struct run *run)
 	if (sem_timedwait(&run->ending, &until) < 0)
 		return NULL;
 	process_lock();
-	struct job *job = CONTAINER_OF(list_pop(&run->ended), struct job, link);
+	struct replay_job *job = CONTAINER_OF(list_pop(&run->ended), struct replay_job, link);
 	process_unlock();
 	pool_wait(&job->task);
 	pool_release(&job->task);
 	return job;
 }
 
-static int run_wave(struct run *run, struct job **jobs, size_t count, struct why *why)
+static int run_wave(struct replay_run *run, struct replay_job **jobs, size_t count, struct why *why)
 {
 	int r = 0;
 
 	for (size_t i = 0; i < count; i++)
 		pool_submit(&jobs[i]->task);
 	while (count) {
-		struct job *job = await_job(run);
+		struct replay_job *job = await_job(run);
 		if (job) {
 			count--;
 			run->progress.done++;
@@ -405,8 +407,9 @@ static int run_wave(struct run *run, struct job **jobs, size_t count, struct why
 
 int replay_run(struct replay *replay, struct why *why)
 {
-	struct run run = { .replay = replay, .ended = LIST_INIT(run.ended) };
-	struct job **jobs = record_files_init(&run.files, replay->record) ? NULL : plan_all(&run);
+	struct replay_run run = { .replay = replay, .ended = LIST_INIT(run.ended) };
+	struct replay_job **jobs =
+		record_files_init(&run.files, replay->record) ? NULL : plan_all(&run);
 	size_t total = jobs ? run.progress.total : 0;
 	int r = jobs ? 0 : why_set(why, -ENOMEM, "out of memory");
 
@@ -417,7 +420,7 @@ int replay_run(struct replay *replay, struct why *why)
 		r = run_wave(&run, jobs + first, end - first, why);
 	}
 	for (size_t i = 0; i < total; i++)
-		served_deinit(&jobs[i]->served);
+		rpc_reply_deinit(&jobs[i]->served);
 	sem_destroy(&run.ending);
 	table_deinit(&run.stand_ins, NULL);
 	arena_deinit(&run.arena);

@@ -158,8 +158,7 @@ int cli_ask(const struct command *command, struct buf *storage, struct span *rep
 {
 	struct why why;
 
-	return exchange_command(command, storage, reply, &why) ? cli_fail("%s", why.text)
-							       : CLI_DONE;
+	return rpc_command(command, storage, reply, &why) ? cli_fail("%s", why.text) : CLI_DONE;
 }
 
 int cli_write_file(const char *path, struct span bytes)

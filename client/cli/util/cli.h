@@ -64,7 +64,7 @@ struct duration_text {
 /* "40 us", "1.5 s", "2.0 h" */
 struct duration_text cli_duration(uint64_t micros);
 
-/* exchange_command, which reports a failure. Returns CLI_DONE or CLI_FAILED. */
+/* rpc_command, which reports a failure. Returns CLI_DONE or CLI_FAILED. */
 int cli_ask(const struct command *command, struct buf *storage, struct span *reply);
 
 /* Replaces a file whole or not at all; "-" is standard output. Returns as above. */

@@ -41,7 +41,7 @@ int entry_fetch(struct whole_entry *entry, const char *id, struct why *why)
 	struct span reply, result, trace;
 
 	*entry = (struct whole_entry){ 0 };
-	int r = exchange_command(&command, &entry->storage, &reply, why);
+	int r = rpc_command(&command, &entry->storage, &reply, why);
 	if (r != 0)
 		return r;
 	if (!fields_find(reply, TAG_RESULT, &result))

@@ -29,7 +29,7 @@ struct whole_entry {
 	struct arena arena;
 };
 
-/* Returns as exchange_command. Deinit it either way. */
+/* Returns as rpc_command. Deinit it either way. */
 int entry_fetch(struct whole_entry *entry, const char *id, struct why *why);
 void entry_deinit(struct whole_entry *entry);
 /* The text with its virtual roots spelled as the entry's client had them. Lasts as the entry. */

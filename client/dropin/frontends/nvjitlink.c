@@ -37,9 +37,9 @@ static struct nvjitlink_state *state_of(struct shadow *shadow)
 
 static add_function *real_add_data(const struct shadow *shadow)
 {
-	void *found = image_function(shadow->library->image, "nvJitLinkAddData");
+	void *found = elf_function(shadow->library->image, "nvJitLinkAddData");
 
-	return found ? found : image_function(shadow->library->image, "__nvJitLinkAddData_12_0");
+	return found ? found : elf_function(shadow->library->image, "__nvJitLinkAddData_12_0");
 }
 
 static void count_once(struct shadow *shadow)
@@ -133,7 +133,7 @@ static bool is_cheap(const struct request_item *input)
 
 /* Asks the cache, which must agree that the first `steps` calls succeed, as the program was told.
  */
-static bool ask(struct shadow *shadow, enum request_kind kind, size_t steps)
+static bool look_up(struct shadow *shadow, enum request_kind kind, size_t steps)
 {
 	shadow->request.kind = kind;
 	if (!shadow_ask(shadow))
@@ -184,7 +184,7 @@ static int add_recorded(struct shadow *shadow)
 	} else if (!cheap) {
 		/* If the cache cannot answer, the status is to come from add_pending below. */
 		shadow->replay = NULL;
-		if (ask(shadow, REQUEST_LINK_STEP, count)) {
+		if (look_up(shadow, REQUEST_LINK_STEP, count)) {
 			charge_step(shadow);
 			return shadow->served.result.status;
 		}
@@ -234,7 +234,7 @@ static void *nvjitlink_add_file(const struct binding *binding, struct call *call
 static void *nvjitlink_complete(const struct binding *binding, struct call *call,
 				struct shadow *shadow)
 {
-	if (is_open(shadow) && ask(shadow, REQUEST_LINK, shadow->request.item_count + 1)) {
+	if (is_open(shadow) && look_up(shadow, REQUEST_LINK, shadow->request.item_count + 1)) {
 		state_of(shadow)->complete = binding->real;
 		return call_return(call, shadow->served.result.status);
 	}

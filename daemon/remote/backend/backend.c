@@ -7,19 +7,19 @@
 #include <string.h>
 
 #ifdef HAVE_HIREDIS
-#define REDIS_BACKEND (&redis_backend)
+#define REDIS_BACKEND (&redis_ops)
 #else
 #define REDIS_BACKEND NULL
 #endif
 #ifdef HAVE_CURL
-#define HTTP_BACKEND (&http_backend)
+#define HTTP_BACKEND (&http_ops)
 #else
 #define HTTP_BACKEND NULL
 #endif
 
 static const struct {
 	const char *scheme;
-	const struct remote_backend *backend;
+	const struct backend_ops *ops;
 	const char *library;
 } schemes[] = {
 	{ "redis", REDIS_BACKEND, "hiredis" }, { "rediss", REDIS_BACKEND, "hiredis" },
@@ -27,45 +27,45 @@ static const struct {
 	{ "https", HTTP_BACKEND, "libcurl" },
 };
 
-void patience_start(struct patience *patience)
+void deadline_start(struct deadline *deadline)
 {
-	patience->deadline_us = monotonic_us() + patience->timeout_us;
+	deadline->deadline_us = monotonic_us() + deadline->timeout_us;
 }
 
-void patience_earn(struct patience *patience, size_t bytes)
+void deadline_earn(struct deadline *deadline, size_t bytes)
 {
-	uint64_t earned = patience->deadline_us + bytes;
-	uint64_t most = monotonic_us() + patience->timeout_us;
+	uint64_t earned = deadline->deadline_us + bytes;
+	uint64_t most = monotonic_us() + deadline->timeout_us;
 
-	patience->deadline_us = earned < most ? earned : most;
+	deadline->deadline_us = earned < most ? earned : most;
 }
 
-int patience_step(const struct patience *patience)
+int deadline_step(const struct deadline *deadline)
 {
-	uint64_t now = monotonic_us(), deadline = patience->deadline_us;
+	uint64_t now = monotonic_us(), end = deadline->deadline_us;
 
-	if (now >= deadline || (patience->stop && *patience->stop))
+	if (now >= end || (deadline->stop && *deadline->stop))
 		return 0;
-	uint64_t left = (deadline - now + 999) / 1000;
-	return left < PATIENCE_STEP_MS ? (int)left : PATIENCE_STEP_MS;
+	uint64_t left = (end - now + 999) / 1000;
+	return left < DEADLINE_STEP_MS ? (int)left : DEADLINE_STEP_MS;
 }
 
-const char *remote_variable(struct remote *remote, const char *name, const char *other_name)
+const char *backend_variable(struct backend *backend, const char *name, const char *other_name)
 {
 	const char *value = getenv(name);
 
 	if ((!value || !*value) && other_name)
 		value = getenv(other_name);
-	return value && *value ? arena_text(&remote->arena, value) : NULL;
+	return value && *value ? arena_text(&backend->arena, value) : NULL;
 }
 
-static int choose_backend(struct remote *remote, struct why *why)
+static int choose_backend(struct backend *backend, struct why *why)
 {
 	for (size_t i = 0; i < COUNT_OF(schemes); i++) {
-		if (strcmp(remote->url.scheme, schemes[i].scheme) != 0)
+		if (strcmp(backend->url.scheme, schemes[i].scheme) != 0)
 			continue;
-		remote->backend = schemes[i].backend;
-		if (!remote->backend)
+		backend->ops = schemes[i].ops;
+		if (!backend->ops)
 			return why_set(why, -ENOTSUP,
 				       "%s:// needs %s, which this build was made without",
 				       schemes[i].scheme, schemes[i].library);
@@ -75,85 +75,85 @@ static int choose_backend(struct remote *remote, struct why *why)
 		       "the URL must begin with redis://, rediss://, s3://, http:// or https://");
 }
 
-int remote_new(struct remote **out, const char *url, struct why *why)
+int backend_new(struct backend **out, const char *url, struct why *why)
 {
-	struct remote *remote = calloc(1, sizeof(*remote));
+	struct backend *backend = calloc(1, sizeof(*backend));
 
 	*out = NULL;
-	if (!remote)
+	if (!backend)
 		return why_set(why, -ENOMEM, "out of memory");
-	int r = url_parse(&remote->url, url, &remote->arena, why);
+	int r = url_parse(&backend->url, url, &backend->arena, why);
 	if (r == 0)
-		r = choose_backend(remote, why);
+		r = choose_backend(backend, why);
 	if (r == 0)
-		r = remote->backend->prepare(remote, why);
-	if (remote->arena.failed)
+		r = backend->ops->prepare(backend, why);
+	if (backend->arena.failed)
 		r = why_set(why, -ENOMEM, "out of memory");
 	if (r < 0)
-		remote_free(remote);
+		backend_free(backend);
 	else
-		*out = remote;
+		*out = backend;
 	return r;
 }
 
-void remote_free(struct remote *remote)
+void backend_free(struct backend *backend)
 {
-	if (!remote)
+	if (!backend)
 		return;
-	if (remote->settings && remote->backend->unprepare)
-		remote->backend->unprepare(remote);
-	arena_deinit(&remote->arena);
-	free(remote);
+	if (backend->settings && backend->ops->unprepare)
+		backend->ops->unprepare(backend);
+	arena_deinit(&backend->arena);
+	free(backend);
 }
 
-const char *remote_label(const struct remote *remote)
+const char *backend_label(const struct backend *backend)
 {
-	return remote->url.label;
+	return backend->url.label;
 }
 
-bool remote_has_leases(const struct remote *remote)
+bool backend_has_leases(const struct backend *backend)
 {
-	return remote->backend->lease != NULL;
+	return backend->ops->lease != NULL;
 }
 
-struct remote_link *remote_link_new(const struct remote *remote)
+struct backend_conn *backend_conn_new(const struct backend *backend)
 {
-	struct remote_link *link = calloc(1, remote->backend->link_size);
+	struct backend_conn *link = calloc(1, backend->ops->link_size);
 
 	if (link)
-		link->remote = remote;
+		link->backend = backend;
 	return link;
 }
 
-void remote_link_free(struct remote_link *link)
+void backend_conn_free(struct backend_conn *link)
 {
 	if (link)
-		link->remote->backend->disconnect(link);
+		link->backend->ops->disconnect(link);
 	free(link);
 }
 
-int remote_get(struct remote_link *link, const char *name, struct buf *out,
-	       struct patience *patience, struct why *why)
+int backend_get(struct backend_conn *link, const char *name, struct buf *out,
+		struct deadline *deadline, struct why *why)
 {
 	out->len = 0;
-	int r = link->remote->backend->get(link, name, out, patience, why);
+	int r = link->backend->ops->get(link, name, out, deadline, why);
 	if (r == 0 && out->failed)
 		return why_set(why, -ENOMEM, "out of memory");
 	/* A server that will not be read from is of no use. */
-	return r == REMOTE_REFUSED ? -EACCES : r;
+	return r == BACKEND_REFUSED ? -EACCES : r;
 }
 
-int remote_put(struct remote_link *link, const char *name, struct span bytes,
-	       struct patience *patience, struct why *why)
+int backend_put(struct backend_conn *link, const char *name, struct span bytes,
+		struct deadline *deadline, struct why *why)
 {
 	if (bytes.len > LIMIT_REMOTE_OBJECT)
-		return why_set(why, REMOTE_REFUSED, "an entry is over the limit of %zu MiB",
+		return why_set(why, BACKEND_REFUSED, "an entry is over the limit of %zu MiB",
 			       LIMIT_REMOTE_OBJECT / MIB);
-	return link->remote->backend->put(link, name, bytes, patience, why);
+	return link->backend->ops->put(link, name, bytes, deadline, why);
 }
 
-int remote_lease(struct remote_link *link, const char *name, enum lease_action action,
-		 unsigned milliseconds, struct patience *patience, struct why *why)
+int backend_lease(struct backend_conn *link, const char *name, enum lease_action action,
+		  unsigned milliseconds, struct deadline *deadline, struct why *why)
 {
-	return link->remote->backend->lease(link, name, action, milliseconds, patience, why);
+	return link->backend->ops->lease(link, name, action, milliseconds, deadline, why);
 }

@@ -16,10 +16,10 @@
 #define LIMIT_REMOTE_OBJECT (128 * MIB)
 
 /* Beside 0, and -errno for a server that is out of order or out of reach. */
-enum remote_outcome {
-	REMOTE_ABSENT = 1,
-	REMOTE_REFUSED = 2, /* a server in working order will not take this write */
-	REMOTE_HELD = 3, /* somebody else has the lease */
+enum backend_outcome {
+	BACKEND_ABSENT = 1,
+	BACKEND_REFUSED = 2, /* a server in working order will not take this write */
+	BACKEND_HELD = 3, /* somebody else has the lease */
 };
 
 enum lease_action {
@@ -34,42 +34,42 @@ enum lease_action {
  * but never more than `timeout_us` from now. So a large object gets through at 1 MB/s or better,
  * and a server that stalls or dribbles does not.
  */
-struct patience {
+struct deadline {
 	_Atomic uint64_t deadline_us; /* on monotonic_us's clock; any thread may read it */
 	uint64_t timeout_us;
-	const atomic_bool *stop; /* ends the operation within PATIENCE_STEP_MS */
+	const atomic_bool *stop; /* ends the operation within DEADLINE_STEP_MS */
 };
 
-#define PATIENCE_STEP_MS 100
+#define DEADLINE_STEP_MS 100
 
-void patience_start(struct patience *patience);
-void patience_earn(struct patience *patience, size_t bytes);
+void deadline_start(struct deadline *deadline);
+void deadline_earn(struct deadline *deadline, size_t bytes);
 /* How long to poll for now, in milliseconds; 0 when time is up. */
-int patience_step(const struct patience *patience);
+int deadline_step(const struct deadline *deadline);
 
 /* What --remote names. Any number of threads may share one. */
-struct remote;
+struct backend;
 /* A connection to it, which is made when needed and kept. For one thread at a time. */
-struct remote_link;
+struct backend_conn;
 
 /* Parses the URL, reads the credentials' variables and loads the library. Connects to nothing. */
-int remote_new(struct remote **out, const char *url, struct why *why);
-void remote_free(struct remote *remote);
+int backend_new(struct backend **out, const char *url, struct why *why);
+void backend_free(struct backend *backend);
 /* The URL without its user, password and query. */
-const char *remote_label(const struct remote *remote);
-bool remote_has_leases(const struct remote *remote);
+const char *backend_label(const struct backend *backend);
+bool backend_has_leases(const struct backend *backend);
 
 /* NULL if memory runs out. */
-struct remote_link *remote_link_new(const struct remote *remote);
-void remote_link_free(struct remote_link *link);
+struct backend_conn *backend_conn_new(const struct backend *backend);
+void backend_conn_free(struct backend_conn *link);
 
-/* Names are made of letters, digits and "-". `why` is set on -errno and REMOTE_REFUSED. */
-int remote_get(struct remote_link *link, const char *name, struct buf *out,
-	       struct patience *patience, struct why *why);
-int remote_put(struct remote_link *link, const char *name, struct span bytes,
-	       struct patience *patience, struct why *why);
+/* Names are made of letters, digits and "-". `why` is set on -errno and BACKEND_REFUSED. */
+int backend_get(struct backend_conn *link, const char *name, struct buf *out,
+		struct deadline *deadline, struct why *why);
+int backend_put(struct backend_conn *link, const char *name, struct span bytes,
+		struct deadline *deadline, struct why *why);
 /* A lease ends by itself `milliseconds` after it was taken or renewed. */
-int remote_lease(struct remote_link *link, const char *name, enum lease_action action,
-		 unsigned milliseconds, struct patience *patience, struct why *why);
+int backend_lease(struct backend_conn *link, const char *name, enum lease_action action,
+		  unsigned milliseconds, struct deadline *deadline, struct why *why);
 
 #endif

@@ -39,7 +39,7 @@ static struct {
 } curl;
 
 struct http_link {
-	struct remote_link base;
+	struct backend_conn base;
 	CURLM *multi; /* keeps the connection between transfers */
 };
 
@@ -47,17 +47,17 @@ struct transfer {
 	const struct http_target *target;
 	const struct span *upload; /* NULL for a GET */
 	struct buf *body;
-	struct patience *patience;
+	struct deadline *deadline;
 	struct curl_slist *headers;
 	curl_off_t moved;
 	bool incomplete; /* memory ran out while it was being set up */
 };
 
-static int http_prepare(struct remote *remote, struct why *why)
+static int http_prepare(struct backend *backend, struct why *why)
 {
 	static const struct library_symbol symbols[] = { CURL_FUNCTIONS(CURL_SYMBOL) };
-	struct http_target *target = arena_array(&remote->arena, 1, sizeof(*target));
-	int r = target ? http_target_settle(target, remote, why) : -ENOMEM;
+	struct http_target *target = arena_array(&backend->arena, 1, sizeof(*target));
+	int r = target ? http_target_settle(target, backend, why) : -ENOMEM;
 
 	if (r == 0)
 		r = library_load("libcurl.so.4", symbols, COUNT_OF(symbols), why);
@@ -65,7 +65,7 @@ static int http_prepare(struct remote *remote, struct why *why)
 		return r;
 	if (curl.curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		return why_set(why, -ELIBBAD, "libcurl cannot be set up");
-	remote->settings = target;
+	backend->settings = target;
 
 	CURL *probe = target->signing ? curl.curl_easy_init() : NULL;
 	if (probe && curl.curl_easy_setopt(probe, OPTION_SIGV4, target->signing) != CURLE_OK)
@@ -74,13 +74,13 @@ static int http_prepare(struct remote *remote, struct why *why)
 	return r;
 }
 
-static void http_unprepare(struct remote *remote)
+static void http_unprepare(struct backend *backend)
 {
-	(void)remote;
+	(void)backend;
 	curl.curl_global_cleanup();
 }
 
-static void http_disconnect(struct remote_link *base)
+static void http_disconnect(struct backend_conn *base)
 {
 	struct http_link *link = CONTAINER_OF(base, struct http_link, base);
 
@@ -107,7 +107,7 @@ static int on_progress(void *context, curl_off_t down_total, curl_off_t down, cu
 	(void)down_total;
 	(void)up_total;
 	if (down + up > transfer->moved) {
-		patience_earn(transfer->patience, (size_t)(down + up - transfer->moved));
+		deadline_earn(transfer->deadline, (size_t)(down + up - transfer->moved));
 		transfer->moved = down + up;
 	}
 	return 0;
@@ -191,7 +191,7 @@ static void set_options(CURL *easy, struct transfer *transfer, const char *name)
 }
 
 /* The multi interface, as curl_easy_perform looks at a deadline only once a second. */
-static CURLcode perform(CURLM *multi, CURL *easy, const struct patience *patience)
+static CURLcode perform(CURLM *multi, CURL *easy, const struct deadline *deadline)
 {
 	CURLcode code = CURLE_OPERATION_TIMEDOUT;
 	int running = 1, queued, step;
@@ -199,7 +199,7 @@ static CURLcode perform(CURLM *multi, CURL *easy, const struct patience *patienc
 	if (curl.curl_multi_add_handle(multi, easy) != CURLM_OK)
 		return CURLE_OUT_OF_MEMORY;
 	while (curl.curl_multi_perform(multi, &running) == CURLM_OK && running &&
-	       (step = patience_step(patience)))
+	       (step = deadline_step(deadline)))
 		curl.curl_multi_wait(multi, NULL, 0, step, NULL);
 	const CURLMsg *message = curl.curl_multi_info_read(multi, &queued);
 	if (message && message->msg == CURLMSG_DONE)
@@ -209,7 +209,7 @@ static CURLcode perform(CURLM *multi, CURL *easy, const struct patience *patienc
 }
 
 /* Returns the HTTP status, or -errno. */
-static int request(struct remote_link *base, const char *name, struct transfer *transfer,
+static int request(struct backend_conn *base, const char *name, struct transfer *transfer,
 		   struct why *why)
 {
 	struct http_link *link = CONTAINER_OF(base, struct http_link, base);
@@ -219,11 +219,11 @@ static int request(struct remote_link *base, const char *name, struct transfer *
 
 	if (!link->multi)
 		link->multi = curl.curl_multi_init();
-	transfer->target = base->remote->settings;
+	transfer->target = base->backend->settings;
 	if (easy)
 		set_options(easy, transfer, name);
 	if (easy && link->multi && !transfer->incomplete)
-		code = perform(link->multi, easy, transfer->patience);
+		code = perform(link->multi, easy, transfer->deadline);
 	if (code == CURLE_OK)
 		curl.curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
 	curl.curl_easy_cleanup(easy);
@@ -259,36 +259,36 @@ static int bad_status(int outcome, const char *method, int status, const struct 
 		       code.len ? " " : "", (int)code.len, (const char *)code.data);
 }
 
-static int http_get(struct remote_link *link, const char *name, struct buf *out,
-		    struct patience *patience, struct why *why)
+static int http_get(struct backend_conn *link, const char *name, struct buf *out,
+		    struct deadline *deadline, struct why *why)
 {
-	struct transfer transfer = { .body = out, .patience = patience };
+	struct transfer transfer = { .body = out, .deadline = deadline };
 	int status = request(link, name, &transfer, why);
 
 	if (status < 0 || status == 200)
 		return status < 0 ? status : 0;
 	if (status == 404 && !span_equal(error_code(out), span_of_text("NoSuchBucket")))
-		return REMOTE_ABSENT;
+		return BACKEND_ABSENT;
 	return bad_status(-EREMOTEIO, "GET", status, out, why);
 }
 
-static int http_put(struct remote_link *link, const char *name, struct span bytes,
-		    struct patience *patience, struct why *why)
+static int http_put(struct backend_conn *link, const char *name, struct span bytes,
+		    struct deadline *deadline, struct why *why)
 {
 	struct buf body = { 0 };
-	struct transfer transfer = { .upload = &bytes, .body = &body, .patience = patience };
+	struct transfer transfer = { .upload = &bytes, .body = &body, .deadline = deadline };
 	int r = request(link, name, &transfer, why);
 	bool passing = r == 408 || r == 429 || r == 500 || (r >= 502 && r <= 504);
 
 	if (r >= 0)
 		r = r / 100 == 2 ? 0
-				 : bad_status(passing ? -EREMOTEIO : REMOTE_REFUSED, "PUT", r,
+				 : bad_status(passing ? -EREMOTEIO : BACKEND_REFUSED, "PUT", r,
 					      &body, why);
 	buf_deinit(&body);
 	return r;
 }
 
-const struct remote_backend http_backend = {
+const struct backend_ops http_ops = {
 	.link_size = sizeof(struct http_link),
 	.prepare = http_prepare,
 	.unprepare = http_unprepare,

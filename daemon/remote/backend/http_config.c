@@ -29,35 +29,35 @@ static bool made_of(const char *text, const char *characters)
 	return text[strspn(text, characters)] == 0;
 }
 
-static int locate_bucket(struct http_target *target, struct remote *remote, const char *region,
+static int locate_bucket(struct http_target *target, struct backend *backend, const char *region,
 			 struct why *why)
 {
-	const char *endpoint = remote_variable(remote, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
+	const char *endpoint = backend_variable(backend, "AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL");
 	const char *domain = text_starts_with(region, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
-	const char *bucket = remote->url.host, *prefix = remote->url.path;
+	const char *bucket = backend->url.host, *prefix = backend->url.path;
 	struct url parsed;
 
-	if (endpoint && url_parse(&parsed, endpoint, &remote->arena, why) < 0)
+	if (endpoint && url_parse(&parsed, endpoint, &backend->arena, why) < 0)
 		return why_set(why, -EINVAL, "AWS_ENDPOINT_URL: %s", why->text);
 	if (endpoint && strcmp(parsed.scheme, "http") != 0 && strcmp(parsed.scheme, "https") != 0)
 		return why_set(why, -EINVAL,
 			       "AWS_ENDPOINT_URL must begin with http:// or https://");
 
 	if (endpoint)
-		target->base = format_in(&remote->arena, "%s/%s%s", parsed.label, bucket, prefix);
+		target->base = format_in(&backend->arena, "%s/%s%s", parsed.label, bucket, prefix);
 	else if (made_of(bucket, LOWER_AND_DIGITS "-"))
-		target->base = format_in(&remote->arena, "https://%s.s3.%s.%s%s", bucket, region,
+		target->base = format_in(&backend->arena, "https://%s.s3.%s.%s%s", bucket, region,
 					 domain, prefix);
 	else /* Amazon's certificate does not cover a name with dots. */
-		target->base = format_in(&remote->arena, "https://s3.%s.%s/%s%s", region, domain,
+		target->base = format_in(&backend->arena, "https://s3.%s.%s/%s%s", region, domain,
 					 bucket, prefix);
 	return 0;
 }
 
-static int settle_s3(struct http_target *target, struct remote *remote, struct why *why)
+static int settle_s3(struct http_target *target, struct backend *backend, struct why *why)
 {
-	const char *region = remote_variable(remote, "AWS_REGION", "AWS_DEFAULT_REGION");
-	const struct url *url = &remote->url;
+	const char *region = backend_variable(backend, "AWS_REGION", "AWS_DEFAULT_REGION");
+	const struct url *url = &backend->url;
 
 	if (url->user || url->password || url->port || url->query[0] ||
 	    !made_of(url->authority, UNRESERVED) || !made_of(url->path, UNRESERVED "/"))
@@ -71,14 +71,14 @@ static int settle_s3(struct http_target *target, struct remote *remote, struct w
 	if (!made_of(region, UNRESERVED))
 		return why_set(why, -EINVAL, "AWS_REGION is not the name of a region");
 
-	target->user = remote_variable(remote, "AWS_ACCESS_KEY_ID", NULL);
-	target->password = remote_variable(remote, "AWS_SECRET_ACCESS_KEY", NULL);
+	target->user = backend_variable(backend, "AWS_ACCESS_KEY_ID", NULL);
+	target->password = backend_variable(backend, "AWS_SECRET_ACCESS_KEY", NULL);
 	if (!target->user != !target->password)
 		return why_set(why, -EINVAL,
 			       "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
 	if (target->user) {
-		target->signing = format_in(&remote->arena, "aws:amz:%s:s3", region);
-		target->session_token = remote_variable(remote, "AWS_SESSION_TOKEN", NULL);
+		target->signing = format_in(&backend->arena, "aws:amz:%s:s3", region);
+		target->session_token = backend_variable(backend, "AWS_SESSION_TOKEN", NULL);
 		/* Both go into headers. */
 		if (strpbrk(target->user, "\r\n") ||
 		    (target->session_token && strpbrk(target->session_token, "\r\n")))
@@ -86,20 +86,20 @@ static int settle_s3(struct http_target *target, struct remote *remote, struct w
 				why, -EINVAL,
 				"AWS_ACCESS_KEY_ID or AWS_SESSION_TOKEN has a line end in it");
 	}
-	target->authorities = remote_variable(remote, "AWS_CA_BUNDLE", NULL);
-	return locate_bucket(target, remote, region, why);
+	target->authorities = backend_variable(backend, "AWS_CA_BUNDLE", NULL);
+	return locate_bucket(target, backend, region, why);
 }
 
-int http_target_settle(struct http_target *target, struct remote *remote, struct why *why)
+int http_target_settle(struct http_target *target, struct backend *backend, struct why *why)
 {
-	const struct url *url = &remote->url;
+	const struct url *url = &backend->url;
 
 	*target = (struct http_target){ .base = url->label,
 					.query = url->query,
 					.user = url->user,
 					.password = url->password };
-	int r = strcmp(url->scheme, "s3") == 0 ? settle_s3(target, remote, why) : 0;
+	int r = strcmp(url->scheme, "s3") == 0 ? settle_s3(target, backend, why) : 0;
 	if (!target->authorities)
-		target->authorities = remote_variable(remote, "CURL_CA_BUNDLE", "SSL_CERT_FILE");
+		target->authorities = backend_variable(backend, "CURL_CA_BUNDLE", "SSL_CERT_FILE");
 	return r;
 }

@@ -19,6 +19,6 @@ struct http_target {
  * Reads the URL and the variables, and nothing else: no file of profiles, and no metadata service.
  * Returns 0 or -EINVAL; a lack of memory shows in the remote's arena.
  */
-int http_target_settle(struct http_target *target, struct remote *remote, struct why *why);
+int http_target_settle(struct http_target *target, struct backend *backend, struct why *why);
 
 #endif

@@ -9,36 +9,36 @@
 #include "daemon/remote/backend/url.h"
 #include "proto/util/dynlib.h"
 
-struct remote {
-	const struct remote_backend *backend;
+struct backend {
+	const struct backend_ops *ops;
 	struct url url;
 	struct arena arena;
 	void *settings; /* the backend's, in the arena */
 };
 
 /* The start of each backend's own connection. */
-struct remote_link {
-	const struct remote *remote;
+struct backend_conn {
+	const struct backend *backend;
 };
 
-struct remote_backend {
+struct backend_ops {
 	size_t link_size; /* a new link is all zero */
-	int (*prepare)(struct remote *remote, struct why *why);
-	void (*unprepare)(struct remote *remote); /* may be NULL */
-	void (*disconnect)(struct remote_link *link);
-	int (*get)(struct remote_link *link, const char *name, struct buf *out,
-		   struct patience *patience, struct why *why);
-	int (*put)(struct remote_link *link, const char *name, struct span bytes,
-		   struct patience *patience, struct why *why);
+	int (*prepare)(struct backend *backend, struct why *why);
+	void (*unprepare)(struct backend *backend); /* may be NULL */
+	void (*disconnect)(struct backend_conn *link);
+	int (*get)(struct backend_conn *link, const char *name, struct buf *out,
+		   struct deadline *deadline, struct why *why);
+	int (*put)(struct backend_conn *link, const char *name, struct span bytes,
+		   struct deadline *deadline, struct why *why);
 	/* May be NULL. */
-	int (*lease)(struct remote_link *link, const char *name, enum lease_action action,
-		     unsigned milliseconds, struct patience *patience, struct why *why);
+	int (*lease)(struct backend_conn *link, const char *name, enum lease_action action,
+		     unsigned milliseconds, struct deadline *deadline, struct why *why);
 };
 
-extern const struct remote_backend redis_backend; /* if HAVE_HIREDIS */
-extern const struct remote_backend http_backend; /* if HAVE_CURL */
+extern const struct backend_ops redis_ops; /* if HAVE_HIREDIS */
+extern const struct backend_ops http_ops; /* if HAVE_CURL */
 
 /* The first of the variables that is set and not empty, copied into the arena; or NULL. */
-const char *remote_variable(struct remote *remote, const char *name, const char *other_name);
+const char *backend_variable(struct backend *backend, const char *name, const char *other_name);
 
 #endif

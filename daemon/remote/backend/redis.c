@@ -36,37 +36,37 @@ struct settings {
 };
 
 struct redis_link {
-	struct remote_link base;
-	struct wire wire;
+	struct backend_conn base;
+	struct tcp tcp;
 	redisReader *reader;
 	redisReplyObjectFunctions makers;
 };
 
 /* One command and what came of it. */
-struct call {
+struct redis_call {
 	struct span words[WORDS_MAX];
 	redisReply *reply;
-	struct patience *patience;
+	struct deadline *deadline;
 	struct why *why;
 };
 
-static int redis_prepare(struct remote *remote, struct why *why)
+static int redis_prepare(struct backend *backend, struct why *why)
 {
 	static const struct library_symbol symbols[] = { HIREDIS_FUNCTIONS(HIREDIS_SYMBOL) };
-	struct settings *settings = arena_array(&remote->arena, 1, sizeof(*settings));
-	const struct url *url = &remote->url;
+	struct settings *settings = arena_array(&backend->arena, 1, sizeof(*settings));
+	const struct url *url = &backend->url;
 	uint64_t number;
 
 	if (!settings)
 		return -ENOMEM;
-	remote->settings = settings;
+	backend->settings = settings;
 	if (url->query[0] || (url->path[0] && !parse_count(url->path + 1, &number)))
 		return why_set(why, -EINVAL,
 			       "only the number of a database may follow a Redis server's address");
 	settings->database = url->path[0] ? url->path + 1 : NULL;
 	settings->user = url->user;
 	settings->password =
-		url->password ? url->password : remote_variable(remote, "REDISCLI_AUTH", NULL);
+		url->password ? url->password : backend_variable(backend, "REDISCLI_AUTH", NULL);
 	/* As redis-cli reads redis://secret@host. */
 	if (settings->user && !settings->password) {
 		settings->password = settings->user;
@@ -76,23 +76,23 @@ static int redis_prepare(struct remote *remote, struct why *why)
 	int r = library_load(LIBRARY_SONAME("libhiredis", HIREDIS_SONAME), symbols,
 			     COUNT_OF(symbols), why);
 	if (r == 0 && strcmp(url->scheme, "rediss") == 0)
-		r = wire_tls_new(&settings->tls, why);
+		r = tcp_tls_new(&settings->tls, why);
 	return r;
 }
 
-static void redis_unprepare(struct remote *remote)
+static void redis_unprepare(struct backend *backend)
 {
-	wire_tls_free(((struct settings *)remote->settings)->tls);
+	tcp_tls_free(((struct settings *)backend->settings)->tls);
 }
 
-static void redis_disconnect(struct remote_link *base)
+static void redis_disconnect(struct backend_conn *base)
 {
 	struct redis_link *link = CONTAINER_OF(base, struct redis_link, base);
 
 	if (link->reader)
 		hiredis.redisReaderFree(link->reader);
 	link->reader = NULL;
-	wire_close(&link->wire);
+	tcp_close(&link->tcp);
 }
 
 /* No command here is answered with an array, and hiredis allocates whatever length one claims. */
@@ -107,7 +107,7 @@ static void *refuse_array(const redisReadTask *task, int length)
 	return NULL;
 }
 
-static int send_command(struct redis_link *link, struct call *call)
+static int send_command(struct redis_link *link, struct redis_call *call)
 {
 	const char *words[WORDS_MAX];
 	size_t lengths[WORDS_MAX];
@@ -121,19 +121,19 @@ static int send_command(struct redis_link *link, struct call *call)
 	long long len = hiredis.redisFormatCommandArgv(&command, count, words, lengths);
 	if (len < 0)
 		return why_set(call->why, -ENOMEM, "out of memory");
-	int r = wire_send(&link->wire, span_of(command, (size_t)len), call->patience, call->why);
+	int r = tcp_send(&link->tcp, span_of(command, (size_t)len), call->deadline, call->why);
 	hiredis.redisFreeCommand(command);
 	return r;
 }
 
-static int receive_reply(struct redis_link *link, struct call *call)
+static int receive_reply(struct redis_link *link, struct redis_call *call)
 {
 	char chunk[65536];
 	void *reply = NULL;
 
 	for (size_t total = 0; !reply;) {
 		ssize_t got =
-			wire_receive(&link->wire, chunk, sizeof(chunk), call->patience, call->why);
+			tcp_receive(&link->tcp, chunk, sizeof(chunk), call->deadline, call->why);
 		if (got < 0)
 			return (int)got;
 		total += (size_t)got;
@@ -149,14 +149,14 @@ static int receive_reply(struct redis_link *link, struct call *call)
 	return 0;
 }
 
-static void call_deinit(struct call *call)
+static void call_deinit(struct redis_call *call)
 {
 	if (call->reply)
 		hiredis.freeReplyObject(call->reply);
 	call->reply = NULL;
 }
 
-static int converse(struct redis_link *link, struct call *call)
+static int converse(struct redis_link *link, struct redis_call *call)
 {
 	int r = send_command(link, call);
 
@@ -166,28 +166,28 @@ static int converse(struct redis_link *link, struct call *call)
 		return r;
 	/* Only the error's code: its text may quote the command, and so a password. */
 	int len = (int)strspn(call->reply->str, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
-	return why_set(call->why, REMOTE_REFUSED, "it answered %s with %.*s",
+	return why_set(call->why, BACKEND_REFUSED, "it answered %s with %.*s",
 		       (const char *)call->words[0].data, len < 20 ? len : 20, call->reply->str);
 }
 
-static int set_up(struct redis_link *link, const struct call *like, const char *command,
+static int set_up(struct redis_link *link, const struct redis_call *like, const char *command,
 		  const char *first, const char *second)
 {
-	struct call call = { .words = { span_of_text(command), span_of_text(first) },
-			     .patience = like->patience,
-			     .why = like->why };
+	struct redis_call call = { .words = { span_of_text(command), span_of_text(first) },
+				   .deadline = like->deadline,
+				   .why = like->why };
 
 	if (second)
 		call.words[2] = span_of_text(second);
 	int r = converse(link, &call);
 	call_deinit(&call);
-	return r == REMOTE_REFUSED ? -EACCES : r;
+	return r == BACKEND_REFUSED ? -EACCES : r;
 }
 
-static int connect_link(struct redis_link *link, const struct call *call)
+static int connect_link(struct redis_link *link, const struct redis_call *call)
 {
-	const struct remote *remote = link->base.remote;
-	const struct settings *settings = remote->settings;
+	const struct backend *backend = link->base.backend;
+	const struct settings *settings = backend->settings;
 
 	link->reader = hiredis.redisReaderCreate();
 	if (!link->reader)
@@ -196,9 +196,9 @@ static int connect_link(struct redis_link *link, const struct call *call)
 	link->makers.createArray = refuse_array;
 	link->reader->fn = &link->makers;
 
-	int r = wire_open(&link->wire, remote->url.host,
-			  remote->url.port ? remote->url.port : "6379", settings->tls,
-			  call->patience, call->why);
+	int r = tcp_open(&link->tcp, backend->url.host,
+			 backend->url.port ? backend->url.port : "6379", settings->tls,
+			 call->deadline, call->why);
 	if (r == 0 && settings->user)
 		r = set_up(link, call, "AUTH", settings->user, settings->password);
 	else if (r == 0 && settings->password)
@@ -209,10 +209,10 @@ static int connect_link(struct redis_link *link, const struct call *call)
 }
 
 /* Deinit the call afterwards. */
-static int run(struct remote_link *base, struct call *call)
+static int run(struct backend_conn *base, struct redis_call *call)
 {
 	struct redis_link *link = CONTAINER_OF(base, struct redis_link, base);
-	bool kept = link->wire.open;
+	bool kept = link->tcp.open;
 	int r = kept ? 0 : connect_link(link, call);
 
 	if (r == 0)
@@ -229,40 +229,40 @@ static struct span key_of(char key[KEY_SIZE], const char *name, const char *suff
 	return span_of_text(key);
 }
 
-static int unexpected(struct remote_link *link, const struct call *call)
+static int unexpected(struct backend_conn *link, const struct redis_call *call)
 {
 	redis_disconnect(link);
 	return why_set(call->why, -EPROTO, "it does not answer %s as Redis does",
 		       (const char *)call->words[0].data);
 }
 
-static int redis_get(struct remote_link *link, const char *name, struct buf *out,
-		     struct patience *patience, struct why *why)
+static int redis_get(struct backend_conn *link, const char *name, struct buf *out,
+		     struct deadline *deadline, struct why *why)
 {
 	char key[KEY_SIZE];
-	struct call call = { .words = { span_of_text("GET"), key_of(key, name, "") },
-			     .patience = patience,
-			     .why = why };
+	struct redis_call call = { .words = { span_of_text("GET"), key_of(key, name, "") },
+				   .deadline = deadline,
+				   .why = why };
 	int r = run(link, &call);
 
 	if (r == 0 && call.reply->type == REDIS_REPLY_STRING)
 		buf_append(out, call.reply->str, call.reply->len);
 	else if (r == 0)
-		r = call.reply->type == REDIS_REPLY_NIL ? REMOTE_ABSENT : unexpected(link, &call);
+		r = call.reply->type == REDIS_REPLY_NIL ? BACKEND_ABSENT : unexpected(link, &call);
 	/* Something else lies under our name. It is one bad entry, which an upload will replace. */
-	else if (r == REMOTE_REFUSED && text_starts_with(call.reply->str, "WRONGTYPE"))
+	else if (r == BACKEND_REFUSED && text_starts_with(call.reply->str, "WRONGTYPE"))
 		r = 0;
 	call_deinit(&call);
 	return r;
 }
 
-static int redis_put(struct remote_link *link, const char *name, struct span bytes,
-		     struct patience *patience, struct why *why)
+static int redis_put(struct backend_conn *link, const char *name, struct span bytes,
+		     struct deadline *deadline, struct why *why)
 {
 	char key[KEY_SIZE];
-	struct call call = { .words = { span_of_text("SET"), key_of(key, name, ""), bytes },
-			     .patience = patience,
-			     .why = why };
+	struct redis_call call = { .words = { span_of_text("SET"), key_of(key, name, ""), bytes },
+				   .deadline = deadline,
+				   .why = why };
 	int r = run(link, &call);
 
 	if (r == 0 && call.reply->type != REDIS_REPLY_STATUS)
@@ -275,18 +275,18 @@ static int redis_put(struct remote_link *link, const char *name, struct span byt
  * A lease has no owner's token, so a holder that overran it can drop its successor's. That costs
  * one more compile, and spares the server's administrator from having to allow scripts.
  */
-static int redis_lease(struct remote_link *link, const char *name, enum lease_action action,
-		       unsigned milliseconds, struct patience *patience, struct why *why)
+static int redis_lease(struct backend_conn *link, const char *name, enum lease_action action,
+		       unsigned milliseconds, struct deadline *deadline, struct why *why)
 {
 	static const char *const commands[] = { [LEASE_TAKE] = "SET",
 						[LEASE_LOOK] = "EXISTS",
 						[LEASE_RENEW] = "PEXPIRE",
 						[LEASE_DROP] = "DEL" };
 	char key[KEY_SIZE], expiry[16];
-	struct call call = { .words = { span_of_text(commands[action]),
-					key_of(key, name, ":lease") },
-			     .patience = patience,
-			     .why = why };
+	struct redis_call call = { .words = { span_of_text(commands[action]),
+					      key_of(key, name, ":lease") },
+				   .deadline = deadline,
+				   .why = why };
 
 	snprintf(expiry, sizeof(expiry), "%u", milliseconds);
 	if (action == LEASE_RENEW)
@@ -300,17 +300,17 @@ static int redis_lease(struct remote_link *link, const char *name, enum lease_ac
 	int r = run(link, &call);
 	int type = r == 0 ? call.reply->type : 0;
 	if (r == 0 && action == LEASE_TAKE && type == REDIS_REPLY_NIL)
-		r = REMOTE_HELD;
+		r = BACKEND_HELD;
 	else if (r == 0 &&
 		 type != (action == LEASE_TAKE ? REDIS_REPLY_STATUS : REDIS_REPLY_INTEGER))
 		r = unexpected(link, &call);
 	else if (r == 0 && action == LEASE_LOOK && call.reply->integer)
-		r = REMOTE_HELD;
+		r = BACKEND_HELD;
 	call_deinit(&call);
 	return r;
 }
 
-const struct remote_backend redis_backend = {
+const struct backend_ops redis_ops = {
 	.link_size = sizeof(struct redis_link),
 	.prepare = redis_prepare,
 	.unprepare = redis_unprepare,

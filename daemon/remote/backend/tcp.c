@@ -44,7 +44,7 @@ static struct {
 	SSL_FUNCTIONS(LIBRARY_MEMBER)
 } ssl;
 
-int wire_tls_new(SSL_CTX **out, struct why *why)
+int tcp_tls_new(SSL_CTX **out, struct why *why)
 {
 	static const struct library_symbol symbols[] = { SSL_FUNCTIONS(SSL_SYMBOL) };
 	int r = library_load(SSL_SONAME, symbols, COUNT_OF(symbols), why);
@@ -59,30 +59,30 @@ int wire_tls_new(SSL_CTX **out, struct why *why)
 	return 0;
 }
 
-void wire_tls_free(SSL_CTX *context)
+void tcp_tls_free(SSL_CTX *context)
 {
 	if (context)
 		ssl.SSL_CTX_free(context);
 }
 
-static int await(int fd, short events, const struct patience *patience, struct why *why)
+static int await(int fd, short events, const struct deadline *deadline, struct why *why)
 {
 	struct pollfd watched = { .fd = fd, .events = events };
 
-	for (int step; (step = patience_step(patience));)
+	for (int step; (step = deadline_step(deadline));)
 		if (poll(&watched, 1, step) > 0)
 			return 0;
 	return why_set(why, -ETIMEDOUT, "it did not answer in time");
 }
 
-static int connect_to(const struct addrinfo *address, const struct patience *patience,
+static int connect_to(const struct addrinfo *address, const struct deadline *deadline,
 		      struct why *why)
 {
 	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	int error = fd < 0 || connect(fd, address->ai_addr, address->ai_addrlen) < 0 ? errno : 0;
 	socklen_t len = sizeof(error);
 
-	if (error == EINPROGRESS && await(fd, POLLOUT, patience, why) < 0)
+	if (error == EINPROGRESS && await(fd, POLLOUT, deadline, why) < 0)
 		error = ETIMEDOUT;
 	else if (error == EINPROGRESS)
 		getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &len);
@@ -97,16 +97,15 @@ static int connect_to(const struct addrinfo *address, const struct patience *pat
 }
 
 /* After a TLS call that gave `result`: returns 0 to make it again, or -errno. */
-static int await_tls(struct wire *wire, int result, const struct patience *patience,
-		     struct why *why)
+static int await_tls(struct tcp *tcp, int result, const struct deadline *deadline, struct why *why)
 {
-	int error = ssl.SSL_get_error(wire->tls, result);
-	long verdict = ssl.SSL_get_verify_result(wire->tls);
+	int error = ssl.SSL_get_error(tcp->tls, result);
+	long verdict = ssl.SSL_get_verify_result(tcp->tls);
 	const char *reason = ERR_reason_error_string(ERR_peek_last_error());
 
 	ERR_clear_error();
 	if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
-		return await(wire->fd, error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, patience,
+		return await(tcp->fd, error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, deadline,
 			     why);
 	if (verdict != X509_V_OK)
 		return why_set(why, -EKEYREJECTED, "its certificate is refused: %s",
@@ -115,29 +114,29 @@ static int await_tls(struct wire *wire, int result, const struct patience *patie
 		       reason ? reason : "the connection ended");
 }
 
-static int start_tls(struct wire *wire, const char *host, SSL_CTX *context,
-		     const struct patience *patience, struct why *why)
+static int start_tls(struct tcp *tcp, const char *host, SSL_CTX *context,
+		     const struct deadline *deadline, struct why *why)
 {
-	wire->tls = ssl.SSL_new(context);
-	if (!wire->tls || ssl.SSL_set_fd(wire->tls, wire->fd) != 1)
+	tcp->tls = ssl.SSL_new(context);
+	if (!tcp->tls || ssl.SSL_set_fd(tcp->tls, tcp->fd) != 1)
 		return why_set(why, -ENOMEM, "out of memory");
 
-	X509_VERIFY_PARAM *expected = ssl.SSL_get0_param(wire->tls);
+	X509_VERIFY_PARAM *expected = ssl.SSL_get0_param(tcp->tls);
 	if (X509_VERIFY_PARAM_set1_ip_asc(expected, host) != 1 &&
 	    (X509_VERIFY_PARAM_set1_host(expected, host, 0) != 1 ||
-	     ssl.SSL_ctrl(wire->tls, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
+	     ssl.SSL_ctrl(tcp->tls, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
 			  (void *)host) != 1))
 		return why_set(why, -EINVAL, "its name cannot be checked against a certificate");
 	ERR_clear_error();
 
 	int r = 0;
-	for (int result; r == 0 && (result = ssl.SSL_connect(wire->tls)) != 1;)
-		r = await_tls(wire, result, patience, why);
+	for (int result; r == 0 && (result = ssl.SSL_connect(tcp->tls)) != 1;)
+		r = await_tls(tcp, result, deadline, why);
 	return r;
 }
 
-int wire_open(struct wire *wire, const char *host, const char *port, SSL_CTX *tls,
-	      struct patience *patience, struct why *why)
+int tcp_open(struct tcp *tcp, const char *host, const char *port, SSL_CTX *tls,
+	     struct deadline *deadline, struct why *why)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
 	struct addrinfo *addresses;
@@ -147,49 +146,49 @@ int wire_open(struct wire *wire, const char *host, const char *port, SSL_CTX *tl
 	if (error)
 		return why_set(why, fd, "cannot find its address: %s", gai_strerror(error));
 	for (struct addrinfo *each = addresses; each && fd < 0; each = each->ai_next)
-		fd = connect_to(each, patience, why);
+		fd = connect_to(each, deadline, why);
 	freeaddrinfo(addresses);
 	if (fd < 0)
 		return fd;
-	*wire = (struct wire){ .open = true, .fd = fd };
-	return tls ? start_tls(wire, host, tls, patience, why) : 0;
+	*tcp = (struct tcp){ .open = true, .fd = fd };
+	return tls ? start_tls(tcp, host, tls, deadline, why) : 0;
 }
 
 /* Moves some bytes one way, waiting until it can. */
-static ssize_t move(struct wire *wire, void *data, size_t len, bool out, struct patience *patience,
+static ssize_t move(struct tcp *tcp, void *data, size_t len, bool out, struct deadline *deadline,
 		    struct why *why)
 {
 	int r = 0;
 
 	while (r == 0) {
 		ssize_t moved;
-		if (!patience_step(patience))
+		if (!deadline_step(deadline))
 			return why_set(why, -ETIMEDOUT, "it did not answer in time");
-		if (wire->tls)
-			moved = out ? ssl.SSL_write(wire->tls, data, (int)len)
-				    : ssl.SSL_read(wire->tls, data, (int)len);
+		if (tcp->tls)
+			moved = out ? ssl.SSL_write(tcp->tls, data, (int)len)
+				    : ssl.SSL_read(tcp->tls, data, (int)len);
 		else
-			moved = out ? send(wire->fd, data, len, MSG_NOSIGNAL)
-				    : recv(wire->fd, data, len, 0);
+			moved = out ? send(tcp->fd, data, len, MSG_NOSIGNAL)
+				    : recv(tcp->fd, data, len, 0);
 		if (moved > 0) {
-			patience_earn(patience, (size_t)moved);
+			deadline_earn(deadline, (size_t)moved);
 			return moved;
 		}
-		if (wire->tls)
-			r = await_tls(wire, (int)moved, patience, why);
+		if (tcp->tls)
+			r = await_tls(tcp, (int)moved, deadline, why);
 		else if (moved < 0 && (errno == EAGAIN || errno == EINTR))
-			r = await(wire->fd, out ? POLLOUT : POLLIN, patience, why);
+			r = await(tcp->fd, out ? POLLOUT : POLLIN, deadline, why);
 		else
 			r = why_set(why, -ECONNRESET, "it closed the connection");
 	}
 	return r;
 }
 
-int wire_send(struct wire *wire, struct span bytes, struct patience *patience, struct why *why)
+int tcp_send(struct tcp *tcp, struct span bytes, struct deadline *deadline, struct why *why)
 {
 	for (size_t done = 0; done < bytes.len;) {
 		size_t step = bytes.len - done < SEND_STEP ? bytes.len - done : SEND_STEP;
-		ssize_t sent = move(wire, (void *)(bytes.data + done), step, true, patience, why);
+		ssize_t sent = move(tcp, (void *)(bytes.data + done), step, true, deadline, why);
 		if (sent < 0)
 			return (int)sent;
 		done += (size_t)sent;
@@ -197,17 +196,17 @@ int wire_send(struct wire *wire, struct span bytes, struct patience *patience, s
 	return 0;
 }
 
-ssize_t wire_receive(struct wire *wire, void *out, size_t len, struct patience *patience,
-		     struct why *why)
+ssize_t tcp_receive(struct tcp *tcp, void *out, size_t len, struct deadline *deadline,
+		    struct why *why)
 {
-	return move(wire, out, len, false, patience, why);
+	return move(tcp, out, len, false, deadline, why);
 }
 
-void wire_close(struct wire *wire)
+void tcp_close(struct tcp *tcp)
 {
-	if (wire->tls)
-		ssl.SSL_free(wire->tls);
-	if (wire->open)
-		close(wire->fd);
-	*wire = (struct wire){ 0 };
+	if (tcp->tls)
+		ssl.SSL_free(tcp->tls);
+	if (tcp->open)
+		close(tcp->fd);
+	*tcp = (struct tcp){ 0 };
 }

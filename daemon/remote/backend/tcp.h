@@ -13,24 +13,24 @@
 
 struct ssl_ctx_st;
 
-/* All zero is a closed wire. */
-struct wire {
+/* All zero is a closed connection. */
+struct tcp {
 	bool open;
 	int fd;
 	struct ssl_st *tls;
 };
 
 /* Loads libssl. It trusts the system's authorities, or SSL_CERT_FILE and SSL_CERT_DIR. */
-int wire_tls_new(struct ssl_ctx_st **out, struct why *why);
-void wire_tls_free(struct ssl_ctx_st *context);
+int tcp_tls_new(struct ssl_ctx_st **out, struct why *why);
+void tcp_tls_free(struct ssl_ctx_st *context);
 
-/* These return -errno with `why` set; the wire is then good only for closing. */
-int wire_open(struct wire *wire, const char *host, const char *port, struct ssl_ctx_st *tls,
-	      struct patience *patience, struct why *why);
-int wire_send(struct wire *wire, struct span bytes, struct patience *patience, struct why *why);
+/* These return -errno with `why` set; the connection is then good only for closing. */
+int tcp_open(struct tcp *tcp, const char *host, const char *port, struct ssl_ctx_st *tls,
+	     struct deadline *deadline, struct why *why);
+int tcp_send(struct tcp *tcp, struct span bytes, struct deadline *deadline, struct why *why);
 /* Returns a count above zero. The end of the stream is -ECONNRESET. */
-ssize_t wire_receive(struct wire *wire, void *out, size_t len, struct patience *patience,
-		     struct why *why);
-void wire_close(struct wire *wire);
+ssize_t tcp_receive(struct tcp *tcp, void *out, size_t len, struct deadline *deadline,
+		    struct why *why);
+void tcp_close(struct tcp *tcp);
 
 #endif
