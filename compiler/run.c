@@ -2,7 +2,7 @@
 
 #include "compiler/release.h"
 #include "proto/limits.h"
-#include "proto/stream.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>

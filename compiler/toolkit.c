@@ -1,6 +1,7 @@
 #include "compiler/toolkit.h"
 
 #include "proto/location.h"
+#include "proto/util/path.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -3,6 +3,7 @@
 #include "daemon/util/resources.h"
 #include "daemon/pch/builder.h"
 #include "daemon/host/dirlock.h"
+#include "daemon/util/alloc.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,6 +2,8 @@
 #include "daemon/daemon.h"
 #include "daemon/host/dirlock.h"
 #include "proto/util/units.h"
+#include "daemon/util/alloc.h"
+#include "proto/util/path.h"
 
 #include <dirent.h>
 #include <errno.h>

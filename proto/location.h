@@ -35,14 +35,4 @@ int location_connect(int fd, const char *socket_path);
 int location_bind(int fd, const char *socket_path);
 bool location_listening(const char *socket_path);
 
-/* Writes "dir/name". Returns 0 or -ENAMETOOLONG. */
-int path_join(char out[PATH_MAX], const char *dir, const char *name);
-/* Prefixes the working directory to a relative path. Returns 0 or -errno. */
-int path_absolute(char out[PATH_MAX], const char *path);
-/* Cuts off the last component, leaving "." or "/" at the least. */
-void path_strip_last(char *path);
-
-/* Adds to the first *len bytes of an absolute path, dropping "." and cancelling ".." as text. */
-void path_fold_into(char *path, size_t *len, struct span text);
-
 #endif

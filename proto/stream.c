@@ -2,6 +2,7 @@
 
 #include "proto/limits.h"
 #include "proto/fdpass.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -11,14 +12,6 @@
 #include <unistd.h>
 
 #define READ_AHEAD 16384
-
-uint64_t monotonic_us(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
 
 int stream_set_timeout(struct stream *stream, int timeout_ms)
 {

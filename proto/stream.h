@@ -32,6 +32,4 @@ struct buf stream_take(struct stream *stream);
 /* Hands over the descriptor that came with the last frame. -1 if none did. */
 int stream_take_passed(struct stream *stream);
 
-uint64_t monotonic_us(void);
-
 #endif

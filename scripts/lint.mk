@@ -16,19 +16,22 @@ PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
 SHELL_FILES = $(filter %.sh $(OTHER_SHELL_FILES),$(FILES))
 TYPED_FILES = $(filter-out tests/%,$(PYTHON_FILES))
 
-.PHONY: format lint lint-format lint-tidy lint-ruff lint-mypy lint-shell lint-tools
+.PHONY: format lint lint-format lint-tidy lint-ruff lint-mypy lint-shell lint-layers lint-tools
 
 format:
 	@$(if $(C_FILES),$(CLANG_FORMAT) -i $(C_FILES))
 	@$(if $(PYTHON_FILES),$(VENV)/bin/ruff check -q --fix-only $(PYTHON_FILES))
 	@$(if $(PYTHON_FILES),$(VENV)/bin/ruff format -q $(PYTHON_FILES))
 
-lint: lint-format lint-ruff lint-mypy lint-shell lint-tidy
+lint: lint-layers lint-format lint-ruff lint-mypy lint-shell lint-tidy
 
 format lint-format lint-ruff lint-mypy lint-shell: lint-tools
 lint-tools:
 	@scripts/packages.sh install lint
 	@scripts/setup.sh tools
+
+lint-layers: lint-tools
+	@$(VENV)/bin/python scripts/layers.py
 
 lint-shell:
 	@$(if $(SHELL_FILES),shellcheck -x $(SHELL_FILES))

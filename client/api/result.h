@@ -33,9 +33,6 @@ struct attempt {
 cubind_status result_obtain(cubind_result **out, const struct request *request,
 			    const struct compiler_build *build, const struct attempt *attempt);
 
-/* Fills in all but `format`, from the answer in `served`. Check its arena afterwards. */
-void result_describe(cubind_result *result, const struct request *request);
-
 /* Adds a paragraph of ours to the compiler's log. */
 void result_add_to_log(cubind_result *result, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

@@ -5,7 +5,7 @@
 #include "client/cache/recorder.h"
 #include "client/cache/run_stats.h"
 #include "compiler/compiler.h"
-#include "proto/stream.h"
+#include "proto/util/clock.h"
 #include "proto/util/units.h"
 
 #include <errno.h>

@@ -7,16 +7,6 @@
 
 #include "client/cache/resolve.h"
 
-struct refusal {
-	enum bypass bypass;
-	/*
-	 * Nonzero if the request itself is at fault: FAILURE_CRASHED, _TIMED_OUT, _MEMORY, _LIMIT
-	 * or _INVALID. Compiling it in this process could then end the process.
-	 */
-	enum failure failure;
-	struct why why;
-};
-
 /*
  * Returns true with the answer in `served`, real paths back in its logs; a compile error is an
  * answer. Otherwise says why the cache cannot serve. Either way, deinit `served` afterwards.

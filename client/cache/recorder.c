@@ -1,7 +1,7 @@
 #include "client/cache/recorder.h"
 
 #include "proto/util/io.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -8,7 +8,7 @@
 #ifndef CUBIND_CLIENT_CACHE_RECORDER_H
 #define CUBIND_CLIENT_CACHE_RECORDER_H
 
-#include "client/cache/cache.h"
+#include "client/cache/resolve.h"
 
 #define RECORD_VARIABLE "CUBIND_RECORD"
 #define SPOOL_CALL "call-"

@@ -18,6 +18,17 @@ struct cache_call {
 	const atomic_bool *cancel; /* may be NULL */
 };
 
+/* Why the cache cannot serve a call. */
+struct refusal {
+	enum bypass bypass;
+	/*
+	 * Nonzero if the request itself is at fault: FAILURE_CRASHED, _TIMED_OUT, _MEMORY, _LIMIT
+	 * or _INVALID. Compiling it in this process could then end the process.
+	 */
+	enum failure failure;
+	struct why why;
+};
+
 struct resolution {
 	const struct cache_call *call;
 	struct file_view *files; /* maps its paths with `paths` */

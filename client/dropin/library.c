@@ -2,7 +2,7 @@
 
 #include "client/util/process.h"
 #include "compiler/run.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
 
 #include <dlfcn.h>
 #include <errno.h>

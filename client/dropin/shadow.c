@@ -2,7 +2,7 @@
 
 #include "client/dropin/log.h"
 #include "client/util/process.h"
-#include "proto/stream.h"
+#include "proto/util/clock.h"
 #include "proto/util/table.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 
 #include "client/fs/naming.h"
 #include "compiler/options.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
 #include "proto/roots.h"
 
 #include <ctype.h>

@@ -5,6 +5,7 @@
 #include "proto/message.h"
 #include "proto/location.h"
 #include "proto/util/units.h"
+#include "proto/util/path.h"
 
 #include <errno.h>
 #include <pwd.h>

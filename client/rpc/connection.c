@@ -2,6 +2,7 @@
 
 #include "client/util/process.h"
 #include "proto/limits.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,6 +3,7 @@
 #include "client/rpc/file_server.h"
 #include "client/rpc/connection.h"
 #include "client/util/process.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <stdio.h>

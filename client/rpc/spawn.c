@@ -6,7 +6,8 @@
 
 #include "client/util/process.h"
 #include "proto/location.h"
-#include "proto/stream.h"
+#include "proto/util/clock.h"
+#include "proto/util/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

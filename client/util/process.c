@@ -1,6 +1,6 @@
 #include "client/util/process.h"
 
-#include "proto/location.h"
+#include "proto/util/path.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -3,6 +3,7 @@
 #define CUBIND_CLIENT_UTIL_PROCESS_H
 
 #include <stdbool.h>
+#include <string.h>
 
 /*
  * One lock for all of the library's shared state, taken across fork so that the child finds it
@@ -29,5 +30,14 @@ const char *process_variable(const char *name);
 
 /* Moves a descriptor off the standard streams: a program that has closed them may still print. */
 int process_keep_fd(int fd);
+
+/* The drop-in's log: standard error, or else a file to append to. */
+#define LOG_VARIABLE "CUBIND_LOG"
+
+static inline bool log_means_stderr(const char *value)
+{
+	return !strcmp(value, "1") || !strcmp(value, "stderr") || !strcmp(value, "true") ||
+	       !strcmp(value, "yes") || !strcmp(value, "on");
+}
 
 #endif

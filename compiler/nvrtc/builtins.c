@@ -1,6 +1,6 @@
 /* The builtins library holds the fp16 functions, and so is part of a build. */
 #include "compiler/nvrtc/nvrtc.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
 
 #include <dirent.h>
 #include <errno.h>

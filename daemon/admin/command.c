@@ -1,5 +1,7 @@
 #include "daemon/admin/command.h"
 
+#include "daemon/util/alloc.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

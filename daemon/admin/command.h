@@ -7,6 +7,7 @@
 #include "daemon/net/listener.h"
 #include "daemon/pool/forkserver.h"
 #include "daemon/cache/tier.h"
+#include "daemon/util/blob.h"
 
 /* What the commands read and change. */
 struct admin {

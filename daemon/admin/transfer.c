@@ -4,6 +4,8 @@
 #include "compiler/arch.h"
 #include "daemon/store/catalog.h"
 #include "proto/bundle.h"
+#include "daemon/util/digest.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <string.h>

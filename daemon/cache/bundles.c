@@ -3,6 +3,8 @@
 #include "daemon/util/detached.h"
 #include "daemon/store/store.h"
 #include "proto/bundle.h"
+#include "daemon/util/alloc.h"
+#include "daemon/util/digest.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -7,6 +7,7 @@
 
 #include "daemon/util/counters.h"
 #include "daemon/entry/envelope.h"
+#include "proto/trace.h"
 
 /* Set the first two members. Once the bundles are all added, any thread may search them. */
 struct bundles {

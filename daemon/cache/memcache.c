@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include "proto/limits.h"
+#include "daemon/util/alloc.h"
 
 #include <malloc.h>
 #include <stdlib.h>

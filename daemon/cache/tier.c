@@ -1,5 +1,7 @@
 #include "daemon/cache/tier.h"
 
+#include "daemon/util/alloc.h"
+
 #include <stdlib.h>
 
 /* Lasts from a slot's first tier_fetch until its first offer, or its release. */

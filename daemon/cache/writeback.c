@@ -1,5 +1,8 @@
 #include "daemon/cache/writeback.h"
 
+#include "daemon/util/alloc.h"
+#include "proto/util/clock.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,7 @@
 #include "daemon/entry/envelope.h"
 
 #include "proto/bundle.h"
+#include "daemon/util/digest.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "daemon/entry/key.h"
 
-#include "daemon/util/base.h"
+#include "daemon/util/digest.h"
 
 /*
  * Change this whenever the same request could give another result. If that concerns one compiler

@@ -1,7 +1,7 @@
 #include "daemon/entry/label.h"
 
 #include "compiler/options.h"
-#include "daemon/util/base.h"
+#include "daemon/util/digest.h"
 #include "proto/row.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "daemon/entry/submission.h"
 
 #include "proto/message.h"
-#include "proto/stream.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef CUBIND_DAEMON_ENTRY_SUBMISSION_H
 #define CUBIND_DAEMON_ENTRY_SUBMISSION_H
 
-#include "daemon/util/base.h"
+#include "proto/trace.h"
 #include "proto/request.h"
 
 #include <sys/types.h>

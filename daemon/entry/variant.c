@@ -3,6 +3,8 @@
 #include "daemon/entry/withdrawn.h"
 #include "proto/limits.h"
 #include "proto/result.h"
+#include "daemon/util/alloc.h"
+#include "daemon/util/digest.h"
 
 #include <errno.h>
 #include <stdlib.h>

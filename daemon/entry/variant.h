@@ -7,7 +7,8 @@
 #ifndef CUBIND_DAEMON_ENTRY_VARIANT_H
 #define CUBIND_DAEMON_ENTRY_VARIANT_H
 
-#include "daemon/util/base.h"
+#include "daemon/util/blob.h"
+#include "proto/trace.h"
 #include "proto/util/list.h"
 #include "proto/message.h"
 

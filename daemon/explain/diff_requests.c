@@ -1,7 +1,7 @@
 #include "daemon/explain/diff.h"
 
 #include "compiler/options.h"
-#include "daemon/util/base.h"
+#include "daemon/util/alloc.h"
 #include "daemon/entry/label.h"
 #include "proto/row.h"
 #include "proto/util/table.h"

@@ -1,6 +1,6 @@
 #include "daemon/explain/diff.h"
 
-#include "daemon/util/base.h"
+#include "daemon/util/alloc.h"
 #include "proto/util/table.h"
 
 #include <string.h>

@@ -5,7 +5,8 @@
 #include "daemon/entry/label.h"
 #include "daemon/store/history.h"
 #include "proto/row.h"
-#include "proto/stream.h"
+#include "daemon/util/alloc.h"
+#include "proto/util/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

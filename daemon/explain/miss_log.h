@@ -8,6 +8,7 @@
 
 #include "daemon/cache/writeback.h"
 #include "daemon/entry/submission.h"
+#include "daemon/util/blob.h"
 
 struct miss {
 	struct submission *submission;

@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 #include "proto/message.h"
 #include "proto/stream.h"
+#include "proto/util/clock.h"
+#include "proto/util/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

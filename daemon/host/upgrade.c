@@ -1,6 +1,6 @@
 #include "daemon/host/upgrade.h"
 
-#include "daemon/util/base.h"
+#include "daemon/util/digest.h"
 
 #include <errno.h>
 #include <fcntl.h>

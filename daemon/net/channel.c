@@ -1,6 +1,7 @@
 #include "daemon/net/channel.h"
 
 #include "proto/fdpass.h"
+#include "daemon/util/alloc.h"
 
 #include <stdlib.h>
 #include <string.h>

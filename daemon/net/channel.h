@@ -7,7 +7,8 @@
 #ifndef CUBIND_DAEMON_NET_CHANNEL_H
 #define CUBIND_DAEMON_NET_CHANNEL_H
 
-#include "daemon/util/base.h"
+#include "daemon/util/blob.h"
+#include "proto/field.h"
 
 #include <uv.h>
 

@@ -3,6 +3,8 @@
 #include <assert.h>
 #include "proto/limits.h"
 #include "proto/util/units.h"
+#include "daemon/util/alloc.h"
+#include "daemon/util/digest.h"
 
 #include <stdlib.h>
 

@@ -10,6 +10,7 @@
 #include "daemon/net/channel.h"
 #include "daemon/net/user.h"
 #include "proto/message.h"
+#include "daemon/util/blob.h"
 
 struct connection;
 

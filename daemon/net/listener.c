@@ -1,5 +1,8 @@
 #include "daemon/net/listener.h"
 
+#include "daemon/util/alloc.h"
+#include "proto/util/path.h"
+
 #include <stdio.h>
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "daemon/net/user.h"
 
 #include <unistd.h>
-#include "daemon/util/base.h"
+#include "daemon/util/alloc.h"
 
 #include <stdlib.h>
 #include <string.h>

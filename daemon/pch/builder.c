@@ -6,6 +6,7 @@
 #include "proto/limits.h"
 #include "proto/result.h"
 #include "proto/util/units.h"
+#include "daemon/util/alloc.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "daemon/pch/cuts.h"
 
 #include "compiler/compiler.h"
-#include "daemon/util/base.h"
+#include "daemon/util/digest.h"
 #include "daemon/pch/lex.h"
 #include "daemon/pch/typedefs.h"
 #include "proto/worker.h"

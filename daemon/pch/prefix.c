@@ -2,6 +2,7 @@
 
 #include "proto/worker.h"
 #include "proto/limits.h"
+#include "daemon/util/alloc.h"
 
 #include <errno.h>
 #include <fcntl.h>

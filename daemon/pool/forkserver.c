@@ -3,6 +3,7 @@
 #include "compiler/run.h"
 #include "proto/worker.h"
 #include "proto/fdpass.h"
+#include "daemon/util/alloc.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -5,7 +5,6 @@
 #ifndef CUBIND_DAEMON_POOL_FORKSERVER_H
 #define CUBIND_DAEMON_POOL_FORKSERVER_H
 
-#include "daemon/util/base.h"
 #include "daemon/util/config.h"
 #include "proto/message.h"
 #include <uv.h>

@@ -1,7 +1,8 @@
 /* What fork servers are made of: the worker's program, its sandbox, and the compilers it may load.
  */
 #include "daemon/pool/forkserver.h"
-#include "proto/location.h"
+#include "daemon/util/alloc.h"
+#include "proto/util/path.h"
 #include <unistd.h>
 #include "compiler/run.h"
 

@@ -1,5 +1,6 @@
 /* A fetch while it is its owner's: its questions, and its wait for another node's lease. */
 #include "daemon/remote/internal.h"
+#include "daemon/util/alloc.h"
 
 #include <stdlib.h>
 #include <string.h>

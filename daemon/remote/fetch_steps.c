@@ -1,6 +1,6 @@
 #include "daemon/remote/fetch_steps.h"
 
-#include "proto/stream.h"
+#include "proto/util/clock.h"
 
 #include <string.h>
 

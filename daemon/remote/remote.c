@@ -1,5 +1,6 @@
 /* The remote's health, the upkeep of leases and connections, and the timer that drives them. */
 #include "daemon/remote/internal.h"
+#include "daemon/util/alloc.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 #include "daemon/remote/task.h"
 
-#include "proto/stream.h"
+#include "daemon/util/alloc.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -7,6 +7,7 @@
 #include "daemon/trace/file_proxy.h"
 #include "proto/limits.h"
 #include "proto/util/units.h"
+#include "daemon/util/alloc.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,6 +5,7 @@
 #include "daemon/entry/label.h"
 #include "daemon/explain/miss_log.h"
 #include "daemon/request/reply.h"
+#include "daemon/util/alloc.h"
 
 #include <assert.h>
 #include <errno.h>

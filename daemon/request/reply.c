@@ -1,6 +1,6 @@
 #include "daemon/request/reply.h"
 
-#include "proto/stream.h"
+#include "proto/util/clock.h"
 
 #include <string.h>
 

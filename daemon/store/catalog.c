@@ -3,6 +3,7 @@
 #include "daemon/entry/label.h"
 #include "daemon/store/internal.h"
 #include "proto/row.h"
+#include "daemon/util/alloc.h"
 
 #include <ctype.h>
 #include <errno.h>

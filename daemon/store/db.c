@@ -1,6 +1,6 @@
 #include "daemon/store/db.h"
 
-#include "daemon/util/base.h"
+#include "daemon/util/alloc.h"
 
 #include <stdio.h>
 

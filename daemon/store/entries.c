@@ -7,6 +7,9 @@
 #include "daemon/entry/withdrawn.h"
 #include "proto/limits.h"
 #include "proto/row.h"
+#include "daemon/util/alloc.h"
+#include "daemon/util/digest.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>

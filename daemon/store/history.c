@@ -7,7 +7,8 @@
 
 #include "daemon/entry/label.h"
 #include "daemon/store/internal.h"
-#include "proto/stream.h"
+#include "daemon/util/alloc.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <string.h>

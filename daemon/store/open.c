@@ -7,7 +7,7 @@
  */
 #include "daemon/store/internal.h"
 
-#include "proto/location.h"
+#include "daemon/util/alloc.h"
 
 #include <endian.h>
 #include <errno.h>

@@ -1,5 +1,8 @@
 #include "daemon/trace/check.h"
 
+#include "daemon/util/alloc.h"
+#include "daemon/util/digest.h"
+
 #include <string.h>
 
 #define READ_BATCH 128

@@ -2,6 +2,8 @@
 
 #include "proto/worker.h"
 #include "proto/limits.h"
+#include "daemon/util/alloc.h"
+#include "daemon/util/digest.h"
 
 #include <errno.h>
 #include <string.h>

@@ -13,6 +13,7 @@
 #include "daemon/trace/snapshot.h"
 #include "daemon/trace/writer.h"
 #include "proto/util/arena.h"
+#include "daemon/util/blob.h"
 
 /* All zero is ready. */
 struct file_proxy {

@@ -1,6 +1,6 @@
 #include "daemon/trace/writer.h"
 
-#include "daemon/util/base.h"
+#include "daemon/util/alloc.h"
 #include "proto/limits.h"
 
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 #include "daemon/util/config.h"
 
-#include "daemon/util/base.h"
+#include "daemon/util/alloc.h"
+#include "proto/util/path.h"
 #include "daemon/util/resources.h"
 #include "proto/limits.h"
 #include "proto/location.h"

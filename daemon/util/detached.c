@@ -1,6 +1,6 @@
 #include "daemon/util/detached.h"
 
-#include "daemon/util/base.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -2,7 +2,7 @@
 #include "daemon/util/resources.h"
 
 #include "proto/util/bytes.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
 
 #include <sched.h>
 #include <stdio.h>

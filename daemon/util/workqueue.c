@@ -1,6 +1,6 @@
 #include "daemon/util/workqueue.h"
 
-#include "daemon/util/base.h"
+#include "daemon/util/alloc.h"
 
 #include <stdlib.h>
 

@@ -3,6 +3,7 @@
 #include "proto/worker.h"
 #include "daemon/worker/files.h"
 #include "daemon/worker/hooks.h"
+#include "daemon/worker/guards.h"
 #include "daemon/worker/prefault.h"
 #include "daemon/worker/pch.h"
 #include "daemon/worker/sandbox.h"

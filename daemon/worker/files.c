@@ -6,7 +6,7 @@
 #include "daemon/worker/prefetch.h"
 #include "proto/util/arena.h"
 #include "proto/limits.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
 #include "proto/util/table.h"
 #include "compiler/compiler.h"
 

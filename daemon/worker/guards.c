@@ -1,7 +1,8 @@
 #undef _FORTIFY_SOURCE
 
-#include "daemon/worker/hooks.h"
-#include "daemon/worker/pch.h"
+#include "daemon/worker/guards.h"
+
+#include "proto/util/why.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -9,7 +10,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -45,7 +45,7 @@ void *libc_calloc(size_t count, size_t size) __asm__("__libc_calloc");
 void *libc_realloc(void *old, size_t size) __asm__("__libc_realloc");
 void *libc_memalign(size_t align, size_t size) __asm__("__libc_memalign");
 
-static void *granted(void *memory)
+void *guards_granted(void *memory)
 {
 	if (!memory && job_fd >= 0)
 		job_abort(FAILURE_MEMORY, "");
@@ -54,24 +54,24 @@ static void *granted(void *memory)
 
 static void *guarded_malloc(size_t size)
 {
-	return granted(libc_malloc(size));
+	return guards_granted(libc_malloc(size));
 }
 
 static void *guarded_calloc(size_t count, size_t size)
 {
-	return granted(libc_calloc(count, size));
+	return guards_granted(libc_calloc(count, size));
 }
 
 static void *guarded_realloc(void *old, size_t size)
 {
 	void *memory = libc_realloc(old, size);
 
-	return size ? granted(memory) : memory;
+	return size ? guards_granted(memory) : memory;
 }
 
 static void *guarded_memalign(size_t align, size_t size)
 {
-	return granted(libc_memalign(align, size));
+	return guards_granted(libc_memalign(align, size));
 }
 
 static int guarded_posix_memalign(void **out, size_t align, size_t size)
@@ -80,23 +80,12 @@ static int guarded_posix_memalign(void **out, size_t align, size_t size)
 	return *out ? 0 : ENOMEM;
 }
 
-static long guarded_mmap(void *at, size_t len, int protection, int flags, int fd, off_t offset)
-{
-	pch_place(&at, len, &flags, &fd);
-	long address = syscall(SYS_mmap, at, len, protection, flags, fd, offset);
-	if (address == -1 && errno == ENOMEM)
-		granted(NULL);
-	return address;
-}
-
 HOOK(malloc, guarded_malloc);
 HOOK(calloc, guarded_calloc);
 HOOK(realloc, guarded_realloc);
 HOOK(memalign, guarded_memalign);
 HOOK(aligned_alloc, guarded_memalign);
 HOOK(posix_memalign, guarded_posix_memalign);
-HOOK(mmap, guarded_mmap);
-HOOK(mmap64, guarded_mmap);
 
 /* ---- Signals: the compilers' handlers turn SIGTERM or a crash into a compile error. ---- */
 

@@ -15,5 +15,11 @@ _Noreturn void job_abort(enum failure failure, const char *text);
 
 /* Names the libc call, and the path that it was given, which may be NULL. */
 _Noreturn void job_abort_untraced(const char *call, const char *path);
+/* Ends the job if `memory` is NULL. */
+void *guards_granted(void *memory);
+
+/* Exports `function` under libc's name, whatever prototype libc's headers give that. */
+#define HOOK(name, function) \
+	extern __typeof__(function) hook_##name __asm__(#name) __attribute__((alias(#function)))
 
 #endif

@@ -3,10 +3,14 @@
 
 #include "daemon/worker/hooks.h"
 
+#include "daemon/worker/guards.h"
+
 #include "daemon/worker/files.h"
 #include "daemon/worker/pch.h"
 
 #include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -101,6 +105,17 @@ static pid_t derived_pid(void)
 	return (pid_t)((files_seed() ^ files_seed() >> 32) & INT32_MAX);
 }
 
+static long guarded_mmap(void *at, size_t len, int protection, int flags, int fd, off_t offset)
+{
+	pch_place(&at, len, &flags, &fd);
+	long address = syscall(SYS_mmap, at, len, protection, flags, fd, offset);
+	if (address == -1 && errno == ENOMEM)
+		guards_granted(NULL);
+	return address;
+}
+
+HOOK(mmap, guarded_mmap);
+HOOK(mmap64, guarded_mmap);
 HOOK(stat, stat_path);
 HOOK(stat64, stat_path);
 HOOK(__xstat, versioned_stat);

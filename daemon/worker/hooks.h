@@ -6,12 +6,6 @@
 #ifndef CUBIND_DAEMON_WORKER_HOOKS_H
 #define CUBIND_DAEMON_WORKER_HOOKS_H
 
-#include "daemon/worker/guards.h"
-
 void hooks_set_cwd(const char *path);
-
-/* Exports `function` under libc's name, whatever prototype libc's headers give that. */
-#define HOOK(name, function) \
-	extern __typeof__(function) hook_##name __asm__(#name) __attribute__((alias(#function)))
 
 #endif

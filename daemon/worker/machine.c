@@ -4,7 +4,7 @@
  */
 #undef _FORTIFY_SOURCE
 
-#include "daemon/worker/hooks.h"
+#include "daemon/worker/guards.h"
 #include "proto/util/bytes.h"
 
 #include <dlfcn.h>

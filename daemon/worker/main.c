@@ -1,7 +1,7 @@
 /* cubind-worker: the fork server process. proto/worker.h describes how it is driven. */
 #include "daemon/worker/child.h"
 #include "proto/worker.h"
-#include "daemon/worker/hooks.h"
+#include "daemon/worker/guards.h"
 #include "daemon/worker/prefault.h"
 #include "daemon/worker/sandbox.h"
 #include "proto/fdpass.h"

@@ -4,7 +4,7 @@
 
 #include "compiler/release.h"
 #include "proto/worker.h"
-#include "daemon/worker/hooks.h"
+#include "daemon/worker/guards.h"
 #include "proto/util/io.h"
 
 #include <errno.h>

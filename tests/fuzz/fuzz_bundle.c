@@ -4,6 +4,7 @@
 #include "proto/bundle.h"
 #include "proto/util/io.h"
 #include "tests/fuzz/fuzz.h"
+#include "daemon/util/log.h"
 
 #include <stdio.h>
 #include <sys/mman.h>

@@ -5,6 +5,7 @@
 #include "daemon/remote/objects.h"
 #include "proto/bundle.h"
 #include "tests/fuzz/fuzz.h"
+#include "daemon/util/digest.h"
 
 #include <openssl/evp.h>
 

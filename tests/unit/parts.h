@@ -10,6 +10,8 @@
 #include "daemon/trace/writer.h"
 #include "proto/result.h"
 #include "tests/unit/unit.h"
+#include "daemon/util/alloc.h"
+#include "daemon/util/digest.h"
 
 #include <assert.h>
 #include <sys/socket.h>

@@ -2,7 +2,6 @@
 #include "client/util/process.h"
 #include "cubind.h"
 #include "proto/util/bytes.h"
-#include "proto/location.h"
 #include "tests/unit/unit.h"
 
 #include <dlfcn.h>

@@ -1,4 +1,5 @@
 /* Where a cache lies, and how its socket is reached. */
+#include "proto/location.h"
 #include "tests/unit/unit.h"
 
 #include <sys/socket.h>

@@ -1,6 +1,6 @@
 /* The remote's settings. Nothing here connects to anything. */
 #include "daemon/remote/backend/http_config.h"
-#include "proto/stream.h"
+#include "proto/util/clock.h"
 #include "tests/unit/unit.h"
 
 static const char *or_none(const char *text)

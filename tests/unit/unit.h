@@ -3,7 +3,7 @@
 #define CUBIND_TESTS_UNIT_H
 
 #include "proto/util/bytes.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

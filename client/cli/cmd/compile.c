@@ -2,6 +2,7 @@
 #include "client/cli/cmd/commands.h"
 #include "compiler/arch.h"
 #include "cubind.h"
+#include "client/cli/util/atomic_file.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -7,7 +7,7 @@
 #include "compiler/release.h"
 #include "compiler/run.h"
 #include "proto/limits.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
 
 #include <stdlib.h>
 #include <string.h>

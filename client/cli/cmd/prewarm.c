@@ -3,7 +3,7 @@
 #include "client/cli/util/progress.h"
 #include "client/cli/record/replay.h"
 #include "client/cli/record/replay_args.h"
-#include "proto/stream.h"
+#include "proto/util/clock.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 #include "client/cli/cmd/run_env.h"
 
 #include "client/cli/util/cli.h"
-#include "client/dropin/log.h"
 #include "client/util/process.h"
 #include "proto/location.h"
 #include "proto/util/units.h"
+#include "proto/util/path.h"
 
 #include <errno.h>
 #include <inttypes.h>

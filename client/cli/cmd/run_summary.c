@@ -2,7 +2,7 @@
 
 #include "client/cli/util/cli.h"
 #include "client/util/process.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

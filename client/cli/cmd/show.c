@@ -5,6 +5,7 @@
 #include "client/gpu/demangle.h"
 #include "client/gpu/image.h"
 #include "proto/util/units.h"
+#include "client/cli/util/atomic_file.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #include "client/cli/util/progress.h"
 #include "client/cli/cmd/verify_rebuild.h"
 #include "client/cli/util/terminal.h"
-#include "proto/stream.h"
+#include "proto/util/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 
 #include "client/cli/util/crypto.h"
 #include "client/api/toolkits.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
 #include "proto/util/table.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 
 #include "client/cli/util/crypto.h"
 #include "proto/filemark.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
 
 #include <errno.h>
 #include <fcntl.h>

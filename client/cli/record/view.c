@@ -1,6 +1,6 @@
 #include "client/cli/record/view.h"
 
-#include "proto/location.h"
+#include "proto/util/path.h"
 
 #include <errno.h>
 #include <stdio.h>

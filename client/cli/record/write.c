@@ -7,7 +7,8 @@
 #include "compiler/options.h"
 #include "compiler/toolkit.h"
 #include "proto/filemark.h"
-#include "proto/location.h"
+#include "proto/util/path.h"
+#include "client/cli/util/atomic_file.h"
 
 #include <dirent.h>
 #include <errno.h>

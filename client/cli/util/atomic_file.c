@@ -50,3 +50,11 @@ int output_close(struct output_file *file, int status)
 		unlink(file->temporary);
 	return status;
 }
+
+int cli_write_file(const char *path, struct span bytes)
+{
+	struct output_file file;
+	int status = output_open(&file, path);
+
+	return output_close(&file, status == CLI_DONE ? output_write(&file, bytes) : status);
+}

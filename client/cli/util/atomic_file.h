@@ -21,4 +21,7 @@ int output_write(struct output_file *file, struct span bytes);
 /* Keeps the file if `status` is CLI_DONE. */
 int output_close(struct output_file *file, int status);
 
+/* Replaces a file whole or not at all; "-" is standard output. Returns as above. */
+int cli_write_file(const char *path, struct span bytes);
+
 #endif

@@ -1,6 +1,5 @@
 #include "client/cli/util/cli.h"
 
-#include "client/cli/util/atomic_file.h"
 #include "proto/util/suggest.h"
 #include "proto/util/units.h"
 
@@ -159,12 +158,4 @@ int cli_ask(const struct command *command, struct buf *storage, struct span *rep
 	struct why why;
 
 	return rpc_command(command, storage, reply, &why) ? cli_fail("%s", why.text) : CLI_DONE;
-}
-
-int cli_write_file(const char *path, struct span bytes)
-{
-	struct output_file file;
-	int status = output_open(&file, path);
-
-	return output_close(&file, status == CLI_DONE ? output_write(&file, bytes) : status);
 }

@@ -67,7 +67,4 @@ struct duration_text cli_duration(uint64_t micros);
 /* rpc_command, which reports a failure. Returns CLI_DONE or CLI_FAILED. */
 int cli_ask(const struct command *command, struct buf *storage, struct span *reply);
 
-/* Replaces a file whole or not at all; "-" is standard output. Returns as above. */
-int cli_write_file(const char *path, struct span bytes);
-
 #endif

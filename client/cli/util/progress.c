@@ -1,7 +1,7 @@
 #include "client/cli/util/progress.h"
 
 #include "client/cli/util/terminal.h"
-#include "proto/stream.h"
+#include "proto/util/clock.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>

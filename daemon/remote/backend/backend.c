@@ -1,6 +1,6 @@
 #include "daemon/remote/backend/ops.h"
 
-#include "proto/stream.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,0 +1,20 @@
+/* Bytes that never change once shared. The count is atomic, so any thread may hold one. */
+#ifndef CUBIND_DAEMON_UTIL_BLOB_H
+#define CUBIND_DAEMON_UTIL_BLOB_H
+
+#include "proto/util/bytes.h"
+
+struct blob {
+	_Atomic unsigned refs;
+	size_t len;
+	uint8_t data[];
+};
+
+/* Copies `bytes`, or leaves the room unset if bytes.data is NULL. NULL if memory runs out. */
+struct blob *blob_new(struct span bytes);
+struct blob *blob_ref(struct blob *blob);
+/* These accept NULL. */
+void blob_unref(struct blob *blob);
+struct span blob_span(const struct blob *blob);
+
+#endif

@@ -1,0 +1,27 @@
+#include "daemon/util/digest.h"
+
+#include <string.h>
+
+/* The plain SHA-256 calls neither allocate nor fail, and they need no provider to be loaded. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include <openssl/sha.h>
+
+void digest_of(uint8_t digest[DIGEST_SIZE], struct span first, struct span second)
+{
+	SHA256_CTX context;
+
+	SHA256_Init(&context);
+	SHA256_Update(&context, first.data, first.len);
+	SHA256_Update(&context, second.data, second.len);
+	SHA256_Final(digest, &context);
+}
+
+uint64_t short_digest_of(struct span first, struct span second)
+{
+	uint8_t digest[DIGEST_SIZE];
+	uint64_t start;
+
+	digest_of(digest, first, second);
+	memcpy(&start, digest, sizeof(start));
+	return start;
+}
