@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const struct compiler nvrtc_compiler, nvjitlink_compiler;
+extern const struct compiler nvrtc_compiler, nvjitlink_compiler, nvvm_compiler;
 
-const struct compiler *const compilers[] = { &nvrtc_compiler, &nvjitlink_compiler, NULL };
+const struct compiler *const compilers[] = { &nvrtc_compiler, &nvjitlink_compiler, &nvvm_compiler,
+					     NULL };
 
 _Static_assert(COUNT_OF(compilers) - 1 <= COMPILERS_MAX, "a toolkit has room for each");
 

@@ -29,6 +29,8 @@ const struct request_type request_types[REQUEST_KIND_END] = {
 	[REQUEST_COMPILE] = { "compile", "in-memory header", .has_source = true },
 	[REQUEST_LINK] = { "link", "link input", .links = true },
 	[REQUEST_LINK_STEP] = { "link-step", "link input", .links = true, .is_step = true },
+	[REQUEST_IR_COMPILE] = { "ir-compile", "module" },
+	[REQUEST_IR_VERIFY] = { "ir-verify", "module", .is_step = true },
 };
 
 enum request_kind request_kind_labelled(const char *label)

@@ -15,6 +15,8 @@ enum request_kind {
 	REQUEST_LINK = 2,
 	/* A link that stops after its last input, to learn how the linker takes it. */
 	REQUEST_LINK_STEP = 3,
+	REQUEST_IR_COMPILE = 4,
+	REQUEST_IR_VERIFY = 5,
 	REQUEST_KIND_END
 };
 
@@ -41,11 +43,14 @@ enum input_type {
 	INPUT_ANY = 10,
 };
 
-/* An in-memory header, whose data has a NUL after it, or a link input, whose name may be NULL. */
+/* The type of a module of IR that supplies only what the others use. Others have 0. */
+#define MODULE_LAZY 1
+
+/* An in-memory header, whose data has a NUL after it; or an input, whose name may be NULL. */
 struct request_item {
 	const char *name;
 	struct span data;
-	uint32_t type; /* link inputs only */
+	uint32_t type; /* inputs only */
 };
 
 /* Borrows all that it points to. */

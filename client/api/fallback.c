@@ -57,7 +57,7 @@ static cubind_status serve(cubind_result *result, const struct request *request,
 				 : refusal.failure == FAILURE_INVALID ? CUBIND_E_INVALID
 								      : CUBIND_E_LIMIT,
 				 "%s", refusal.why.text);
-	cache_count_bypass(refusal.bypass);
+	cache_count_bypass(build->compiler, refusal.bypass);
 	result->bypass_reason = arena_text(&result->served.arena, refusal.why.text);
 	return run_here(&result->served, request, build);
 }

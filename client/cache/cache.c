@@ -140,17 +140,19 @@ bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct r
 	if (!answered)
 		return false;
 	if (!request_type(call->request)->is_step)
-		run_stats_append(
-			&(struct run_stats_entry){ .origin = served->origin,
-						   .compile_us = served->result.micros,
-						   .waited_us = monotonic_us() - started });
+		run_stats_append(&(struct run_stats_entry){
+			.origin = served->origin,
+			.fails_on_miss = call->build->compiler->fails_on_miss,
+			.compile_us = served->result.micros,
+			.waited_us = monotonic_us() - started });
 	return true;
 }
 
-void cache_count_bypass(enum bypass reason)
+void cache_count_bypass(const struct compiler *compiler, enum bypass reason)
 {
-	run_stats_append(
-		&(struct run_stats_entry){ .origin = ORIGIN_IN_PROCESS, .bypass = reason });
+	run_stats_append(&(struct run_stats_entry){ .origin = ORIGIN_IN_PROCESS,
+						    .fails_on_miss = compiler->fails_on_miss,
+						    .bypass = (uint16_t)reason });
 	if (reason != BYPASS_DISABLED && reason != BYPASS_NO_DAEMON)
 		rpc_report_bypass(reason);
 }

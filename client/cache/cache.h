@@ -14,6 +14,6 @@
 bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct refusal *refusal);
 
 /* Counts a compile that the caller runs itself: for `run`, and in the daemon if there is one. */
-void cache_count_bypass(enum bypass reason);
+void cache_count_bypass(const struct compiler *compiler, enum bypass reason);
 
 #endif

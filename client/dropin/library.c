@@ -90,7 +90,8 @@ static bool count_candidate(const struct link_map *image, void *context)
 		return false;
 	void *function = elf_function(image, candidates->symbol->name);
 	candidates->count += function != NULL;
-	if (!candidates->first && strcmp(soname, candidates->symbol->version) == 0)
+	if (!candidates->first && candidates->symbol->version &&
+	    strcmp(soname, candidates->symbol->version) == 0)
 		candidates->first = function;
 	return false;
 }
@@ -215,7 +216,8 @@ const struct compiler_build *library_build(struct library *library, struct refus
 		return NULL;
 	refusal->bypass = BYPASS_API;
 	if (library->exposed) {
-		why_set(&refusal->why, 0, "the program has looked up too many compiler functions");
+		why_set(&refusal->why, 0,
+			"the program has looked up private or too many compiler functions");
 		return NULL;
 	}
 	struct import_check check = { library, &refusal->why };

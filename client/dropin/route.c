@@ -36,7 +36,10 @@ static size_t stub_index(const void *address, const void *stubs)
 
 static struct symbol linked_symbol(size_t index)
 {
-	return (struct symbol){ linked_symbols[index].name, linked_symbols[index].version };
+	const char *version = linked_symbols[index].version;
+
+	return (struct symbol){ linked_symbols[index].name,
+				strcmp(version, "CUBIND_DROPIN_1") ? version : NULL };
 }
 
 void *route_unwrap(void *address, const void *caller)

@@ -1,6 +1,7 @@
 #include "client/dropin/shadow.h"
 
 #include "client/dropin/log.h"
+#include "proto/limits.h"
 #include "client/util/process.h"
 #include "proto/util/clock.h"
 #include "proto/util/table.h"
@@ -74,6 +75,26 @@ bool shadow_set_options(struct shadow *shadow, int count, const char *const *opt
 	}
 	shadow->request.options = copies;
 	shadow->request.option_count = (size_t)count;
+	return true;
+}
+
+bool shadow_add_input(struct shadow *shadow, uint32_t type, struct span data, const char *name)
+{
+	if (!data.data || !data.len || data.len > LIMIT_REQUEST) {
+		shadow_step_aside(shadow, BYPASS_API, "an input is not one that cubind can keep");
+		return false;
+	}
+	struct request_item input = { .name = arena_text(&shadow->arena, name),
+				      .data = span_of(arena_copy(&shadow->arena, data), data.len),
+				      .type = type };
+	if (!shadow->arena.failed)
+		buf_append(&shadow->grown, &input, sizeof(input));
+	if (shadow->arena.failed || shadow->grown.failed) {
+		shadow_step_aside(shadow, BYPASS_LIMIT, "out of memory");
+		return false;
+	}
+	shadow->request.items = (const struct request_item *)shadow->grown.data;
+	shadow->request.item_count++;
 	return true;
 }
 
@@ -165,7 +186,7 @@ void shadow_count_bypass(const struct shadow *shadow, const struct library *libr
 {
 	enum bypass bypass = shadow ? shadow->bypass : BYPASS_API;
 
-	cache_count_bypass(bypass);
+	cache_count_bypass(library->frontend->compiler, bypass);
 	log_line("%s %s: passed through (%s): %s", library->frontend->compiler->title,
 		 label_of(shadow), bypass_name(bypass),
 		 shadow ? shadow->reason : "cubind did not see its handle being made");

@@ -44,6 +44,8 @@ struct shadow *shadow_find(void *handle);
 /* Copies the options into the request. Returns false if they are not an array of strings. */
 bool shadow_set_options(struct shadow *shadow, int count, const char *const *options);
 
+/* Copies an input into the request, with a NUL after it; or steps aside and returns false. */
+bool shadow_add_input(struct shadow *shadow, uint32_t type, struct span data, const char *name);
 /* Puts the request to the cache. If that cannot answer, steps aside and returns false. */
 bool shadow_ask(struct shadow *shadow);
 bool shadow_holds(const struct shadow *shadow, enum result_part part);

@@ -73,6 +73,33 @@ def cufft_callback():
     return [spectrum]
 
 
+def numba_kernels():
+    numpy.row_stack = numpy.vstack  # numba-cuda 0.30 wants it, and NumPy 2.5 has dropped it
+    import math
+
+    from numba import cuda
+
+    @cuda.jit
+    def wave(x):
+        i = cuda.grid(1)
+        x[i] = math.sin(x[i]) + 1
+
+    @cuda.jit(lineinfo=True)
+    def total(x, out):
+        cuda.atomic.add(out, 0, x[cuda.grid(1)])
+
+    results = []
+    for dtype in "float32", "float64":
+        x = cuda.to_device(numpy.arange(64, dtype=dtype))
+        wave[1, 64](x)
+        results.append(x.copy_to_host())
+        assert numpy.allclose(results[-1], numpy.sin(numpy.arange(64)) + 1, atol=1e-5)
+    out = cuda.to_device(numpy.zeros(1, "int32"))
+    total[1, 64](cuda.to_device(numpy.arange(64, dtype="int32")), out)
+    assert out.copy_to_host()[0] == 2016
+    return results
+
+
 def cudnn_attention():
     import torch
     from torch.nn.attention import SDPBackend, sdpa_kernel

@@ -49,8 +49,9 @@ def run_three_ways(cache, module, *arguments):
         ("torch", [BENCH / "torch_workload.py"], 20),
         ("cupy", [PROGRAMS, "cuda_core_lto"], 3),
         ("cupy", [PROGRAMS, "cufft_callback"], 2),
+        ("numba_cuda", [PROGRAMS, "numba_kernels"], 6),
     ],
-    ids=["cupy", "cupy_raw", "torch_special", "cuda_core_lto", "cufft_callback"],
+    ids=["cupy", "cupy_raw", "torch_special", "cuda_core_lto", "cufft_callback", "numba"],
 )
 def test_everything_is_served(cache, module, arguments, least):
     hits, _, passed = run_three_ways(cache, module, *arguments).counts

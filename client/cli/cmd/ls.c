@@ -267,7 +267,7 @@ const struct cli_command cli_ls = {
 		"  -n, --limit N     only the first N\n"
 		"  --name PATTERN    only names that fit, as in 'reduce*'\n"
 		"  --arch A[,A...]   only for these GPUs: sm_90 takes in sm_90a and compute_90\n"
-		"  --kind KIND       compile, link or link-step\n"
+		"  --kind KIND       compile, link, link-step, ir-compile or ir-verify\n"
 		"  --max-age TIME    only what was built or used this recently: 90m, 12h, 7d\n"
 		"  --min-size SIZE   only what takes this much of the store: 100k, 2m\n"
 		"  --pinned          only what is pinned\n"

@@ -23,6 +23,7 @@ struct run_args {
 	const char *record;
 	bool summary;
 	bool fail_on_miss;
+	bool on_any_miss;
 };
 
 static int become(char **command)
@@ -116,6 +117,10 @@ static int report(const struct run_args *run, struct summary *summary)
 	uint64_t compiled = summary->misses + summary->passed;
 	if (run->summary || compiled || !summary->hits)
 		summary_print(summary);
+	if (!run->on_any_miss)
+		compiled = summary->failing;
+	else if (!compiled && !summary->hits)
+		return cli_fail("--fail-on-miss=all: no compile was seen");
 	if (run->fail_on_miss && compiled)
 		return cli_fail("--fail-on-miss: %" PRIu64 " had to be compiled", compiled);
 	return CLI_DONE;
@@ -150,7 +155,7 @@ static int run_command(int argc, char **argv)
 {
 	static const struct option options[] = {
 		{ "summary", no_argument, NULL, 's' },
-		{ "fail-on-miss", no_argument, NULL, 'f' },
+		{ "fail-on-miss", optional_argument, NULL, 'f' },
 		{ "real-paths", no_argument, NULL, 'p' },
 		{ "record", required_argument, NULL, 'r' },
 		{ 0 },
@@ -161,6 +166,9 @@ static int run_command(int argc, char **argv)
 	for (int option; (option = cli_option(argc, argv, "+", options)) != -1;) {
 		run.summary |= option == 's';
 		run.fail_on_miss |= option == 'f';
+		if (option == 'f' && optarg && strcmp(optarg, "all") != 0)
+			return cli_usage_error("--fail-on-miss takes all, or no value");
+		run.on_any_miss |= option == 'f' && optarg;
 		real_paths |= option == 'p';
 		if (option == 'r')
 			run.record = optarg;
@@ -176,10 +184,12 @@ static int run_command(int argc, char **argv)
 
 const struct cli_command cli_run = {
 	.name = "run",
-	.usage = "[--summary] [--fail-on-miss] [--real-paths] [--record FILE] -- COMMAND...",
-	.summary = "Run an unmodified program with its NVRTC and nvJitLink calls cached",
+	.usage = "[--summary] [--fail-on-miss[=all]] [--real-paths] [--record FILE] -- COMMAND...",
+	.summary = "Run an unmodified program with its CUDA compiles cached",
 	.help = "  --summary        print hits, misses, pass-throughs and the time saved\n"
-		"  --fail-on-miss   exit with 1 if the command succeeds but anything was compiled\n"
+		"  --fail-on-miss   exit with 1 if the command succeeds but NVRTC or nvJitLink "
+		"ran;\n"
+		"                   with =all, if any compiler ran, or none was asked for\n"
 		"  --real-paths     let the compiler see real paths, which become part of the key\n"
 		"  --record FILE    keep the requests, for `cubinctl prewarm`\n"
 		"\n"

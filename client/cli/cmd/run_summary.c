@@ -42,6 +42,8 @@ int summary_begin(struct summary *summary)
 
 static void add_mark(struct summary *summary, const struct run_stats_entry *mark)
 {
+	uint64_t compiled = summary->misses + summary->passed;
+
 	if (mark->origin == ORIGIN_IN_PROCESS) {
 		summary->passed++;
 		summary->reasons[mark->bypass < BYPASS_COUNT ? mark->bypass : BYPASS_NONE]++;
@@ -53,6 +55,7 @@ static void add_mark(struct summary *summary, const struct run_stats_entry *mark
 		if (mark->compile_us > mark->waited_us)
 			summary->saved_us += mark->compile_us - mark->waited_us;
 	}
+	summary->failing += mark->fails_on_miss && summary->misses + summary->passed > compiled;
 }
 
 int summary_finish(struct summary *summary)
@@ -107,9 +110,10 @@ void summary_print(const struct summary *summary)
 	if (summary->hits + summary->misses + summary->passed)
 		describe(summary, &line);
 	else
-		buf_append_text(&line,
-				"no compile was seen. The program made none, found all in a cache "
-				"of its own, or compiles without a shared NVRTC or nvJitLink.");
+		buf_append_text(
+			&line,
+			"no compile was seen. The program made none, found all in a cache "
+			"of its own, or compiles without a shared NVRTC, nvJitLink or libNVVM.");
 	fprintf(stderr, "cubind: %s\n", buf_text(&line) ? buf_text(&line) : "out of memory");
 	buf_deinit(&line);
 }

@@ -16,7 +16,7 @@ static const char *help_for(const char *name)
 		{ "misses", "Requests that needed a compile." },
 		{ "coalesced", "Requests answered by another request's compile." },
 		{ "link_steps", "The drop-in's questions about a link in progress." },
-		{ "compiles", "Runs of NVRTC or nvJitLink for a request." },
+		{ "compiles", "Runs of a compiler for a request." },
 		{ "prefix_compiles", "Compiles that began from precompiled headers." },
 		{ "prefix_builds", "Times that precompiled headers were made." },
 		{ "worker_failures", "Compiles that crashed, timed out or ran out of memory." },

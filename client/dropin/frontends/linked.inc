@@ -31,3 +31,11 @@
 	PAIR NVJITLINK, Get\part, \major
 	.endr
 	.endr
+
+	/* libNVVM's symbols have no version. dropin.map says how these match them. */
+	.irp name, CreateProgram, DestroyProgram, AddModuleToProgram, LazyAddModuleToProgram, \
+		VerifyProgram, CompileProgram
+	LINKED nvvm\name, CUBIND_DROPIN_1
+	.endr
+	PAIR LINKED, nvvmGetCompiledResult, CUBIND_DROPIN_1
+	PAIR LINKED, nvvmGetProgramLog, CUBIND_DROPIN_1

@@ -99,27 +99,11 @@ static bool is_open(struct shadow *shadow)
 	return shadow && !shadow->bypass;
 }
 
-/* The copy has a NUL after it, as nvJitLink reads PTX up to one. */
 static bool record_input(struct shadow *shadow, int type, struct span data, const char *name)
 {
 	bool known = (type >= INPUT_CUBIN && type <= INPUT_ARCHIVE) || type == INPUT_ANY;
 
-	if (!known || !data.data || !data.len || data.len > LIMIT_REQUEST) {
-		shadow_step_aside(shadow, BYPASS_API, "an input is not one that cubind can keep");
-		return false;
-	}
-	struct request_item input = { .name = arena_text(&shadow->arena, name),
-				      .data = span_of(arena_copy(&shadow->arena, data), data.len),
-				      .type = (uint32_t)type };
-	if (!shadow->arena.failed)
-		buf_append(&shadow->grown, &input, sizeof(input));
-	if (shadow->arena.failed || shadow->grown.failed) {
-		shadow_step_aside(shadow, BYPASS_LIMIT, "out of memory");
-		return false;
-	}
-	shadow->request.items = (const struct request_item *)shadow->grown.data;
-	shadow->request.item_count++;
-	return true;
+	return shadow_add_input(shadow, (uint32_t)type, known ? data : span_of(NULL, 0), name);
 }
 
 static bool is_cheap(const struct request_item *input)
