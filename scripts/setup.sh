@@ -96,7 +96,7 @@ step_released() {
 	rm -rf $into.part
 	mkdir -p $into.part
 	git archive $commit | tar -x -C $into.part
-	MAKEFLAGS='' make -s -C $into.part -j"$(nproc)" CFLAGS=-O1 programs >/dev/null
+	MAKEFLAGS='' make -s -C $into.part -j"$(nproc)" CFLAGS=-O2 programs >/dev/null
 	mv $into.part $into
 }
 

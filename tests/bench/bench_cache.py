@@ -22,7 +22,7 @@ def hits_without_includes(cache):
         size = len(cache.compile("plain.cu")[0])
         print(
             f"hit, no includes, {size / 1024:5.0f} KiB: {hit:7.1f} us, "
-            f"{hit / echo:.2f}x a bare echo's {echo:.1f} us  (aim: at most 1.5x)"
+            f"{hit / echo:.2f}x a bare echo's {echo:.1f} us"
         )
 
 

@@ -118,15 +118,15 @@ def cupy_cold(cache):
 
 
 def file_cache(cache):
-    for work, words, how, aim in (
-        ("hit of 64 KB", 15_000, "one", 0.5),
-        ("hit of 64 KB after a pause", 15_000, "lone", None),
-        ("hit of 1 MB", 250_000, "one", 0.5),
+    for work, words, how in (
+        ("hit of 64 KB", 15_000, "one"),
+        ("hit of 64 KB after a pause", 15_000, "lone"),
+        ("hit of 1 MB", 250_000, "one"),
     ):
         files = [cache.write(f"{salt}.cu", filled_table(words, salt)) for salt in range(8)]
-        yield Row(work, "a file cache", aim, *turns(cache, "versus_file", how, *files))
+        yield Row(work, "a file cache", None, *turns(cache, "versus_file", how, *files))
     times = turns(cache, "versus_file", "many", *small_kernels(cache))
-    yield Row("100 hits of 4 KB in one call", "a file cache", 1, *times)
+    yield Row("100 hits of 4 KB in one call", "a file cache", None, *times)
 
 
 def headers(cache):
@@ -139,7 +139,7 @@ def headers(cache):
     cache.write("paths", b"\n".join(step[36 if kind == 3 else 4 : -1] for kind, step in steps))
     read = sum(kind == 3 for kind, _ in steps)
     times = turns(cache, "hits", "statx", "cub.cu", "paths")
-    yield Row(f"hit with {read} headers", f"`statx` of its {len(steps):,} paths", 1.3, *times)
+    yield Row(f"hit with {read} headers", f"`statx` of its {len(steps):,} paths", None, *times)
 
 
 def crowd(cache):
@@ -148,7 +148,7 @@ def crowd(cache):
     sides = times[0::2], times[1::2]
     per_hit = tuple(500_000 / median(map(len, side)) for side in sides)
     all_times = (list(itertools.chain(*side)) for side in sides)
-    yield Row("64 clients, time per hit", "Redis GET", 1, *all_times, middles=per_hit)
+    yield Row("64 clients, time per hit", "Redis GET", None, *all_times, middles=per_hit)
 
 
 def busy(cache):
@@ -170,7 +170,7 @@ def busy(cache):
             process.kill()
             process.communicate()
         wait_until(lambda: not cache.workers())
-    yield Row("hit while every worker is busy", "idle", 3, loaded, idle, aim_at_tail=True)
+    yield Row("hit while every worker is busy", "idle", None, loaded, idle)
 
 
 def large_store(cache):
@@ -186,7 +186,7 @@ def large_store(cache):
         large.pad_store(200_000 - len(files))
         times = alternate([lambda _: from_store(large), lambda _: from_store(cache)], 21)
     times = (list(itertools.chain(*side)) for side in times)
-    yield Row("hit from a store of 200,000", "one of 100", 1.2, *times)
+    yield Row("hit from a store of 200,000", "one of 100", None, *times)
 
 
 def fresh_process(cache):

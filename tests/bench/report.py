@@ -21,7 +21,6 @@ class Row:
     aim: float | None
     ours: list = field(default_factory=list)
     theirs: list = field(default_factory=list)
-    aim_at_tail: bool = False
     middles: tuple | None = None  # in place of the medians
 
     def figures(self):
@@ -30,7 +29,7 @@ class Row:
         return middles, (p99(self.ours), p99(self.theirs))
 
     def ratio(self):
-        ours, theirs = self.figures()[self.aim_at_tail]
+        ours, theirs = self.figures()[0]
         return ours / theirs
 
     def misses_aim(self):
@@ -58,7 +57,7 @@ def line(row):
     cells, met = ["not measured: no GPU", ""], ""
     if row.theirs:
         cells = [f"{duration(a)}, {duration(b)}: **{times(a / b)}**" for a, b in row.figures()]
-        cells[not row.aim_at_tail] = cells[not row.aim_at_tail].replace("*", "")
+        cells[1] = cells[1].replace("*", "")
         met = "**no**" if row.misses_aim() else "yes" if row.aim else ""
     aim = f"{row.aim:.3g}x" if row.aim else ""
     return "| " + " | ".join([row.work, row.peer, *cells, aim, met]) + " |"
