@@ -77,14 +77,9 @@ int arch_parse_list(struct arch archs[ARCH_LIST_MAX], const char *text, struct w
 struct arch_text arch_format(struct arch arch)
 {
 	struct arch_text out;
-	char *end = stpcpy(out.text, arch.ptx_only ? "compute_" : "sm_");
 
-	if (arch.number >= 100)
-		*end++ = (char)('0' + arch.number / 100 % 10);
-	*end++ = (char)('0' + arch.number / 10 % 10);
-	*end++ = (char)('0' + arch.number % 10);
-	*end++ = arch.suffix;
-	*end = 0;
+	snprintf(out.text, sizeof(out.text), "%s_%d%.1s", arch.ptx_only ? "compute" : "sm",
+		 arch.number % 1000, &arch.suffix);
 	return out;
 }
 

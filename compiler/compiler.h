@@ -48,8 +48,7 @@ struct compiler {
 	const char *const *built_in_files; /* base names that it looks for, and has inside */
 	/* Finds what else belongs to the build. Loads nothing. */
 	int (*identify)(struct compiler_build *build, struct why *why);
-	/* In the client: does what an option asks for and a worker cannot, and rewrites the option.
-	 */
+	/* In the client: carries out an option that a worker cannot, and rewrites it. */
 	int (*prepare)(struct request *request, const struct compiler_build *build,
 		       struct arena *arena, struct why *why);
 	/* In a fork server: sets up what every job would otherwise set up again. */

@@ -20,8 +20,7 @@ struct compiler_build {
 	const struct compiler *compiler;
 	int major; /* from the files' names; 0 if they do not say */
 	int minor; /* only where there is a companion */
-	/* In every key: the compiler's name and key version, and each file's build-id after a
-	 * colon. */
+	/* In every key: the compiler's name and key version, and each file's build-id. */
 	char id[COMPILER_ID_SIZE];
 	char library[PATH_MAX]; /* absolute, with links resolved */
 	char companion[PATH_MAX]; /* a second library that the first one loads; or empty */

@@ -7,12 +7,9 @@
 /* NVRTC trims these from both ends of every string, and keeps them inside one. */
 #define BLANKS " \t\n\v\f\r"
 
-/* Not strspn, which costs several times as much, as every hit calls this. */
 static const char *skip_blanks(const char *text)
 {
-	while (*text && *text <= ' ' && strchr(BLANKS, *text))
-		text++;
-	return text;
+	return text + strspn(text, BLANKS);
 }
 
 static void set_value(struct option_use *use, const char *text)

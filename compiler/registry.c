@@ -37,8 +37,7 @@ static const char *first_set(const char *const *names)
 
 const char *compiler_variable_set(const struct compiler *compiler)
 {
-	/* What the compilers' shared parts read in 12.1 to 13.5, less what tunes locks and caches.
-	 */
+	/* What their shared parts read in 12.1 to 13.5, less what tunes locks and caches. */
 	static const char *const common[] = {
 		"NV_NVVM_VERSION",    "LLVM_OVERRIDE_PRODUCER",
 		"NVRTC_APPEND_FLAGS", "NVVM_IR_VER_CHK",

@@ -5,7 +5,6 @@
 #include "proto/util/clock.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
 static void put_padding(const struct run *run)

@@ -23,7 +23,7 @@ ssize_t fdpass_send(int fd, struct span bytes, int passed)
 	return sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-ssize_t fdpass_receive(int fd, void *room, size_t size, int flags, int *passed)
+ssize_t fdpass_receive(int fd, void *room, size_t size, int *passed)
 {
 	union attachment attached;
 	struct iovec part = { room, size };
@@ -32,7 +32,7 @@ ssize_t fdpass_receive(int fd, void *room, size_t size, int flags, int *passed)
 				  .msg_iovlen = 1,
 				  .msg_control = &attached,
 				  .msg_controllen = CMSG_LEN(sizeof(int)) };
-	ssize_t got = recvmsg(fd, &message, flags | MSG_CMSG_CLOEXEC);
+	ssize_t got = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
 
 	*passed = -1;
 	if (got >= 0 && message.msg_controllen >= CMSG_LEN(sizeof(int)) &&

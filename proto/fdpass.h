@@ -10,6 +10,6 @@
 ssize_t fdpass_send(int fd, struct span bytes, int passed);
 
 /* *passed is a descriptor that the caller now owns, or -1. */
-ssize_t fdpass_receive(int fd, void *room, size_t size, int flags, int *passed);
+ssize_t fdpass_receive(int fd, void *room, size_t size, int *passed);
 
 #endif

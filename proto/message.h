@@ -35,7 +35,7 @@ enum message_tag {
 	TAG_VERSION = 1,
 	TAG_SYSTEM = 2,
 	TAG_REQUEST = 3, /* proto/request.h */
-	TAG_LIBRARY = 4, /* path of the client's NVRTC or nvJitLink */
+	TAG_LIBRARY = 4, /* path of the client's compiler */
 	TAG_FLAGS = 5, /* enum compile_flag */
 	TAG_ORIGIN = 6, /* enum origin */
 	TAG_RESULT = 7, /* proto/result.h */

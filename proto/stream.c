@@ -89,7 +89,7 @@ static ssize_t receive(struct stream *stream)
 {
 	struct buf *in = &stream->in;
 	int passed;
-	ssize_t got = fdpass_receive(stream->fd, in->data + in->len, in->cap - in->len, 0, &passed);
+	ssize_t got = fdpass_receive(stream->fd, in->data + in->len, in->cap - in->len, &passed);
 
 	if (passed >= 0) {
 		if (stream->has_passed)

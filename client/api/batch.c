@@ -1,7 +1,6 @@
 /* Many requests in one call. */
 #include "client/api/compile.h"
 #include "client/util/error.h"
-#include "client/api/args.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,6 @@
 
 #include "client/util/error.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -3,7 +3,6 @@
 #include "proto/util/io.h"
 #include "proto/util/path.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -22,8 +22,7 @@ struct rpc_connection {
 	bool closed_by_daemon;
 };
 
-/* Takes rpc_connect's flags and returns as it does. A daemon that just failed is not tried for a
- * while. */
+/* As rpc_connect, but a daemon that has just failed is not tried for a while. */
 int rpc_connection_acquire(struct rpc_connection **out, unsigned flags, struct why *why);
 
 /*

@@ -26,8 +26,7 @@ struct listener {
 int listener_listen(struct listener *listener, int passed_fd, const char *passed_path,
 		    struct why *why);
 void listener_tick(struct listener *listener);
-/* Given the inode at the socket's path, or 0: listens anew if that is not its own. False if it
- * cannot. */
+/* Listens anew unless `seen` is its socket's inode. Returns false if it cannot. */
 bool listener_check_socket(struct listener *listener, ino_t seen);
 void listener_close(struct listener *listener);
 

@@ -3,7 +3,6 @@
 #include "daemon/util/log.h"
 #include "daemon/pch/typedefs.h"
 #include "proto/worker.h"
-#include "proto/limits.h"
 #include "proto/result.h"
 #include "proto/util/units.h"
 #include "daemon/util/alloc.h"

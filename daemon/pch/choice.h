@@ -40,8 +40,7 @@ void prefix_choice_deinit(struct prefix_choice *choice);
 /* Returns false if it has asked the client something: call it again after check_take_answer. */
 bool prefix_choice_choose(struct prefix_choice *choice, struct connection *client);
 
-/* Once one is chosen: adds the request in that form to the order. Returns the descriptor to send.
- */
+/* Once one is chosen: adds the request to the order. Returns the descriptor to send. */
 int prefix_choice_put_order(struct prefix_choice *choice, const struct request *request,
 			    struct file_proxy *proxy, struct buf *order);
 /* After any compile that gave a result. */

@@ -1,5 +1,4 @@
-/* What fork servers are made of: the worker's program, its sandbox, and the compilers it may load.
- */
+/* What a fork server needs: its program, its sandbox, and the compilers it may load. */
 #include "daemon/pool/forkserver.h"
 #include "daemon/util/alloc.h"
 #include "proto/util/path.h"

@@ -1,5 +1,4 @@
-/* Work that a work queue does with the remote, over a connection borrowed from those that lie idle.
- */
+/* Blocking work with the remote, over a connection from a pool. */
 #ifndef CUBIND_DAEMON_REMOTE_TASK_H
 #define CUBIND_DAEMON_REMOTE_TASK_H
 

@@ -391,8 +391,7 @@ void jobs_tick(struct jobs *jobs)
 		struct job *job = CONTAINER_OF(link, struct job, in_jobs);
 		struct connection *client = job->spec->client;
 		bool stalled = client->awaited && now - client->asked_ms > ANSWER_MS;
-		/* Loading the compiler from a cold disk is not the compile's time, and has its own
-		 * limit. */
+		/* Loading the compiler is not the compile's time, and has its own limit. */
 		if (!worker_has_started(&job->worker))
 			job->started_ms = now;
 		bool late = now - job->started_ms > limit;

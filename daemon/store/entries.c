@@ -12,7 +12,6 @@
 #include "proto/util/clock.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
 

@@ -3,8 +3,6 @@
 #include "proto/limits.h"
 #include "proto/message.h"
 
-#include <string.h>
-
 #define SNAPSHOT_MAX (48 * MIB)
 
 struct noted_file {

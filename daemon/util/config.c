@@ -3,7 +3,6 @@
 #include "daemon/util/alloc.h"
 #include "proto/util/path.h"
 #include "daemon/util/resources.h"
-#include "proto/limits.h"
 #include "proto/location.h"
 #include "proto/util/suggest.h"
 #include "proto/util/units.h"
@@ -161,8 +160,7 @@ static int set_number(const struct setting *setting, uint64_t *number, const cha
 
 static int set_speedups(unsigned *bits, const char *text, const char *source, struct why *why)
 {
-	/* In the order of enum speedup; then those that are no more, which settings may still name.
-	 */
+	/* In the order of enum speedup; then retired ones, which are still accepted. */
 	static const char *const names[] = { "prefix",	   "spare", "hot",  "hoist",
 					     "descriptor", "batch", "plan", "poll" };
 

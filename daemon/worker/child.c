@@ -8,7 +8,6 @@
 #include "daemon/worker/pch.h"
 #include "daemon/worker/sandbox.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>

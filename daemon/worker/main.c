@@ -94,7 +94,7 @@ static bool take_order(const struct worker_setup *setup, int signal_fd)
 	struct control order;
 	int fd;
 
-	if (fdpass_receive(CONTROL_FD, &order, sizeof(order), 0, &fd) != sizeof(order))
+	if (fdpass_receive(CONTROL_FD, &order, sizeof(order), &fd) != sizeof(order))
 		return false;
 	if (order.op == CONTROL_RUN || order.op == CONTROL_SPARE)
 		start_child(setup, &order, fd, signal_fd);

@@ -3,7 +3,6 @@
 #include "compiler/options.h"
 #include "proto/limits.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #define DIRECTORIES_MAX 16

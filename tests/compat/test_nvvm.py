@@ -1,6 +1,7 @@
 """Each release of libNVVM under the drop-in: equal to a direct call, and then a hit."""
 
 import random
+import re
 
 from support import direct, dropin, nvvm
 from support.releases import each_release, toolkit_of
@@ -39,5 +40,6 @@ def test_nvvm_with_calls_in_any_order(cache, release):
     command = nvvm.command(*programs, toolkit=toolkit_of(release))
     want = dropin.run_directly(cache, command).stdout
     cold, warm = (dropin.run(cache, command) for _ in range(2))
-    assert cold.stdout == want and warm.stdout == want
+    # Up to 12.6, a comment in the PTX counts the calls that the process has compiled before.
+    assert len({re.sub(r"callseq \d+", "", text) for text in (want, cold.stdout, warm.stdout)}) == 1
     assert warm.counts[0] > 5 and warm.counts[1] == 0

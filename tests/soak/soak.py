@@ -42,7 +42,7 @@ Sample = namedtuple("Sample", "progress memory descriptors client_memory client_
 def write_case(cache, number):
     kind, source = KINDS[number % len(KINDS)], kernel(number)
     if kind == "name":
-        source = f"template <class T> __global__ void fill(T *p) {{ *p = {number}; }}\n"
+        source = f"server <class T> __global__ void fill(T *p) {{ *p = {number}; }}\n"
     elif kind == "error":
         source = kernel(f"undeclared_{number}")
     elif kind == "job":
@@ -144,9 +144,9 @@ class Soak:
     def kill_a_worker(self, daemon):
         busy = [(parent, child) for parent in children(daemon) for child in children(parent)]
         if busy and self.random.random() < 0.25:
-            template, worker = self.random.choice(busy)
+            server, worker = self.random.choice(busy)
             if self.random.random() < 0.2:
-                self.kill(template, "worker templates")
+                self.kill(server, "fork servers")
             else:
                 self.kill(worker, "workers")
 
@@ -216,7 +216,7 @@ def judge(soak, seconds):
         yield "the connections were never all open at once"
     if soak.events["daemons killed"] < settings.daemon_kills:
         yield "not every kill of the daemon took place"
-    if not soak.events["workers killed"] + soak.events["worker templates killed"]:
+    if not soak.events["workers killed"] + soak.events["fork servers killed"]:
         yield "no worker was killed"
     if answers["in-process"] > total / 10:
         yield "over a tenth of the requests went without the daemon"

@@ -192,7 +192,7 @@ class Cache:
 
     def workers(self, role="job"):
         """The pids of the daemon's running jobs, or of its "spare" or "prefix" workers."""
-        forks = [fork for template in children(self.pid()) for fork in children(template)]
+        forks = [fork for server in children(self.pid()) for fork in children(server)]
         return [fork for fork in forks if process_name(fork) == f"cubind-{role}"]
 
     def link(self, inputs, *options, **more):

@@ -4,7 +4,6 @@
 #include "cubind.h"
 #include "client/cli/util/atomic_file.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>

@@ -23,8 +23,7 @@ static void *add(const struct binding *binding, struct call *call, struct shadow
 	int (*real)(void *, const void *, size_t, const char *) = binding->real;
 	struct span data = span_of(call->args[1], (size_t)call->args[2]);
 
-	/* numba-cuda verifies before it adds libdevice. Without a log, that has left nothing
-	 * behind. */
+	/* numba-cuda verifies before it adds libdevice. With no log, that left no trace. */
 	if (shadow && shadow->replay && shadow->request.kind == REQUEST_IR_VERIFY &&
 	    shadow->served.result.parts[PART_LOG].len <= 1)
 		shadow->replay = NULL;
