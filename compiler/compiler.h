@@ -51,6 +51,8 @@ struct compiler {
 	/* In the client: carries out an option that a worker cannot, and rewrites it. */
 	int (*prepare)(struct request *request, const struct compiler_build *build,
 		       struct arena *arena, struct why *why);
+	/* Something to call a request that has no name; or an empty span. */
+	struct span (*name_of)(const struct request *request);
 	/* In a fork server: sets up what every job would otherwise set up again. */
 	int (*warm_up)(const struct loaded_compiler *loaded, struct why *why);
 	/* Appends those that it knows, as "75 80 86". */

@@ -177,40 +177,52 @@ static void wire(struct daemon *d)
 {
 	uv_loop_t *loop = &d->loop;
 
-	d->connections = (struct connections){ loop, &d->config, &d->counters, dispatch,
-					       .all = LIST_INIT(d->connections.all) };
-	d->listener = (struct listener){ &d->connections, d->place.dir, .dir_fd = -1 };
+	d->connections = (struct connections){
+		.loop = loop, .config = &d->config, .counters = &d->counters, .dispatch = dispatch
+	};
+	d->listener = (struct listener){ .connections = &d->connections,
+					 .dir = d->place.dir,
+					 .dir_fd = -1 };
 	d->bundles = (struct bundles){ .keyring = &d->keyring, .counters = &d->counters };
-	d->memcache = (struct memcache){ loop, &d->config, .bundles = &d->bundles,
+	d->memcache = (struct memcache){ .loop = loop,
+					 .config = &d->config,
+					 .bundles = &d->bundles,
 					 .read_queue = workqueue_new(loop, 1),
 					 .bundle_queue = workqueue_new(loop, 1) };
-	memcache_init(&d->memcache);
 	d->writeback =
 		(struct writeback){ .memcache = &d->memcache, .queue = workqueue_new(loop, 1) };
-	d->tier =
-		(struct tier){ &d->writeback, &d->keyring, .fetches = LIST_INIT(d->tier.fetches) };
-	d->forkservers = (struct forkservers){ loop, &d->config, d->upgrade.worker,
-					       .all = LIST_INIT(d->forkservers.all) };
-	d->scheduler = (struct scheduler){ &d->config, .users = LIST_INIT(d->scheduler.users) };
-	d->prefixes = (struct prefixes){ loop,
-					 &d->config,
-					 &d->counters,
-					 &d->forkservers,
-					 d->writeback.queue,
-					 .ready = LIST_INIT(d->prefixes.ready) };
-	d->jobs = (struct jobs){ &d->forkservers, &d->prefixes, &d->scheduler,
-				 LIST_INIT(d->jobs.all) };
+	d->tier = (struct tier){ .writeback = &d->writeback, .keyring = &d->keyring };
+	d->forkservers = (struct forkservers){ .loop = loop,
+					       .config = &d->config,
+					       .executable = d->upgrade.worker };
+	d->scheduler = (struct scheduler){ .config = &d->config };
+	d->prefixes = (struct prefixes){ .loop = loop,
+					 .config = &d->config,
+					 .counters = &d->counters,
+					 .forkservers = &d->forkservers,
+					 .disposal_queue = d->writeback.queue };
+	d->jobs = (struct jobs){ .forkservers = &d->forkservers,
+				 .prefixes = &d->prefixes,
+				 .scheduler = &d->scheduler };
 	d->queries = (struct queries){ &d->memcache,  &d->writeback, &d->tier,
 				       &d->scheduler, &d->jobs,	     workqueue_new(loop, 1) };
-	d->admin = (struct admin){ &d->config,
-				   &d->place,
-				   &d->counters,
+	d->admin = (struct admin){ .config = &d->config,
+				   .place = &d->place,
+				   .counters = &d->counters,
 				   .writeback = &d->writeback,
 				   .bundles = &d->bundles,
 				   .tier = &d->tier,
 				   .forkservers = &d->forkservers,
 				   .scheduler = &d->scheduler,
 				   .listener = &d->listener };
+
+	memcache_init(&d->memcache);
+	list_init(&d->connections.all);
+	list_init(&d->tier.fetches);
+	list_init(&d->forkservers.all);
+	list_init(&d->scheduler.users);
+	list_init(&d->prefixes.ready);
+	list_init(&d->jobs.all);
 }
 
 static int take_directory(struct daemon *daemon, struct why *why)

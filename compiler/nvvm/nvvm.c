@@ -1,6 +1,7 @@
 #include "compiler/run.h"
 
 #include <errno.h>
+#include <string.h>
 
 /* The values of nvvmResult that cubind acts on. */
 enum {
@@ -56,6 +57,18 @@ static enum failure classify(int status)
 	return status == PROGRAM_CREATION_FAILURE ? FAILURE_UNCACHEABLE : 0;
 }
 
+/* The first function that the first module defines, if that is text. */
+static struct span first_function(const struct request *request)
+{
+	const char *text = request->item_count ? (const char *)request->items->data.data : "";
+	const char *line = strstr(text, "\ndefine "), *name = line ? strchr(line, '@') : NULL;
+
+	if (!name)
+		return span_of("", 0);
+	name += strspn(name, "@\"");
+	return span_of(name, strcspn(name, "\"(\n"));
+}
+
 const struct compiler nvvm_compiler = {
 	.name = "nvvm",
 	.title = "libNVVM",
@@ -74,5 +87,6 @@ const struct compiler nvvm_compiler = {
 	.required = 5,
 	.run = run_modules,
 	.classify = classify,
+	.name_of = first_function,
 	.crash_hint = "on IR that does not verify",
 };

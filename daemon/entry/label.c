@@ -1,6 +1,6 @@
 #include "daemon/entry/label.h"
 
-#include "compiler/options.h"
+#include "compiler/compiler.h"
 #include "daemon/util/digest.h"
 #include "proto/row.h"
 
@@ -80,6 +80,8 @@ static struct span name_of(const struct request *request, const struct result *r
 	const char *base = request->name ? basename(request->name) : "";
 	struct span kernel = result && says_nothing(base) ? first_kernel(result) : span_of("", 0);
 
+	if (!kernel.len && compiler_for(request->kind)->name_of)
+		kernel = compiler_for(request->kind)->name_of(request);
 	return kernel.len ? kernel : span_of_text(*base ? base : "-");
 }
 

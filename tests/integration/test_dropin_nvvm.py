@@ -27,14 +27,15 @@ def test_a_miss_is_explained_and_an_entry_shown(cache):
     for calls, cause in (
         ((2,), "module 2 "),
         ((2, "compute_80"), "arch compute_80 was compute_90"),
-        ((2, "compute_80", "-opt=0"), "-opt=0"),
+        ((2, "compute_80", "-gen-lto"), "-gen-lto"),
+        ((3, "compute_80", "-gen-lto"), "module 2 "),
     ):
         assert run(cache, *calls).counts == (0, 1, 0)
         assert cause in cache.ctl("explain", "--last", "1").stdout
     entries = [entry for entry in cache.entries() if entry["kind"] == "ir-compile"]
-    assert [entry["name"] for entry in entries] == ["k"] * 4
+    assert [entry["name"] for entry in entries] == ["k"] * 5
     assert "nvvm:" in cache.ctl("show", entries[0]["id"]).stdout
-    assert cache.ctl("ls", "--kind", "ir-compile").stdout.count("ir-compile") == 4
+    assert cache.ctl("ls", "--kind", "ir-compile").stdout.count("ir-compile") == 5
     cache.ctl("verify", "--recompile")
 
 

@@ -182,3 +182,14 @@ def test_the_demo_shows_cold_and_warm_and_leaves_nothing(cache):
     assert re.findall(r"\(sm_\d+\): (\w+)", done.stdout) == ["compiled", "cache"] * 2
     assert list(scratch.iterdir()) == []
     assert str(scratch) not in Path("/proc/net/unix").read_text()
+
+
+def test_the_demo_fetches_what_the_remotes_need_and_install_names_what_is_left_out(cache):
+    plan = make("--dry-run", "demo").splitlines()
+    fetched = next(i for i, line in enumerate(plan) if "packages.sh install remote" in line)
+    assert fetched < next(i for i, line in enumerate(plan) if line.endswith(" all"))
+
+    command = ["make", "-sC", ROOT, "--old-file=all", f"BUILD={BUILD}"]
+    command += ["install", f"DESTDIR={cache.work}"]
+    assert "lacks" not in cache.run(command).stderr
+    assert "lacks these remotes: Redis." in cache.run([*command, "WITH_HIREDIS=0"]).stderr
