@@ -15,7 +15,7 @@ struct binder {
 /* The drop-in, if it is in this process, answers dlsym with a way back to the cache. */
 extern void *cubind_dropin_unwrap(void *function) __attribute__((weak));
 
-static bool bind(const struct binder *binder, void *function, const char *name)
+static bool bind_symbol(const struct binder *binder, void *function, const char *name)
 {
 	char old[80];
 	void *found = dlvsym(binder->library, name, binder->soname);
@@ -40,19 +40,19 @@ static const char *bind_all(const struct binder *binder, struct loaded_compiler 
 	char size_name[64];
 
 	for (size_t i = 0; i < FUNCTIONS_MAX && compiler->functions[i]; i++)
-		if (!bind(binder, &loaded->functions[i], compiler->functions[i]) &&
+		if (!bind_symbol(binder, &loaded->functions[i], compiler->functions[i]) &&
 		    i < compiler->required)
 			return compiler->functions[i];
 	for (int part = 0; part < PART_COUNT; part++) {
 		if (!compiler->getters[part])
 			continue;
 		snprintf(size_name, sizeof(size_name), "%sSize", compiler->getters[part]);
-		bind(binder, &loaded->parts[part].size, size_name);
-		bind(binder, &loaded->parts[part].copy, compiler->getters[part]);
+		bind_symbol(binder, &loaded->parts[part].size, size_name);
+		bind_symbol(binder, &loaded->parts[part].copy, compiler->getters[part]);
 	}
-	if (bind(binder, &version, compiler->version))
+	if (bind_symbol(binder, &version, compiler->version))
 		version(&loaded->major, &loaded->minor);
-	return bind(binder, &loaded->destroy, compiler->destroy) ? NULL : compiler->destroy;
+	return bind_symbol(binder, &loaded->destroy, compiler->destroy) ? NULL : compiler->destroy;
 }
 
 bool compiler_load_companion(const struct compiler_build *build)

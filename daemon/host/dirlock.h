@@ -6,8 +6,6 @@
 
 #include <stdbool.h>
 
-#include <stdbool.h>
-
 /*
  * `passed_path` is that of a service manager's socket, or empty. Returns 0, -EBUSY or another
  * -errno. Close *fd either way, unless it is -1.

@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 const char *forkservers_library(const struct forkservers *forkservers, const char *id,
 				const char *offered)

@@ -32,7 +32,7 @@ def test_every_command_has_help(cache):
         ("cubinctl", ["stats", "--watch", "--interval", "soon"], '"soon"'),
         ("cubinctl", ["stats", "--interval", "1"], "goes with --watch"),
         ("cubinctl", ["ls", "--sort", "hit"], 'name or arch, not "hit" (did you mean hits?)'),
-        ("cubinctl", ["ls", "--kind", "ptx"], "compile, link or link-step"),
+        ("cubinctl", ["ls", "--kind", "ptx"], "compile, link, link-step"),
         ("cubinctl", ["ls", "--limit", "0"], "--limit takes a number above zero"),
         ("cubinctl", ["ls", "--min-size", "big"], "--min-size takes a size"),
         ("cubinctl", ["ls", "--arch", "hopper"], "hopper"),

@@ -3,6 +3,7 @@
 from support import direct
 from support.harness import SAXPY, kernel
 from support.scripts import run_script
+from support.sources import ENDLESS_TEMPLATES
 
 
 def test_a_second_process_gets_the_whole_answer(cache):
@@ -127,7 +128,7 @@ def test_files_as_people_save_them(cache):
 def test_many_and_futures(cache):
     sources = [kernel(value) for value in range(4)]
     script = f"""
-        import asyncio, threading, time
+        import asyncio, json, subprocess, threading, time
         sources = {sources!r}
         expected = {[direct.compile_source(each, None, "-DA").cubin for each in sources]!r}
         results = cubind.compile_many(sources * 40, arch="sm_90", options=iter(["-DA"]))
@@ -146,7 +147,10 @@ def test_many_and_futures(cache):
             return await asyncio.wrap_future(cubind.link_async([unit], arch=90))
         assert b"saxpy" in asyncio.run(link()).cubin
 
-        slow = cubind.compile_async("#include <cub/cub.cuh>", arch="sm_90")
+        # A sanitizer's allocator does not survive a fork, so this one comes while the job waits.
+        slow = cubind.compile_async(sys.argv[1], arch="sm_90")
+        while not json.loads(subprocess.check_output([sys.argv[2], "stats", "--json"]))["running"]:
+            time.sleep(0.01)
         if os.fork() == 0:
             os._exit(cubind.compile_async(mixed[0]).result(60).origin != "cache")
         assert slow.cancel()
@@ -154,4 +158,4 @@ def test_many_and_futures(cache):
         while threading.active_count() > 1:
             time.sleep(0.01)
     """
-    run_script(cache, script)
+    run_script(cache, script, ENDLESS_TEMPLATES, cache.bin / "cubinctl")

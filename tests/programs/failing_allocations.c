@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #define NOTHING_FAILED 10
@@ -138,6 +139,9 @@ static _Noreturn void try_failing(cubind_status (*request)(void), long nth)
 	CHECK(status == CUBIND_OK || (failed && status == CUBIND_E_NO_MEMORY));
 	CHECK(status == CUBIND_OK || strstr(cubind_last_error(), "memory"));
 	CHECK(request() == CUBIND_OK);
+	/* LeakSanitizer forgets an ending thread before libc has freed that thread's own memory. */
+	for (struct stat tasks; stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink > 3;)
+		usleep(100);
 	exit(failed ? 0 : NOTHING_FAILED);
 }
 

@@ -42,7 +42,7 @@ Sample = namedtuple("Sample", "progress memory descriptors client_memory client_
 def write_case(cache, number):
     kind, source = KINDS[number % len(KINDS)], kernel(number)
     if kind == "name":
-        source = f"server <class T> __global__ void fill(T *p) {{ *p = {number}; }}\n"
+        source = f"template <class T> __global__ void fill(T *p) {{ *p = {number}; }}\n"
     elif kind == "error":
         source = kernel(f"undeclared_{number}")
     elif kind == "job":

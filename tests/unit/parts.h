@@ -14,6 +14,7 @@
 #include "daemon/util/digest.h"
 
 #include <assert.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -52,6 +53,7 @@ static inline void parts_open(const char *dir)
 	uv_loop_t *loop = &parts.loop;
 	struct why why;
 
+	signal(SIGPIPE, SIG_IGN);
 	memset(&parts, 0, sizeof(parts));
 	must_succeed(uv_loop_init(loop));
 	parts.config = (struct config){ .user_jobs = 2, .user_memory = 1 << 30 };
