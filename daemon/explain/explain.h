@@ -27,7 +27,7 @@ struct explanation {
 	uint8_t nearest[DIGEST_SIZE];
 };
 
-/* Deinit the account. */
+/* Deinit the report. */
 void explain(struct store *store, const struct inquiry *inquiry, struct explanation *out);
 
 #endif

@@ -31,7 +31,7 @@ struct forkservers {
 struct worker {
 	/* Called at most once. `broken`, unless NULL, says why the compiler could not be loaded. */
 	void (*gone)(struct worker *worker, int wait_status, const char *broken);
-	struct forkserver *parent; /* NULL once it is gone or dismissed */
+	struct forkserver *parent; /* NULL once it is gone or killed */
 	struct list link;
 	uint64_t serial;
 	uint64_t server_id; /* the same for forks of one fork server */

@@ -19,7 +19,7 @@ struct fetch {
 	struct remote *remote;
 	struct list link;
 	struct remote_task task;
-	struct fetch_steps steps; /* the work queue's, while `away` */
+	struct fetch_steps steps; /* the work queue's, while `in_flight` */
 	fetch_answer_fn *answer;
 	void *context;
 
@@ -51,7 +51,7 @@ struct remote {
 	struct workqueue *uploading;
 	uint64_t wait_max_ms;
 
-	struct list open; /* fetches that are their owners', or away to ask */
+	struct list open; /* fetches that are their owners', or in flight */
 	struct list backlog; /* ended, with something to upload or a lease to drop */
 	struct list sending;
 	size_t backlog_count; /* of both */
@@ -81,7 +81,7 @@ void remote_note_outcome(struct remote *remote, const struct remote_task *task);
 void fetch_free(struct fetch *fetch);
 void fetches_tick(struct remote *remote);
 
-/* Takes over a fetch that is ended and not away. */
+/* Takes over a fetch that is ended and not in flight. */
 void backlog_take(struct fetch *fetch);
 void backlog_send(struct remote *remote);
 /* Frees the fetch. */

@@ -11,7 +11,8 @@ struct conn_pool {
 	const struct keyring *keyring;
 	struct counters *counters;
 	uint64_t timeout_us;
-	atomic_bool down; /* a task that has not set out yet does not, unless it is `bold` */
+	atomic_bool
+		down; /* a task that has not set out yet does not, unless it is `even_if_down` */
 	atomic_bool stop; /* and those under way give up */
 
 	uv_mutex_t mutex;
@@ -24,7 +25,7 @@ struct remote_task {
 	bool even_if_down;
 
 	int outcome; /* what `work` returned; -ECANCELED if it was not called */
-	char *trouble; /* the shelf's sentences, or NULL; they are freed after `done` */
+	char *trouble; /* the sentences of `objects`, or NULL; they are freed after `done` */
 	char *refusal;
 
 	struct work_item item;

@@ -35,7 +35,7 @@ struct store {
 	uint64_t saved_counters[COUNTER_COUNT];
 	struct store_losses losses;
 
-	/* Held by the read work queue while it reads, and by the write queue to open or close. */
+	/* Held by the read queue while it reads, and by the write queue to open or close. */
 	pthread_mutex_t reader_lock;
 	struct db reader;
 	struct buf damaged_ids; /* that the reader has met, for the writer to remove */

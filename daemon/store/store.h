@@ -1,8 +1,8 @@
 /*
  * The persistent store: SQLite, holding each variant compressed and checksummed.
  *
- * Every call blocks. Those marked "reader" belong on the read work queue and the rest on the write
- * work queue, so that a lookup never waits for a write. Trouble is never fatal: a damaged entry is
+ * Every call blocks. Those marked "reader" belong on the read queue and the rest on the write
+ * queue, so that a lookup never waits for a write. Trouble is never fatal: a damaged entry is
  * a counted miss, a damaged file is set aside and rebuilt, and a store that cannot be opened is an
  * empty one until it can.
  */

@@ -1,4 +1,4 @@
-/* cubind-worker: the fork server process. proto/worker.h describes how it is driven. */
+/* cubind-worker: the fork server. proto/worker.h describes how it is driven. */
 #include "daemon/worker/child.h"
 #include "proto/worker.h"
 #include "daemon/worker/guards.h"

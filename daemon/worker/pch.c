@@ -197,7 +197,7 @@ HOOK(fdopen, stream_of);
 HOOK(fileno, descriptor_of);
 HOOK(unlink, remove_path);
 
-/* Instantiating fork servers early would change their order, and so the cubin. */
+/* Instantiating templates early would change their order, and so the cubin. */
 static void add_options(struct request *request)
 {
 	const char *added[] = { pch.mode == PCH_USING ? "--use-pch=" IMAGE_PATH
