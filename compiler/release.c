@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define IR_MAGIC "\xED\x43\x4E\x7F"
 #define IR_VERSION_OFFSET 6
 #define PTX_BANNER "Cuda compilation tools, release "
 #define PTX_BANNER_WITHIN 512
@@ -32,7 +31,7 @@ int release_of_code(struct span code)
 
 	if (code.len)
 		memcpy(start, code.data, code.len < sizeof(start) ? code.len : sizeof(start) - 1);
-	if (text_starts_with(start, IR_MAGIC))
+	if (text_starts_with(start, LTOIR_MAGIC))
 		return release_of_ir((const uint8_t *)start + IR_VERSION_OFFSET);
 	const char *banner = strstr(start, PTX_BANNER);
 	if (!banner)

@@ -5,6 +5,7 @@
 #include "proto/util/bytes.h"
 
 #define RELEASE(major, minor) (100 * (major) + (minor))
+#define LTOIR_MAGIC "\xED\x43\x4E\x7F"
 
 /*
  * The release that made some PTX, LTO-IR or OptiX IR; or 0 if it does not say. IR from a release

@@ -67,7 +67,7 @@ static const char *reason_to_make_way(struct daemon *daemon, const struct scan *
 	if (scan->thorough && upgrade_is_installed(&daemon->upgrade, scan->programs_mark) &&
 	    (on_demand || daemon->service.listen_path[0]))
 		return "its programs were replaced; stopping, so that the new ones start";
-	if (on_demand && scan->is_awaited)
+	if (scan->is_awaited)
 		return "the process that adopted it is waiting for its end; stopping";
 	if (on_demand && daemon->forkservers.hampered)
 		return "it has inherited too low a limit; stopping";
@@ -104,6 +104,7 @@ static void tend_scan(struct daemon *daemon)
 	memcpy(scan->socket, daemon->listener.path, sizeof(scan->socket));
 	scan->dir_held = daemon->dir_stat;
 	scan->upgrade = daemon->upgrade;
+	scan->on_demand = daemon->config.on_demand;
 	scan->thorough = ++daemon->scans % (1000 / TICK_MS) == 0;
 	scan_start(scan);
 }

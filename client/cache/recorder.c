@@ -1,5 +1,6 @@
 #include "client/cache/recorder.h"
 
+#include "compiler/release.h"
 #include "proto/util/io.h"
 #include "proto/util/path.h"
 
@@ -77,8 +78,7 @@ static void put_call(struct buf *out, const struct cache_call *call, const struc
 	field_close(out, opened);
 	field_put_text(out, CALL_TAG_LIBRARY, call->build->library);
 	field_put_number(out, CALL_TAG_RELEASE,
-			 (uint64_t)call->build->major * 100 +
-				 (uint64_t)(call->build->minor > 0 ? call->build->minor : 0));
+			 (uint64_t)RELEASE(call->build->major, call->build->minor));
 	field_put_number(out, CALL_TAG_FLAGS,
 			 flags | (call->real_paths ? CALL_REAL_PATHS : 0) |
 				 (call->clean_text ? CALL_CLEAN_TEXT : 0) |

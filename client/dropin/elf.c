@@ -11,11 +11,18 @@ struct gnu_hash {
 	ElfW(Addr) bloom[];
 };
 
-static const char *after_prefix(const char *text, const char *prefix)
+const char *after_prefix(const char *text, const char *prefix)
 {
 	while (*prefix && *text == *prefix)
 		text++, prefix++;
 	return *prefix ? NULL : text;
+}
+
+bool names_equal(const char *name, const char *other)
+{
+	const char *rest = after_prefix(name, other);
+
+	return rest && !*rest;
 }
 
 static const ElfW(Dyn) * find_entry(const ElfW(Dyn) * entry, ElfW(Sxword) tag)
@@ -123,8 +130,8 @@ void *elf_function(const struct link_map *image, const char *name)
 
 	find_candidates(image, name, &first, &end);
 	for (uint32_t i = first; i < end; i++) {
-		const char *rest = after_prefix(strings + symbols[i].st_name, name);
-		if (rest && !*rest && symbols[i].st_shndx != SHN_UNDEF &&
+		if (names_equal(strings + symbols[i].st_name, name) &&
+		    symbols[i].st_shndx != SHN_UNDEF &&
 		    ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC)
 			return at_address(image->l_addr + symbols[i].st_value);
 	}

@@ -12,6 +12,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* In place of libc's string functions. The first gives what follows the prefix, or NULL. */
+const char *after_prefix(const char *text, const char *prefix);
+bool names_equal(const char *name, const char *other);
+
 /* The program, from which l_next leads to every other object; and the drop-in. */
 const struct link_map *elf_first(void);
 const struct link_map *elf_self(void);

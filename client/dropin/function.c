@@ -1,14 +1,8 @@
 #include "client/dropin/function.h"
 
-#include <string.h>
+#include "client/dropin/elf.h"
 
-/* What follows the prefix; or NULL. */
-static const char *after_prefix(const char *text, const char *prefix)
-{
-	while (*prefix && *text == *prefix)
-		text++, prefix++;
-	return *prefix ? NULL : text;
-}
+#include <string.h>
 
 const struct frontend *frontend_of_symbol(const char *symbol)
 {

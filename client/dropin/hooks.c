@@ -7,20 +7,13 @@
 
 #include <stdatomic.h>
 
-static bool is_named(const char *text, const char *name)
-{
-	while (*name && *text == *name)
-		text++, name++;
-	return *text == *name;
-}
-
 /*
  * A library that is preloaded before us and hooks dlsym looks for the real one by glibc's version
  * or handle, which would pass over ours. It gets ours, which goes on to the real one.
  */
 static bool answer_other_hook(struct call *call, const char *name)
 {
-	if ((!is_named(name, "dlsym") && !is_named(name, "dlvsym")) ||
+	if ((!names_equal(name, "dlsym") && !names_equal(name, "dlvsym")) ||
 	    !elf_precedes_self(call->caller))
 		return false;
 	call->result.pointer = elf_function(elf_self(), name);

@@ -2,6 +2,7 @@
 
 #include "client/fs/naming.h"
 #include "compiler/options.h"
+#include "compiler/release.h"
 #include "proto/util/path.h"
 #include "proto/roots.h"
 
@@ -163,7 +164,7 @@ static const char **copy_options(struct request *request, const struct compiler_
 				 struct arena *arena)
 {
 	const char **options = arena_array(arena, request->option_count, sizeof(*options));
-	bool knows_pch = build->major * 100 + build->minor >= 1208;
+	bool knows_pch = RELEASE(build->major, build->minor) >= RELEASE(12, 8);
 	struct option_use use;
 	size_t count = 0;
 

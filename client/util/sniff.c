@@ -1,5 +1,7 @@
 #include "client/util/sniff.h"
 
+#include "compiler/release.h"
+
 #include <elf.h>
 #include <string.h>
 
@@ -10,7 +12,7 @@ cubind_format sniff_format(struct span bytes)
 		cubind_format format;
 	} kinds[] = {
 		{ "\x50\xED\x55\xBA", CUBIND_FORMAT_FATBIN },
-		{ "\xED\x43\x4E\x7F", CUBIND_FORMAT_LTOIR },
+		{ LTOIR_MAGIC, CUBIND_FORMAT_LTOIR },
 		{ "BC\xC0\xDE", CUBIND_FORMAT_LTOIR },
 		{ "!<arch>\n", CUBIND_FORMAT_ARCHIVE },
 		{ ELFMAG, CUBIND_FORMAT_CUBIN },

@@ -84,7 +84,7 @@ static void look(struct detached *call)
 	if (!scan->thorough)
 		return;
 	scan->programs_mark = upgrade_mark(&scan->upgrade);
-	scan->is_awaited = is_awaited();
+	scan->is_awaited = scan->on_demand && is_awaited();
 }
 
 void scan_start(struct scan *scan)

@@ -13,6 +13,7 @@ struct scan {
 	struct stat dir_held;
 	char socket[PATH_MAX];
 	struct upgrade upgrade;
+	bool on_demand; /* no other daemon minds its parent */
 	bool thorough; /* it also looks at the programs and the parent */
 
 	/* What it found. */

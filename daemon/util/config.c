@@ -274,7 +274,7 @@ static int read_variable(struct config *config, const struct setting *setting, s
 
 static void fill_defaults(struct config *config)
 {
-	struct machine machine = resources_limits("");
+	struct resources machine = resources_limits("");
 
 	/* A client starts its own daemon, whatever other one its variables describe. */
 	if (config->on_demand) {

@@ -40,14 +40,14 @@ static void lower(uint64_t *value, uint64_t limit)
 		*value = limit;
 }
 
-static void lower_cpus(struct machine *machine, uint64_t quota, uint64_t period)
+static void lower_cpus(struct resources *machine, uint64_t quota, uint64_t period)
 {
 	if (period)
 		lower(&machine->cpus, (quota + period - 1) / period);
 }
 
 /* Version 2 has an empty list of controllers, and version 1 a directory for each list. */
-static void apply_cgroup(struct machine *machine, const char *root, const char *controllers,
+static void apply_cgroup(struct resources *machine, const char *root, const char *controllers,
 			 const char *group)
 {
 	char dir[PATH_MAX];
@@ -67,11 +67,11 @@ static void apply_cgroup(struct machine *machine, const char *root, const char *
 	}
 }
 
-struct machine resources_limits(const char *root)
+struct resources resources_limits(const char *root)
 {
-	struct machine machine = { (uint64_t)sysconf(_SC_NPROCESSORS_ONLN),
-				   (uint64_t)sysconf(_SC_PHYS_PAGES) *
-					   (uint64_t)sysconf(_SC_PAGESIZE) };
+	struct resources machine = { (uint64_t)sysconf(_SC_NPROCESSORS_ONLN),
+				     (uint64_t)sysconf(_SC_PHYS_PAGES) *
+					     (uint64_t)sysconf(_SC_PAGESIZE) };
 	struct buf groups = { 0 };
 	char path[PATH_MAX];
 	cpu_set_t allowed;
@@ -91,7 +91,7 @@ struct machine resources_limits(const char *root)
 	return machine;
 }
 
-uint64_t resources_workers(struct machine machine)
+uint64_t resources_workers(struct resources machine)
 {
 	uint64_t fitting = machine.memory / MEMORY_PER_WORKER;
 

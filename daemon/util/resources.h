@@ -6,19 +6,19 @@
 
 #include <stdint.h>
 
-struct machine {
+struct resources {
 	uint64_t cpus;
 	uint64_t memory;
 };
 
 /* `root` goes before /proc and /sys; it is "" but in tests. */
-struct machine resources_limits(const char *root);
+struct resources resources_limits(const char *root);
 
 /*
  * One worker for each CPU, as long as each has a gigabyte; at least one. Of many CPUs one is left
  * for hits, which would otherwise wait for a compile's time slice to end.
  */
-uint64_t resources_workers(struct machine machine);
+uint64_t resources_workers(struct resources machine);
 
 /*
  * A daemon serves others than the process whose limits it has inherited. This raises those as far

@@ -12,7 +12,7 @@ static uint64_t fewer(uint64_t a, uint64_t b)
 
 static void a_parents_limits_count_in_version_2(void **state)
 {
-	struct machine whole = resources_limits(scratch_dir());
+	struct resources whole = resources_limits(scratch_dir());
 
 	scratch_write("proc/self/cgroup", BYTES("0::/job/step\n"));
 	scratch_write("sys/fs/cgroup/job/step/cpu.max", BYTES("max 100000\n"));
@@ -37,18 +37,18 @@ static void version_1_is_read_in_a_container(void **state)
 	scratch_write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", BYTES("100000\n"));
 	scratch_write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", BYTES("100000\n"));
 
-	struct machine machine = resources_limits(scratch_dir());
+	struct resources machine = resources_limits(scratch_dir());
 	assert_int_equal(machine.cpus, 1);
 	assert_int_equal(machine.memory, GIB / 2);
 }
 
 static void each_worker_has_a_cpu_and_a_gigabyte(void **state)
 {
-	assert_int_equal(resources_workers((struct machine){ 16, 128 * GIB }), 15);
-	assert_int_equal(resources_workers((struct machine){ 8, 128 * GIB }), 7);
-	assert_int_equal(resources_workers((struct machine){ 7, 128 * GIB }), 7);
-	assert_int_equal(resources_workers((struct machine){ 64, 4 * GIB }), 4);
-	assert_int_equal(resources_workers((struct machine){ 8, GIB / 2 }), 1);
+	assert_int_equal(resources_workers((struct resources){ 16, 128 * GIB }), 15);
+	assert_int_equal(resources_workers((struct resources){ 8, 128 * GIB }), 7);
+	assert_int_equal(resources_workers((struct resources){ 7, 128 * GIB }), 7);
+	assert_int_equal(resources_workers((struct resources){ 64, 4 * GIB }), 4);
+	assert_int_equal(resources_workers((struct resources){ 8, GIB / 2 }), 1);
 }
 
 int main(void)

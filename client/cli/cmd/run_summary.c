@@ -42,20 +42,19 @@ int summary_begin(struct summary *summary)
 
 static void add_mark(struct summary *summary, const struct run_stats_entry *mark)
 {
-	uint64_t compiled = summary->misses + summary->passed;
-
 	if (mark->origin == ORIGIN_IN_PROCESS) {
 		summary->passed++;
+		summary->failing += mark->fails_on_miss;
 		summary->reasons[mark->bypass < BYPASS_COUNT ? mark->bypass : BYPASS_NONE]++;
 	} else if (mark->origin == ORIGIN_COMPILED || mark->origin == ORIGIN_COALESCED) {
 		summary->misses++;
+		summary->failing += mark->fails_on_miss;
 		summary->shared += mark->origin == ORIGIN_COALESCED;
 	} else {
 		summary->hits++;
 		if (mark->compile_us > mark->waited_us)
 			summary->saved_us += mark->compile_us - mark->waited_us;
 	}
-	summary->failing += mark->fails_on_miss && summary->misses + summary->passed > compiled;
 }
 
 int summary_finish(struct summary *summary)

@@ -4,6 +4,7 @@
  * and then, so the status comes from the cache, by a step: a link that stops after that input.
  */
 #include "client/dropin/shadow.h"
+#include "compiler/release.h"
 #include "proto/limits.h"
 
 #include <string.h>
@@ -108,11 +109,9 @@ static bool record_input(struct shadow *shadow, int type, struct span data, cons
 
 static bool is_cheap(const struct request_item *input)
 {
-	static const uint8_t ltoir_magic[] = { 0xed, 0x43, 0x4e, 0x7f };
-
 	return input->type == INPUT_CUBIN || input->type == INPUT_LTOIR ||
-	       (input->type == INPUT_ANY && input->data.len > sizeof(ltoir_magic) &&
-		memcmp(input->data.data, ltoir_magic, sizeof(ltoir_magic)) == 0);
+	       (input->type == INPUT_ANY && input->data.len > strlen(LTOIR_MAGIC) &&
+		memcmp(input->data.data, LTOIR_MAGIC, strlen(LTOIR_MAGIC)) == 0);
 }
 
 /* Asks the cache, which must agree that the first `steps` calls succeed, as the program was told.
