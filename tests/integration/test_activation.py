@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support import direct
 from support.activation import Notices, hand_over, listening
-from support.harness import SAXPY, children, is_running, kernel, wait_until
+from support.harness import SAXPY, children, descriptors, is_running, kernel, wait_until
 from support.isolation import install_for_all
 from support.load import under_load
 from support.needs import need_program
@@ -110,7 +110,7 @@ def test_workers_do_not_inherit_the_socket(cache, listener):
     ours = f"socket:[{os.fstat(listener.fileno()).st_ino}]"
 
     def holds(pid):
-        return ours in map(os.readlink, Path(f"/proc/{pid}/fd").iterdir())
+        return ours in descriptors(pid).values()
 
     assert holds(daemon.pid)
     assert {holds(template) for template in children(daemon.pid)} == {False}

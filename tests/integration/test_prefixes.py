@@ -7,15 +7,14 @@ from pathlib import Path
 import pytest
 from support import direct
 from support.direct import cubin_of
-from support.harness import CUDA12, children, kernel, wait_until
+from support.harness import CUDA12, children, descriptors, kernel, wait_until
 from support.needs import need
 from support.prefixes import INCLUDE, SUBTLE, SUBTLE_BODY, all_of, miss, repeat, start, used
 from support.sources import BULK, SLOW_START
 
 
 def images(cache):
-    fds = Path(f"/proc/{cache.pid()}/fd").iterdir()
-    return [fd for fd in fds if "cubind-prefix" in os.path.realpath(fd)]
+    return [fd for fd, target in descriptors(cache.pid()).items() if "cubind-prefix" in target]
 
 
 def test_a_cub_kernel_from_a_prefix_is_the_direct_compiles(cache):

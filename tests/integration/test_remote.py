@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from support import direct
-from support.harness import CUBINCTL, CUBIND, children, kernel, wait_until
+from support.harness import CUBINCTL, CUBIND, children, descriptors, kernel, wait_until
 from support.needs import need
 from support.servers import (
     FOREIGN_VARIABLES,
@@ -515,7 +515,7 @@ def test_workers_do_not_inherit_the_connection(remote, start_node, cache):
         inodes = {
             f"socket:[{line.split()[9]}]" for line in Path("/proc/net/tcp").read_text().splitlines()
         }
-        return inodes & {fd.resolve().name for fd in Path(f"/proc/{pid}/fd").iterdir()}
+        return inodes & set(descriptors(pid).values())
 
     node = start_node(remote, sign=[])
     node.compile(source(cache, "k.cu", kernel(1)))

@@ -81,6 +81,15 @@ def children(pid):
         return []
 
 
+def descriptors(pid):
+    """What each one's path in /proc leads to. One that is closed meanwhile is left out."""
+    found = {}
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found[path] = os.readlink(path)
+    return found
+
+
 def listener_pid(path):
     """The process behind a Unix socket, or None."""
     try:
