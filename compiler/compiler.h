@@ -17,6 +17,21 @@ struct loaded_compiler;
 struct run;
 struct arena;
 
+/* A compiler that is run as a command. Its client makes its entries; see docs/programs.md. */
+struct program {
+	/* Whether a file with that base name is this program. Every process asks as it starts. */
+	bool (*is_named)(const char *name);
+	/* The endings of its inputs' names, to NULL. Without any, it has one input, of any name. */
+	const char *const *inputs;
+	/* It is cached only where one of its include directories has this file; or NULL. */
+	const char *needed_header;
+	const char *selected_by; /* the name in CUBIND_ONLY that stands for it; NULL for its own */
+	bool needs_mode; /* without an OPTION_MODE, it runs untouched */
+	bool relocatable; /* it finds its other files from where it lies */
+	bool names_reach_debug_info; /* those of its outputs too */
+	bool records_file_times; /* of the files that it looks at and does not open */
+};
+
 struct compiler {
 	const char *name; /* begins its builds' ids, and so is in every key */
 	const char *title; /* for people */
@@ -24,6 +39,9 @@ struct compiler {
 	unsigned key_version;
 	unsigned kinds; /* a bit for each enum request_kind that it runs */
 	bool fails_on_miss; /* a bare `cubinctl run --fail-on-miss` covers it */
+
+	/* Of the members below, a program has only `options` and `variables`, which are keyed. */
+	const struct program *program;
 
 	const char *library; /* its file's name, up to ".so" */
 	const char *location; /* a pattern from a toolkit's libraries; NULL if it is among them */
@@ -63,10 +81,23 @@ struct compiler {
 
 /* Ends with NULL. A toolkit is known by the first. */
 extern const struct compiler *const compilers[];
+/* Those that no worker loads. It too ends with NULL. */
+extern const struct compiler *const client_compilers[];
 
-/* NULL for the kind 0, and for a name that none has. */
+/* NULL for the kind 0, and for a name that no library has. */
 const struct compiler *compiler_for(enum request_kind kind);
 const struct compiler *compiler_named(const char *name);
+
+static inline enum request_kind compiler_first_kind(const struct compiler *compiler)
+{
+	return (enum request_kind)__builtin_ctz(compiler->kinds);
+}
+
+/* The program that a file with that base name is; or NULL. */
+const struct compiler *compiler_run_as(const char *name);
+
+/* Those that change the output of any of NVIDIA's compilers, to NULL. */
+extern const char *const compiler_common_variables[];
 
 /* The name of a variable that is set and changes what the compiler does, or NULL. */
 const char *compiler_variable_set(const struct compiler *compiler);

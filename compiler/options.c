@@ -24,7 +24,9 @@ static void set_value(struct option_use *use, const char *text)
 static bool match_rest(const struct option_rule *rule, const char *rest,
 		       const struct request *request, struct option_use *use)
 {
-	if (*skip_blanks(rest) == 0) {
+	if (rule->form == FORM_PREFIX || (rule->form == FORM_ATTACHED && *rest)) {
+		set_value(use, rest);
+	} else if (*skip_blanks(rest) == 0) {
 		if (rule->form >= FORM_VALUE && use->first + 1 < request->option_count)
 			set_value(use, skip_blanks(request->options[++use->last]));
 	} else if (rule->form >= FORM_EQUALS && *rest == '=') {
@@ -45,8 +47,8 @@ bool option_next(const struct request *request, size_t *cursor, struct option_us
 	const char *text = skip_blanks(request->options[*cursor]);
 	const struct option_rule *rule = compiler_for(request->kind)->options;
 	*use = (struct option_use){ .first = *cursor, .last = *cursor };
-	for (; rule->name && text[0] == '-'; rule++) {
-		if (text[1] == rule->name[1] && text_starts_with(text, rule->name) &&
+	for (; rule->name && (text[0] == '-' || text[0] == '@'); rule++) {
+		if ((text[1] == rule->name[1] || !rule->name[1]) && text_starts_with(text, rule->name) &&
 		    match_rest(rule, text + strlen(rule->name), request, use)) {
 			use->role = rule->role;
 			break;

@@ -19,6 +19,18 @@ enum option_role {
 	OPTION_BUNDLED_HEADERS, /* installs headers in a directory, and searches them */
 	OPTION_PCH_HINT, /* automatic precompiled headers: faster, with the same output */
 	OPTION_UNCACHEABLE, /* writes a file, reports timings, or reads a precompiled header */
+
+	/* Only programs have these. */
+	OPTION_MODE, /* says what to make, and that is cached */
+	OPTION_UNTOUCHED, /* asks for something other than a compile */
+	OPTION_LIBRARY_DIR,
+	OPTION_OUTPUT,
+	OPTION_OUTPUT_DIR,
+	OPTION_DEPENDENCIES, /* writes a depfile as it compiles */
+	OPTION_DEPFILE,
+	OPTION_DEPFILE_TARGET,
+	OPTION_OPTIONS_FILE,
+	OPTION_FORWARDED, /* its value is options for another program */
 };
 
 enum option_form {
@@ -26,6 +38,8 @@ enum option_form {
 	FORM_EQUALS, /* -x, or -x=v */
 	FORM_VALUE, /* -x=v, or -x and v as two strings */
 	FORM_JOINED, /* those, -xv and "-x v" */
+	FORM_ATTACHED, /* -xv, or -x and v as two strings; any "=" is part of v */
+	FORM_PREFIX, /* whatever begins with -x */
 };
 
 struct option_rule {

@@ -244,6 +244,7 @@ static int open_shared_tiers(struct daemon *daemon, struct why *why)
 	const struct config *config = &daemon->config;
 	int r = config->sign_key ? keyring_load_secret(&daemon->keyring, config->sign_key, why) : 0;
 
+	daemon->keyring.serves_others = config->system;
 	for (size_t i = 0; r == 0 && i < config->trust_keys.count; i++)
 		r = keyring_load_trusted(&daemon->keyring, config->trust_keys.paths[i], why);
 	for (size_t i = 0; r == 0 && i < config->bundles.count; i++)

@@ -55,6 +55,10 @@ enum transfer_tag {
 	TRANSFER_TRACE = 7,
 	/* In import: open the entries, but store nothing. */
 	TRANSFER_CHECK_ONLY = 8,
+	/* In export: only the variant with this key and id, as in TAG_ENTRY. */
+	TRANSFER_NAME = 9,
+	/* In the reply to export, empty: an entry was left out, as it is one user's own. */
+	TRANSFER_WITHHELD = 10,
 };
 
 /* A sealed entry's key follows its mark. */

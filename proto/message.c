@@ -14,6 +14,8 @@ const char *bypass_name(enum bypass reason)
 		[BYPASS_LIMIT] = "limit",
 		[BYPASS_WORKER_FAILED] = "worker_failed",
 		[BYPASS_API] = "api",
+		[BYPASS_TRACING] = "tracing",
+		[BYPASS_CLOCK] = "clock",
 	};
 
 	return names[(unsigned)reason < BYPASS_COUNT ? reason : BYPASS_NONE];

@@ -16,7 +16,7 @@ enum message_type {
 	MSG_HELLO =
 		0x44425543, /* "CUBD"; both ways: TAG_VERSION; a system daemon adds TAG_SYSTEM */
 	MSG_COMPILE = 1, /* TAG_REQUEST, TAG_LIBRARY, TAG_FLAGS */
-	MSG_RESULT = 2, /* TAG_ORIGIN, TAG_RESULT, and TAG_TRACE if asked for */
+	MSG_RESULT = 2, /* TAG_ORIGIN, TAG_RESULT, and TAG_TRACE and TAG_ENTRY if asked for */
 	MSG_FAILURE = 3, /* TAG_FAILURE, TAG_MESSAGE */
 	MSG_HEARTBEAT = 4,
 	MSG_STAT = 5, /* TAG_PATH... */
@@ -29,6 +29,8 @@ enum message_type {
 	MSG_USED = 12, /* TAG_PATH...; from a worker, with no reply */
 	MSG_LOOKUP = 13, /* TAG_REQUEST... */
 	MSG_FOUND = 14, /* a TAG_ORIGIN of 0 for each */
+	MSG_LEASE = 15, /* the client is to make the result, and sends heartbeats meanwhile */
+	MSG_MADE = 16, /* TAG_RESULT, TAG_TRACE without digests, TAG_CWD; empty if it gives up */
 };
 
 enum message_tag {
@@ -58,6 +60,7 @@ enum message_tag {
 	TAG_CWD = 41, /* in a MSG_CONTENTS, the same for root 0 */
 	TAG_OUTLINE = 42, /* a request with digests in place of its contents */
 	TAG_LATENCY = 43, /* a row: one histogram */
+	TAG_ENTRY = 44, /* an entry's key, then its id */
 };
 
 enum compile_flag {
@@ -67,6 +70,8 @@ enum compile_flag {
 	COMPILE_AFRESH = 1 << 3, /* whatever the cache has; is not stored, and counts as no miss */
 	/* Bits 4 to 6 are retired. */
 	COMPILE_HIT_ONLY = COMPILE_LOOKUP_ONLY | 1 << 7, /* but what is found counts as a hit */
+	COMPILE_WANT_ENTRY = 1 << 8,
+	COMPILE_ALREADY_MADE = 1 << 9, /* the client has the result, and waits for nobody's */
 };
 
 /* The same numbers as cubind_origin. */
@@ -105,6 +110,8 @@ enum bypass {
 	BYPASS_LIMIT = 8,
 	BYPASS_WORKER_FAILED = 9,
 	BYPASS_API = 10,
+	BYPASS_TRACING = 11,
+	BYPASS_CLOCK = 12,
 	BYPASS_COUNT
 };
 

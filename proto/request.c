@@ -16,6 +16,7 @@ enum request_tag {
 	REQUEST_TAG_EXPRESSION = 7,
 	REQUEST_TAG_ITEM = 8,
 	REQUEST_TAG_PWD = 9,
+	REQUEST_TAG_VARIABLE = 10,
 };
 
 enum item_tag {
@@ -31,6 +32,9 @@ const struct request_type request_types[REQUEST_KIND_END] = {
 	[REQUEST_LINK_STEP] = { "link-step", "link input", .links = true, .is_step = true },
 	[REQUEST_IR_COMPILE] = { "ir-compile", "module" },
 	[REQUEST_IR_VERIFY] = { "ir-verify", "module", .is_step = true },
+	[REQUEST_RUN_DRIVER] = { "nvcc", "input", .client_made = true },
+	[REQUEST_RUN_ASSEMBLER] = { "ptxas", "input", .client_made = true },
+	[REQUEST_RUN_HOST] = { "hostcc", "input", .client_made = true },
 };
 
 enum request_kind request_kind_labelled(const char *label)
@@ -55,6 +59,7 @@ static int check_counts(const struct request *request, struct why *why)
 
 	if (check_count(request->option_count, LIMIT_OPTIONS, "option", why) ||
 	    check_count(request->name_count, LIMIT_NAMES, "name expression", why) ||
+	    check_count(request->variable_count, LIMIT_OPTIONS, "variable", why) ||
 	    check_count(request->item_count, compile ? LIMIT_HEADERS : LIMIT_INPUTS,
 			request_type(request)->item, why))
 		return -E2BIG;
@@ -89,6 +94,8 @@ int request_check_limits(const struct request *request, struct why *why)
 		tally_add(&tally, strlen(request->options[i]), LIMIT_TEXT, "an option");
 	for (size_t i = 0; i < request->name_count; i++)
 		tally_add(&tally, strlen(request->names[i]), LIMIT_TEXT, "a name expression");
+	for (size_t i = 0; i < request->variable_count; i++)
+		tally_add(&tally, strlen(request->variables[i]), LIMIT_TEXT, "a variable");
 	for (size_t i = 0; i < request->item_count; i++) {
 		const struct request_item *item = &request->items[i];
 		tally_add(&tally, span_of_text(item->name).len, LIMIT_TEXT, "a name");
@@ -122,6 +129,8 @@ void request_encode(const struct request *request, struct buf *out)
 		field_put_text(out, REQUEST_TAG_OPTION, request->options[i]);
 	for (size_t i = 0; i < request->name_count; i++)
 		field_put_text(out, REQUEST_TAG_EXPRESSION, request->names[i]);
+	for (size_t i = 0; i < request->variable_count; i++)
+		field_put_text(out, REQUEST_TAG_VARIABLE, request->variables[i]);
 	for (size_t i = 0; i < request->item_count; i++) {
 		const struct request_item *item = &request->items[i];
 		size_t opened = field_open(out, REQUEST_TAG_ITEM);
@@ -158,12 +167,14 @@ static bool decode_fields(struct request *request, struct span bytes)
 	struct request_item *item = request->arrays;
 	const char **option = (const char **)(item + request->item_count);
 	const char **name = option + request->option_count;
+	const char **variable = name + request->name_count;
 	struct reader reader = reader_of(bytes);
 	struct field field;
 
 	request->items = item;
 	request->options = option;
 	request->names = name;
+	request->variables = variable;
 	while (field_next(&reader, &field)) {
 		switch (field.tag) {
 		case REQUEST_TAG_KIND:
@@ -189,6 +200,9 @@ static bool decode_fields(struct request *request, struct span bytes)
 		case REQUEST_TAG_EXPRESSION:
 			*name++ = field_text(&reader, &field);
 			break;
+		case REQUEST_TAG_VARIABLE:
+			*variable++ = field_text(&reader, &field);
+			break;
 		case REQUEST_TAG_ITEM:
 			if (!decode_item(item++, field.value, request->kind == REQUEST_COMPILE))
 				return false;
@@ -198,6 +212,7 @@ static bool decode_fields(struct request *request, struct span bytes)
 		}
 	}
 	return !reader.bad && request->compiler && request->cwd &&
+	       (request_type(request)->client_made || !request->variable_count) &&
 	       request_type(request)->has_source == (request->source != NULL);
 }
 
@@ -211,14 +226,15 @@ int request_decode(struct request *request, struct span bytes, struct why *why)
 		return why_set(why, -EBADMSG, "the request is of no known kind");
 	request->option_count = fields_count(bytes, REQUEST_TAG_OPTION);
 	request->name_count = fields_count(bytes, REQUEST_TAG_EXPRESSION);
+	request->variable_count = fields_count(bytes, REQUEST_TAG_VARIABLE);
 	request->item_count = fields_count(bytes, REQUEST_TAG_ITEM);
 	int r = check_counts(request, why);
 	if (r < 0)
 		return r;
 
-	request->arrays =
-		malloc(request->item_count * sizeof(struct request_item) +
-		       (request->option_count + request->name_count + 1) * sizeof(char *));
+	size_t texts = request->option_count + request->name_count + request->variable_count;
+	request->arrays = malloc(request->item_count * sizeof(struct request_item) +
+				 (texts + 1) * sizeof(char *));
 	if (!request->arrays)
 		return why_set(why, -ENOMEM, "out of memory");
 	if (decode_fields(request, bytes))

@@ -17,6 +17,10 @@ enum request_kind {
 	REQUEST_LINK_STEP = 3,
 	REQUEST_IR_COMPILE = 4,
 	REQUEST_IR_VERIFY = 5,
+	/* Runs of a program: CUDA's compiler driver, its assembler, or a host compiler. */
+	REQUEST_RUN_DRIVER = 6,
+	REQUEST_RUN_ASSEMBLER = 7,
+	REQUEST_RUN_HOST = 8,
 	REQUEST_KIND_END
 };
 
@@ -28,6 +32,7 @@ struct request_type {
 	bool links; /* its items may be other requests' outputs, and their names reach only the log
 		     */
 	bool is_step; /* towards another request; it counts as no hit and no miss */
+	bool client_made; /* no worker runs it; its items hold digests, and its result is files */
 };
 
 extern const struct request_type request_types[REQUEST_KIND_END];
@@ -65,6 +70,8 @@ struct request {
 	size_t option_count;
 	const char *const *names; /* name expressions */
 	size_t name_count;
+	const char *const *variables; /* each "NAME=VALUE" */
+	size_t variable_count;
 	const struct request_item *items; /* a compile's headers, or a link's inputs */
 	size_t item_count;
 	void *arrays; /* request_decode's allocation */

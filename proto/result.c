@@ -2,6 +2,39 @@
 
 #include <errno.h>
 
+enum file_tag {
+	FILE_TAG_NAME = 1,
+	FILE_TAG_FLAGS = 2,
+	FILE_TAG_DATA = 3,
+};
+
+void result_put_file(struct buf *out, const struct result_file *file)
+{
+	size_t opened = field_open(out, RESULT_TAG_FILE);
+
+	field_put_text(out, FILE_TAG_NAME, file->name);
+	field_put_number(out, FILE_TAG_FLAGS, file->flags);
+	field_put(out, FILE_TAG_DATA, file->data);
+	field_close(out, opened);
+}
+
+static bool decode_file(struct result_file *file, struct span fields)
+{
+	file->name = fields_text(fields, FILE_TAG_NAME);
+	file->flags = (unsigned)fields_number(fields, FILE_TAG_FLAGS, 0);
+	return fields_find(fields, FILE_TAG_DATA, &file->data) && file->name;
+}
+
+bool result_next_file(struct reader *reader, struct result_file *file)
+{
+	struct field field;
+
+	while (field_next(reader, &field))
+		if (field.tag == RESULT_TAG_FILE)
+			return decode_file(file, field.value);
+	return false;
+}
+
 static void decode_part(struct result *result, struct reader *reader, const struct field *field)
 {
 	uint32_t part = field->tag - RESULT_TAG_PART;
@@ -43,6 +76,9 @@ int result_decode(struct result *result, struct span bytes)
 			break;
 		case RESULT_TAG_ARCHS:
 			result->archs = field_text(&reader, &field);
+			break;
+		case RESULT_TAG_FILE:
+			reader.bad |= !decode_file(&(struct result_file){ 0 }, field.value);
 			break;
 		case RESULT_TAG_LOWERED:
 			if (field.value.len)

@@ -28,6 +28,11 @@ enum result_tag {
 	RESULT_TAG_LOWERED = 5, /* one for each name expression; empty if it has no lowered name */
 	RESULT_TAG_PADDING = 6, /* puts a part at a multiple of RESULT_ALIGN from the start */
 	RESULT_TAG_RELEASE = 7,
+	/* A client-made result has these in place of parts. The last two come as they were written. */
+	RESULT_TAG_FILE = 8, /* struct result_file */
+	RESULT_TAG_STDOUT = 9,
+	RESULT_TAG_STDERR = 10,
+	RESULT_TAG_CLIENT_MADE = 11, /* empty; a client replays no result without it */
 	RESULT_TAG_PART = 16, /* plus the enum result_part: its bytes, then one more NUL */
 	RESULT_TAG_PART_STATUS = 48, /* plus the enum result_part: its getter failed with this */
 };
@@ -47,6 +52,22 @@ struct result {
 	struct span parts[PART_COUNT];
 	int part_status[PART_COUNT]; /* what the part's getter returned */
 };
+
+enum result_file_flag {
+	RESULT_FILE_EXECUTABLE = 1 << 0,
+	RESULT_FILE_REMOVED = 1 << 1, /* the program deleted it */
+	RESULT_FILE_HAS_ROOTS = 1 << 2, /* it is text with virtual paths, as the two streams are */
+};
+
+struct result_file {
+	const char *name;
+	unsigned flags;
+	struct span data;
+};
+
+void result_put_file(struct buf *out, const struct result_file *file);
+/* Steps through the files: start with reader_of(result->encoded). */
+bool result_next_file(struct reader *reader, struct result_file *file);
 
 /* Returns 0 or -EBADMSG. */
 int result_decode(struct result *result, struct span bytes);

@@ -25,6 +25,7 @@ enum stamp_flag {
 	STAMP_UNSETTLED = 1 << 0, /* the file could change again and keep this stamp */
 	STAMP_MOUNT_REUSABLE = 1 << 1, /* another mount may get the same `mount` later */
 	STAMP_CLEANED = 1 << 2, /* the client converts the text's encoding as it reads */
+	STAMP_DIGESTED = 1 << 3, /* the client gives a digest in place of the contents */
 };
 
 /* Has no padding, and travels as it lies. */

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define TRIES 4
@@ -48,6 +49,35 @@ static int send_or_hear_refusal(struct rpc_connection *connection, struct why *w
 	return r;
 }
 
+/* A daemon that has gone shows when the result is sent. */
+void rpc_maker_beat(struct rpc_maker *maker)
+{
+	static const uint32_t heartbeat[2] = { MSG_HEARTBEAT, 0 };
+
+	send(maker->connection->stream.fd, heartbeat, sizeof(heartbeat),
+	     MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static int answer(struct rpc_connection *connection, const struct rpc_request *rpc,
+		  const struct field *question)
+{
+	struct rpc_maker *maker = rpc->maker;
+
+	if (question->tag == MSG_STAT)
+		return file_server_stat(rpc->files, question->value, &connection->out);
+	if (question->tag == MSG_READ)
+		return file_server_read(rpc->files, question->value, &connection->out);
+	if (question->tag != MSG_LEASE || !maker)
+		return -EBADMSG;
+	maker->connection = connection;
+	if (!maker->called)
+		maker->make(maker, &maker->made);
+	maker->called = true;
+	field_put(&connection->out, MSG_MADE,
+		  maker->made.failed ? span_of("", 0) : buf_span(&maker->made));
+	return 0;
+}
+
 /* Sends what is in connection->out, and answers questions until the `last` frame or a failure. */
 static int converse(struct rpc_connection *connection, const struct rpc_request *rpc,
 		    enum message_type last, struct span *message, struct why *why)
@@ -66,10 +96,7 @@ static int converse(struct rpc_connection *connection, const struct rpc_request 
 			return -ECANCELED;
 		if (frame.tag == MSG_HEARTBEAT)
 			continue;
-		if (!rpc || (frame.tag != MSG_STAT && frame.tag != MSG_READ))
-			return -EBADMSG;
-		r = (frame.tag == MSG_STAT ? file_server_stat : file_server_read)(
-			rpc->files, frame.value, &connection->out);
+		r = rpc ? answer(connection, rpc, &frame) : -EBADMSG;
 		if (r == 0)
 			r = send_or_hear_refusal(connection, why);
 	}
@@ -83,6 +110,7 @@ static int take_result(struct rpc_connection *connection, struct span message,
 
 	served->origin = (enum origin)fields_number(message, TAG_ORIGIN, ORIGIN_CACHE);
 	fields_find(message, TAG_TRACE, &served->trace);
+	fields_find(message, TAG_ENTRY, &served->entry);
 	if (!fields_find(message, TAG_RESULT, &encoded))
 		return -EBADMSG;
 	if ((uintptr_t)encoded.data % RESULT_ALIGN)
@@ -108,7 +136,7 @@ static int send_compile(struct rpc_connection *connection, const struct rpc_requ
 	struct span message = { 0 };
 
 	size_t frame = field_open(out, MSG_COMPILE);
-	field_put_number(out, TAG_FLAGS, rpc->flags);
+	field_put_number(out, TAG_FLAGS, rpc->flags | (rpc->maker && rpc->maker->called ? COMPILE_ALREADY_MADE : 0));
 	field_put_text(out, TAG_LIBRARY, rpc->library);
 	size_t request = field_open(out, TAG_REQUEST);
 	request_encode(rpc->canonical, out);

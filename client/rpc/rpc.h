@@ -8,6 +8,21 @@
 
 #include <stdatomic.h>
 
+struct rpc_connection;
+
+/* Makes a client-made entry, when the daemon gives this client the lease. */
+struct rpc_maker {
+	/* Appends the fields of a MSG_MADE, or none to give up. Called at most once. */
+	void (*make)(struct rpc_maker *maker, struct buf *made);
+
+	bool called;
+	struct buf made; /* kept for another daemon, should this one go away; the owner frees it */
+	struct rpc_connection *connection; /* during `make` */
+};
+
+/* `make` calls this every HEARTBEAT_MS or so, to keep others waiting for it. */
+void rpc_maker_beat(struct rpc_maker *maker);
+
 struct rpc_request {
 	const struct request *canonical;
 	const char *library; /* the path of the compiler that canonical->compiler identifies */
@@ -15,6 +30,7 @@ struct rpc_request {
 	const struct paths *paths; /* for explanations; may be NULL */
 	unsigned flags; /* enum compile_flag */
 	const atomic_bool *cancel; /* looked at on each heartbeat; may be NULL */
+	struct rpc_maker *maker; /* for a client-made kind */
 };
 
 struct rpc_reply {
@@ -22,6 +38,7 @@ struct rpc_reply {
 	struct arena arena;
 	struct result result; /* its parts are aligned to RESULT_ALIGN */
 	struct span trace; /* with COMPILE_WANT_TRACE */
+	struct span entry; /* with COMPILE_WANT_ENTRY */
 	enum origin origin;
 };
 

@@ -158,6 +158,8 @@ static void put_details(struct buf *out, const struct entry *entry,
 	row_put_text(out, "compiler", row_text(variant->label, "compiler"));
 	row_put_text(out, "options", row_text(variant->label, "options"));
 	row_put_text(out, "request_kept", request_kept(&whole->provenance));
+	if (variant->owner != OWNER_ANYONE)
+		row_put_number(out, "owner", (uint64_t)variant->owner);
 	row_put_number(out, "status", (uint64_t)result.status);
 	row_put_number(out, "compile_microseconds", result.micros);
 	for (int part = PART_CUBIN; part < PART_COUNT; part++)

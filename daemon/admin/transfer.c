@@ -41,18 +41,31 @@ static void read_filters(struct export_page *page, struct span question)
 		call_fail(page->call, FAILURE_INVALID, "the command is malformed");
 }
 
-/* A request that names no arch is made on every GPU alike. */
-static bool is_wanted(const struct export_page *page, const struct entry *entry)
+/* An arch that cannot be read, such as "all", may be any; a worker's compiler has refused it. */
+static bool arch_is_wanted(const struct export_page *page, const struct entry *entry,
+			   struct span text)
 {
-	bool wanted = page->arch_count == 0 || !entry->arch[0];
+	bool wanted = false;
 	struct arch arch;
 
-	if (!wanted && !arch_parse(&arch, span_of_text(entry->arch)))
-		return false;
+	if (!arch_parse(&arch, text))
+		return request_types[request_kind_labelled(entry->kind)].client_made;
 	for (const struct arch *each = page->archs;
 	     !wanted && each < page->archs + page->arch_count; each++)
 		wanted = each->number == arch.number && (!each->ptx_only || arch.ptx_only) &&
 			 (!each->suffix || each->suffix == arch.suffix);
+	return wanted;
+}
+
+/* A request that names no arch is made on every GPU alike. */
+static bool is_wanted(const struct export_page *page, const struct entry *entry)
+{
+	bool wanted = page->arch_count == 0 || !entry->arch[0];
+
+	for (const char *rest = entry->arch, *end; !wanted && *rest; rest = end + (*end != 0)) {
+		end = strchrnul(rest, ',');
+		wanted = arch_is_wanted(page, entry, span_of(rest, (size_t)(end - rest)));
+	}
 	return wanted && entry->used_us >= page->used_since_us;
 }
 
@@ -84,7 +97,9 @@ static void put_entry(struct export_page *page, const struct entry *entry)
 		return;
 	}
 	int r = catalog_read(page->call->admin->store, entry, &variant);
-	if (r == 0 && !variant->withdrawn)
+	if (r == 0 && variant->owner != OWNER_ANYONE)
+		field_put(&page->call->reply, TRANSFER_WITHHELD, span_of("", 0));
+	else if (r == 0 && !variant->withdrawn)
 		put_variant(page, variant);
 	else if (r != 0 && r != -ENOENT && r != -EBADMSG)
 		cannot_read(page->call);
@@ -107,24 +122,20 @@ static void put_page(struct export_page *page)
 	arena_deinit(&entries.arena);
 }
 
-static void put_one(struct export_page *page, struct span request)
+static void put_one(struct export_page *page, const struct entry_name *name)
 {
-	uint8_t key[DIGEST_SIZE], id[DIGEST_SIZE];
+	const uint8_t *key = name->key, *id = name->id;
 	char hex[2 * DIGEST_SIZE + 1];
 	struct variants bundled = { 0 };
 	struct entries entries = { 0 };
 	struct command_call *call = page->call;
-	struct span trace;
 
-	fields_find(call->data, TRANSFER_TRACE, &trace);
-	key_of_request(key, request);
-	digest_of(id, span_of(key, DIGEST_SIZE), trace);
 	hex_encode(hex, id, DIGEST_SIZE);
 	if (catalog_match(call->admin->store, call->uid, hex, 1, &entries) < 0)
 		cannot_read(call);
 	else if (entries.count)
 		put_entry(page, entries.at);
-	/* The trace is only the client's word, so this is not for other users. */
+	/* The name is only the client's word, so this is not for other users. */
 	else if (call->uid == STORE_ANYONE && !page->used_since_us)
 		bundles_find(call->admin->bundles, key, &bundled);
 	for (size_t i = 0; i < bundled.count; i++)
@@ -138,15 +149,22 @@ static void do_export(struct command_call *call)
 {
 	struct export_page page = { .call = call };
 	size_t opened = field_open(&call->reply, TAG_DATA);
-	struct span request;
+	struct entry_name name;
+	struct span request, trace, given;
 
 	read_filters(&page, call->data);
 	if (call->failure)
 		return;
-	if (fields_find(call->data, TRANSFER_REQUEST, &request))
-		put_one(&page, request);
-	else
+	if (fields_find(call->data, TRANSFER_REQUEST, &request)) {
+		fields_find(call->data, TRANSFER_TRACE, &trace);
+		key_of_request(name.key, request);
+		digest_of(name.id, span_of(name.key, DIGEST_SIZE), trace);
+		put_one(&page, &name);
+	} else if (fields_find(call->data, TRANSFER_NAME, &given) && given.len == sizeof(name)) {
+		put_one(&page, memcpy(&name, given.data, sizeof(name)));
+	} else {
 		put_page(&page);
+	}
 	field_close(&call->reply, opened);
 }
 

@@ -229,6 +229,7 @@ struct slot *memcache_get(struct memcache *memcache, const uint8_t key[DIGEST_SI
 	slot->memcache = memcache;
 	list_init(&slot->waiters);
 	list_init(&slot->jobs);
+	list_init(&slot->leases);
 	list_init(&slot->unused);
 	must_succeed(table_add(&memcache->slots, span_of(slot->key, DIGEST_SIZE), slot));
 	start_load(slot, NULL, SLOT_READING_STORE);
@@ -248,7 +249,7 @@ void slot_unref(struct slot *slot)
 
 	if (--slot->refs)
 		return;
-	assert(list_empty(&slot->waiters) && list_empty(&slot->jobs));
+	assert(list_empty(&slot->waiters) && list_empty(&slot->jobs) && list_empty(&slot->leases));
 	if (slot->fetch)
 		slot->released(slot);
 	slot->remote = REMOTE_UNASKED;

@@ -26,6 +26,7 @@ struct slot {
 	uint64_t serial; /* of the latest added */
 	struct list waiters;
 	struct list jobs;
+	struct list leases;
 	enum slot_reading reading;
 
 	enum {

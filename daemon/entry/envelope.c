@@ -110,6 +110,20 @@ static int expand(struct variant **out, struct span compressed)
 	return r;
 }
 
+static int vet(const struct variant *variant, const struct front *front,
+	       const struct keyring *keyring, struct why *why)
+{
+	if (memcmp(variant->key, front->key, DIGEST_SIZE) != 0)
+		return why_set(why, -EBADMSG, "is malformed");
+	if (variant->withdrawn)
+		return why_set(why, -ESTALE, "may have been miscompiled by an earlier cubind");
+	if (variant_is_client_made(variant) && keyring->serves_others && !keyring->trusted.len)
+		return why_set(why, -EKEYREJECTED,
+			       "may hold host code, which a system daemon takes only with a "
+			       "--trust-key");
+	return 0;
+}
+
 int envelope_open(struct variant **out, struct span entry, const uint8_t *key,
 		  const struct keyring *keyring, struct why *why)
 {
@@ -133,16 +147,12 @@ int envelope_open(struct variant **out, struct span entry, const uint8_t *key,
 		return why_set(why, -EBADMSG, "is filed under another key");
 
 	r = expand(out, span_of(front + 1, covered.len - sizeof(*front)));
-	if (r == 0 && memcmp((*out)->key, front->key, DIGEST_SIZE) != 0) {
+	if (r < 0)
+		return why_set(why, r, r == -ENOMEM ? "does not fit in memory" : "is malformed");
+	r = vet(*out, front, keyring, why);
+	if (r < 0) {
 		variant_unref(*out);
 		*out = NULL;
-		r = -EBADMSG;
 	}
-	if (r == 0 && (*out)->withdrawn) {
-		variant_unref(*out);
-		*out = NULL;
-		return why_set(why, -ESTALE, "may have been miscompiled by an earlier cubind");
-	}
-	return r < 0 ? why_set(why, r, r == -ENOMEM ? "does not fit in memory" : "is malformed")
-		     : 0;
+	return r;
 }

@@ -14,6 +14,7 @@ struct keyring {
 	struct evp_pkey_st *secret; /* or NULL */
 	uint8_t signer[PUBLIC_KEY_SIZE]; /* the secret key's public half; or zeros */
 	struct buf trusted; /* public keys, end to end */
+	bool serves_others; /* then what a client made is taken only with a trusted signature */
 };
 
 /* These read PEM files, and return 0 or -errno. A file of public keys may hold several. */

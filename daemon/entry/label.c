@@ -40,6 +40,8 @@ void label_put_digests(struct buf *out, const struct request *request)
 	mix(&digests[SOURCE], span_of_text(request->source));
 	for (size_t i = 0; i < request->option_count; i++)
 		mix(&digests[OPTIONS], span_of_text(request->options[i]));
+	for (size_t i = 0; i < request->variable_count; i++)
+		mix(&digests[OPTIONS], span_of_text(request->variables[i]));
 	for (size_t i = 0; i < request->item_count; i++) {
 		mix(&digests[ITEMS], span_of_text(request->items[i].name));
 		mix(&digests[ITEMS], request->items[i].data);
@@ -62,7 +64,10 @@ static bool says_nothing(const char *name)
 /* Empty if there is none. */
 static struct span first_kernel(const struct result *result)
 {
-	struct span cubin = result->parts[PART_CUBIN];
+	struct result_file file = { .data = result->parts[PART_CUBIN] };
+	struct reader files = reader_of(result->encoded);
+	result_next_file(&files, &file);
+	struct span cubin = file.data;
 	const char *name = strstr((const char *)result->parts[PART_PTX].data, ".entry ");
 
 	if (name) {
@@ -71,7 +76,10 @@ static struct span first_kernel(const struct result *result)
 	}
 	name = memmem(cubin.data, cubin.len < SECTION_NAMES_LEN ? cubin.len : SECTION_NAMES_LEN,
 		      "\0.text.", sizeof(".text."));
-	return span_of_text(name ? name + sizeof(".text.") : NULL);
+	if (!name)
+		return span_of("", 0);
+	name += sizeof(".text.");
+	return span_of(name, strnlen(name, cubin.len - (size_t)(name - (const char *)cubin.data)));
 }
 
 /* The program's base name; or, where that says nothing, its first kernel's. */
@@ -94,21 +102,41 @@ static void put_cut(struct buf *out, const char *cell, struct span text, size_t 
 	buf_deinit(&copy);
 }
 
+/* A program may compile for several: "sm_80,sm_90" for -arch=sm_80 -gencode arch=compute_90,... */
+static void put_archs(struct buf *out, const struct request *request)
+{
+	struct option_use use = { 0 };
+
+	if (!request_type(request)->client_made) {
+		option_find(request, OPTION_ARCH, &use);
+		buf_append(out, use.value, use.value_len);
+		return;
+	}
+	for (size_t cursor = 0; option_next(request, &cursor, &use);) {
+		if (use.role != OPTION_ARCH || !use.value)
+			continue;
+		const char *code = strstr(use.value, "code=");
+		const char *arch = code ? code + strlen("code=") : use.value;
+		arch += strspn(arch, "[\"");
+		buf_printf(out, "%s%.*s", out->len ? "," : "", (int)strcspn(arch, ",]\""), arch);
+	}
+}
+
 void label_write(struct buf *out, const struct request *request, const struct result *result)
 {
-	struct option_use arch = { 0 };
-	struct buf options = { 0 };
+	struct buf options = { 0 }, archs = { 0 };
 
-	option_find(request, OPTION_ARCH, &arch);
+	put_archs(&archs, request);
 	for (size_t i = 0; i < request->option_count && options.len < OPTIONS_MAX_LEN; i++)
 		buf_printf(&options, "%s%s", i ? " " : "", request->options[i]);
 
 	row_put_text(out, "kind", request_type(request)->label);
 	put_cut(out, "name", name_of(request, result), NAME_MAX_LEN);
-	put_cut(out, "arch", span_of(arch.value, arch.value_len), NAME_MAX_LEN);
+	put_cut(out, "arch", buf_span(&archs), NAME_MAX_LEN);
 	put_cut(out, "compiler", span_of_text(request->compiler), OPTIONS_MAX_LEN);
 	put_cut(out, "options", buf_span(&options), OPTIONS_MAX_LEN);
 	buf_deinit(&options);
+	buf_deinit(&archs);
 }
 
 unsigned label_differences(struct span label, struct span other)

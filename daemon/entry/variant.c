@@ -12,6 +12,16 @@
 
 #define LABEL_MAX 65536
 
+static void set_id(struct variant *variant)
+{
+	uint8_t front[DIGEST_SIZE + sizeof(variant->owner)];
+
+	memcpy(mempcpy(front, variant->key, DIGEST_SIZE), &variant->owner, sizeof(variant->owner));
+	digest_of(variant->id,
+		  span_of(front, variant->owner == OWNER_ANYONE ? DIGEST_SIZE : sizeof(front)),
+		  variant->trace_bytes);
+}
+
 int variant_from_head(struct variant **out, struct span head)
 {
 	struct variant *variant = must(calloc(1, sizeof(*variant)));
@@ -37,7 +47,8 @@ int variant_from_head(struct variant **out, struct span head)
 		return r;
 	}
 	memcpy(variant->key, key.data, DIGEST_SIZE);
-	digest_of(variant->id, key, variant->trace_bytes);
+	variant->owner = (int64_t)fields_number(head, VARIANT_TAG_OWNER, (uint64_t)OWNER_ANYONE);
+	set_id(variant);
 	*out = variant;
 	return 0;
 }
@@ -55,7 +66,7 @@ int variant_set_result(struct variant *variant, struct blob *result)
 	return 0;
 }
 
-int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], struct span label,
+int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], int64_t owner, struct span label,
 		struct span trace, struct span result)
 {
 	struct blob *copy = blob_new(result);
@@ -65,6 +76,8 @@ int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], struct spa
 	field_put(&head, VARIANT_TAG_KEY, span_of(key, DIGEST_SIZE));
 	field_put(&head, VARIANT_TAG_LABEL, label);
 	field_put(&head, VARIANT_TAG_TRACE, trace);
+	if (owner != OWNER_ANYONE)
+		field_put_number(&head, VARIANT_TAG_OWNER, (uint64_t)owner);
 	int r = head.failed || !copy ? -ENOMEM : variant_from_head(out, buf_span(&head));
 	if (r == 0)
 		r = variant_set_result(*out, copy);
@@ -85,15 +98,23 @@ int variant_decode(struct variant **out, struct span encoded)
 	if (!fields_find(encoded, VARIANT_TAG_KEY, &key) || key.len != DIGEST_SIZE ||
 	    !fields_find(encoded, VARIANT_TAG_LABEL, &label) ||
 	    !fields_find(encoded, VARIANT_TAG_TRACE, &trace) ||
-	    !fields_find(encoded, VARIANT_TAG_RESULT, &result))
+	    !fields_find(encoded, VARIANT_TAG_RESULT, &result) ||
+	    fields_count(encoded, VARIANT_TAG_OWNER))
 		return -EBADMSG;
-	return variant_new(out, key.data, label, trace, result);
+	return variant_new(out, key.data, OWNER_ANYONE, label, trace, result);
 }
 
 void variant_encode(const struct variant *variant, struct buf *out)
 {
 	buf_append(out, variant->head->data, variant->head->len);
 	field_put(out, VARIANT_TAG_RESULT, blob_span(variant->result));
+}
+
+bool variant_is_client_made(const struct variant *variant)
+{
+	struct span result = blob_span(variant->result);
+
+	return fields_count(result, RESULT_TAG_CLIENT_MADE) > 0;
 }
 
 size_t variant_memory(const struct variant *variant)

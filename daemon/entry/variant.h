@@ -17,12 +17,17 @@ enum variant_tag {
 	VARIANT_TAG_LABEL = 2, /* daemon/entry/label.h */
 	VARIANT_TAG_TRACE = 3,
 	VARIANT_TAG_RESULT = 4, /* the rest are the head */
+	VARIANT_TAG_OWNER = 5,
 };
+
+/* In place of an owner's uid. */
+#define OWNER_ANYONE (-1)
 
 struct variant {
 	_Atomic unsigned refs;
 	uint8_t key[DIGEST_SIZE];
-	uint8_t id[DIGEST_SIZE]; /* SHA-256 of the key and the trace */
+	uint8_t id[DIGEST_SIZE]; /* SHA-256 of the key, the owner if it has one, and the trace */
+	int64_t owner; /* the one user to be served what that user's client made; it never travels */
 	struct blob *head;
 	struct span label; /* in the head, as is trace_bytes */
 	struct span trace_bytes;
@@ -50,7 +55,7 @@ struct variants {
 };
 
 /* These copy and check what they are given, and return 0, -EBADMSG or -ENOMEM. */
-int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], struct span label,
+int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], int64_t owner, struct span label,
 		struct span trace, struct span result);
 /* A head alone gives a variant with no result yet. */
 int variant_from_head(struct variant **out, struct span head);
@@ -60,6 +65,8 @@ int variant_set_result(struct variant *variant, struct blob *result);
 
 /* It needs the result. */
 void variant_encode(const struct variant *variant, struct buf *out);
+/* From its result, which is what a client acts on, and not from its label. */
+bool variant_is_client_made(const struct variant *variant);
 size_t variant_memory(const struct variant *variant);
 
 struct variant *variant_ref(struct variant *variant);

@@ -89,7 +89,7 @@ static struct elements options_of(struct side *side, bool real)
 		struct buf joined = { 0 };
 		if (use.role == OPTION_ARCH)
 			continue;
-		bool takes_next = use.first == use.last && cursor < side->request.option_count &&
+		bool takes_next = use.first == use.last && !request_type(&side->request)->client_made && cursor < side->request.option_count &&
 				  options[cursor][0] != '-';
 		cursor += takes_next;
 		for (size_t i = use.first; i < cursor; i++)
@@ -104,17 +104,29 @@ static struct elements options_of(struct side *side, bool real)
 	return list;
 }
 
-static struct elements expressions_of(struct side *side)
+/* Each one's stem ends at the first of `stops`. */
+static struct elements texts_of(struct side *side, const char *const *texts, size_t count,
+				const char *stops)
 {
-	struct elements list = room_for(side, side->request.name_count);
+	struct elements list = room_for(side, count);
 
-	for (; list.count < side->request.name_count; list.count++) {
-		const char *text = side->request.names[list.count];
+	for (; list.count < count; list.count++) {
+		const char *text = texts[list.count];
 		list.at[list.count] = (struct element){ .value = span_of_text(text),
-							.stem = span_of(text, strcspn(text, "<")),
-							.shown = text };
+							.stem = span_of(text, strcspn(text, stops)),
+							.shown = spelled(side, text) };
 	}
 	return list;
+}
+
+static struct elements expressions_of(struct side *side)
+{
+	return texts_of(side, side->request.names, side->request.name_count, "<");
+}
+
+static struct elements variables_of(struct side *side)
+{
+	return texts_of(side, side->request.variables, side->request.variable_count, "=");
 }
 
 /* A header is known by its name, and a link input by its place. */
@@ -167,7 +179,7 @@ static struct element *take_partner(struct table *queues, struct element *elemen
 static void compare_lists(struct report *report, enum miss_reason reason, const char *what,
 			  struct elements now, struct elements was)
 {
-	bool by_contents = reason == MISSED_HEADER || reason == MISSED_LINK_INPUT;
+	bool by_contents = reason != MISSED_OPTION && reason != MISSED_NAME_EXPRESSION;
 	struct table by_value = { 0 }, by_stem = { 0 };
 	size_t before = report->count;
 	bool moved = false;
@@ -249,13 +261,15 @@ static void compare_options(struct report *report, struct side *now, struct side
 
 	compare_lists(report, MISSED_OPTION, "option", options_of(now, real),
 		      options_of(was, real));
+	compare_lists(report, MISSED_OPTION, "variable", variables_of(now), variables_of(was));
 }
 
 static void compare(struct report *report, struct side *now, struct side *was, bool outlined)
 {
 	unsigned parts = label_differences(now->label, was->label);
 	bool compile = request_type(&now->request)->has_source;
-	enum miss_reason item_reason = compile ? MISSED_HEADER : MISSED_LINK_INPUT;
+	enum miss_reason item_reason = compile ? MISSED_HEADER
+		: request_type(&now->request)->client_made ? MISSED_SOURCE : MISSED_LINK_INPUT;
 	const char *item = request_type(&now->request)->item;
 
 	if (parts & LABEL_COMPILER)

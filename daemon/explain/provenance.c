@@ -36,7 +36,8 @@ static void put_outline(struct buf *out, const struct request *request)
 			(const char *)hex_digest(&arena, span_of_text(request->source)).data;
 	for (size_t i = 0; i < request->item_count; i++) {
 		items[i] = request->items[i];
-		items[i].data = hex_digest(&arena, items[i].data);
+		if (!request_type(request)->client_made)
+			items[i].data = hex_digest(&arena, items[i].data);
 	}
 	outline.items = items;
 	size_t opened = field_open(out, TAG_OUTLINE);

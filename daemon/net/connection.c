@@ -26,6 +26,8 @@ static size_t longest_frame(const struct connection *client, uint32_t type)
 	if (type == MSG_STAMPS || type == MSG_CONTENTS)
 		return client->stale_answers || type == client->awaited ? LIMIT_HEADER + 2 * MIB
 									: 0;
+	if (client->leased)
+		return type == MSG_MADE ? LIMIT_FRAME : type == MSG_HEARTBEAT ? SMALL_FRAME : 0;
 	if (client->pending || channel_unsent(&client->channel))
 		return 0;
 	if (type == MSG_BYPASSED)
@@ -117,10 +119,11 @@ static void on_frame(struct channel *channel, const struct field *frame)
 		greet(client, frame->value);
 	} else if (frame->tag == MSG_BYPASSED) {
 		count_bypass(owner, frame->value);
-	} else if (client->stale_answers) {
-		client->stale_answers--;
-	} else {
+	} else if (frame->tag != MSG_MADE && client->stale_answers) {
+		client->stale_answers -= frame->tag != MSG_HEARTBEAT;
+	} else if (frame->tag != MSG_HEARTBEAT) {
 		client->awaited = 0;
+		client->leased = false;
 		if (!client->pending->answered(client->pending, frame))
 			connection_close(client);
 	}
@@ -191,7 +194,8 @@ static void tick(struct connection *client)
 	client->owner->busy_ms = now;
 	if (client->pending->tick)
 		client->pending->tick(client->pending);
-	if (now - client->told_ms >= HEARTBEAT_MS - TICK_MS / 2 && !client->outgoing) {
+	if (now - client->told_ms >= HEARTBEAT_MS - TICK_MS / 2 && !client->outgoing &&
+	    !client->leased) {
 		channel_send(&client->channel, span_of(heartbeat, sizeof(heartbeat)), NULL);
 		client->told_ms = now;
 	}

@@ -31,7 +31,7 @@ struct connections {
 
 /* A request or command that is still to be answered. */
 struct pending {
-	/* Takes the answer to its question. Returns false if that is malformed. */
+	/* Takes the answer to its question, or a MSG_MADE. Returns false if that is malformed. */
 	bool (*answered)(struct pending *pending, const struct field *answer);
 	void (*abandoned)(struct pending *pending); /* the client has gone */
 	void (*tick)(struct pending *pending); /* may be NULL */
@@ -52,6 +52,7 @@ struct connection {
 	struct pending *pending;
 	uint32_t awaited; /* the type of answer that is due, or 0 */
 	uint64_t asked_ms;
+	bool leased; /* it may send heartbeats, and one MSG_MADE */
 	unsigned stale_answers; /* due to questions that no longer matter; they come first */
 
 	/* Without unique mount ids, a stamp is believed only as long as the connection lasts. */

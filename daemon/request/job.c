@@ -268,7 +268,7 @@ static void take_result(struct job *job, struct span message)
 	}
 	label_write(&label, &spec->submission->request, &result);
 	buf_append(&label, spec->label_digests.data, spec->label_digests.len);
-	variant_new(&made, spec->submission->key, buf_span(&label),
+	variant_new(&made, spec->submission->key, OWNER_ANYONE, buf_span(&label),
 		    trace_writer_trace(&job->proxy.writer, fields_number(message, TAG_OPENED, 1)),
 		    encoded);
 	buf_deinit(&label);
@@ -351,8 +351,8 @@ void job_start(struct jobs *jobs, struct job_spec *spec)
 	if (!request_type(&submission->request)->is_step) {
 		struct counters *counters = spec->client->owner->counters;
 		counters->values[COUNT_COMPILES]++;
-		counters->values[COUNT_MISSES] +=
-			!spec->started && !(submission->flags & COMPILE_AFRESH);
+		if (!spec->started && !(submission->flags & COMPILE_AFRESH))
+			counters_count(counters, COUNT_MISSES, submission->request.kind);
 	}
 	spec->started++;
 	slot_wake(spec->slot);

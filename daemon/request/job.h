@@ -42,6 +42,7 @@ struct job_spec {
 
 	/* These are kept by the jobs. */
 	struct job *job; /* the one that is running; or NULL */
+	struct lease *lease; /* in a job's place, for a client-made entry; or NULL */
 	unsigned started;
 	unsigned lost_workers;
 	struct blob *cwd; /* the client's, once it has told a job */

@@ -4,6 +4,7 @@
 #include "daemon/entry/key.h"
 #include "daemon/entry/label.h"
 #include "daemon/explain/miss_log.h"
+#include "daemon/request/lease.h"
 #include "daemon/request/reply.h"
 #include "daemon/util/alloc.h"
 
@@ -54,7 +55,7 @@ static bool may_follow(enum query_state from, enum query_state to)
 static void enter(struct query *query, enum query_state state)
 {
 	assert(may_follow(query->state, state));
-	assert(!query->spec.job);
+	assert(!query->spec.job && !query->spec.lease);
 	assert((state == QUERY_QUEUED) == !list_empty(&query->ticket.link));
 	assert((state == QUERY_CHECKING) == (query->spec.client->awaited != 0));
 	assert(state == QUERY_DONE || (state == QUERY_SAVING) == (query->made != NULL));
@@ -69,6 +70,11 @@ static uint64_t now_of(const struct query *query)
 static bool has_flag(const struct query *query, enum compile_flag flag)
 {
 	return query->spec.submission->flags & flag;
+}
+
+static bool is_client_made(const struct query *query)
+{
+	return request_type(&query->spec.submission->request)->client_made;
 }
 
 static void charge(struct query *query, size_t bytes)
@@ -105,6 +111,8 @@ static void end(struct query *query, enum failure failure)
 
 	if (spec->job)
 		job_cancel(spec->job);
+	if (spec->lease)
+		lease_cancel(spec->lease);
 	if (spec->started && !request_type(&spec->submission->request)->is_step &&
 	    !has_flag(query, COMPILE_AFRESH))
 		miss_log(query->queries->writeback, spec->client->owner->counters, spec->slot,
@@ -189,7 +197,8 @@ static void hash_for_job(struct work_item *item)
 	label_put_digests(&query->spec.label_digests, request);
 	must(query->spec.label_digests.data);
 	/* A compile afresh may be checking what a prefix gave. */
-	if (!(without & SPEEDUP_PREFIX) && !has_flag(query, COMPILE_AFRESH))
+	if (!(without & SPEEDUP_PREFIX) && !has_flag(query, COMPILE_AFRESH) &&
+	    !is_client_made(query))
 		cuts_find(&query->spec.cuts, request, !(without & SPEEDUP_HOIST));
 }
 
@@ -218,15 +227,20 @@ static bool begin_check(struct query *query, const struct variant *variant)
 	return true;
 }
 
+static bool is_candidate(const struct query *query, const struct variant *variant)
+{
+	return variant->serial > query->seen_serial && !has_flag(query, COMPILE_AFRESH) &&
+	       (variant->owner == OWNER_ANYONE || variant->owner == query->spec.submission->uid);
+}
+
 static struct variant *next_candidate(struct query *query)
 {
 	const struct slot *slot = query->spec.slot;
 
 	if (query->next_candidate == query->candidates.count) {
 		forget_candidates(query);
-		for (size_t i = 0; !has_flag(query, COMPILE_AFRESH) && i < slot->variants.count;
-		     i++)
-			if (slot->variants.at[i]->serial > query->seen_serial)
+		for (size_t i = 0; i < slot->variants.count; i++)
+			if (is_candidate(query, slot->variants.at[i]))
 				variants_add(&query->candidates, variant_ref(slot->variants.at[i]));
 		query->seen_serial = slot->serial;
 	}
@@ -279,7 +293,8 @@ static void share_failure(const struct query *leader, const struct job_outcome *
 		if (!query->coalescing_since_ms || query->state >= QUERY_COMPILING ||
 		    query->spec.difference != leader->spec.difference)
 			continue;
-		if (outcome->failure >= FAILURE_CRASHED && !outcome->read_a_file)
+		if (outcome->failure >= FAILURE_CRASHED && !outcome->read_a_file &&
+		    !is_client_made(query))
 			fail(query, outcome->failure, outcome->text);
 		else
 			query->solo = true;
@@ -300,7 +315,7 @@ static void on_job_ended(struct job_spec *spec, const struct job_outcome *outcom
 	enter(query, query->made ? QUERY_SAVING : QUERY_LOOKING);
 	if (!query->made || has_flag(query, COMPILE_AFRESH))
 		return;
-	if (slot_add(spec->slot, query->made))
+	if (slot_add(spec->slot, query->made) && query->made->owner == OWNER_ANYONE)
 		tier_offer(query->queries->tier, spec->slot, query->made);
 	writeback_put(query->queries->writeback, spec->slot, query->made, spec->submission->uid);
 }
@@ -309,7 +324,8 @@ static bool may_coalesce(const struct query *query)
 {
 	uint64_t since = query->coalescing_since_ms;
 
-	return !query->solo && job_may_suit(&query->spec, since ? now_of(query) - since : 0);
+	return !query->solo && (lease_may_suit(&query->spec) ||
+				job_may_suit(&query->spec, since ? now_of(query) - since : 0));
 }
 
 static bool awaits(const struct query *query, enum slot_reading source)
@@ -323,7 +339,10 @@ static void compile_or_queue(struct query *query, bool turn)
 {
 	if (!query->spec.label_digests.len && !hash(query, hash_for_job))
 		return;
-	if (turn) {
+	if (is_client_made(query)) {
+		enter(query, QUERY_COMPILING);
+		lease_start(&query->spec);
+	} else if (turn) {
 		enter(query, QUERY_COMPILING);
 		job_start(query->queries->jobs, &query->spec);
 	} else if (scheduler_add(query->queries->scheduler, &query->ticket)) {
@@ -338,8 +357,11 @@ static void handle_miss(struct query *query, bool turn)
 {
 	const struct submission *submission = query->spec.submission;
 	struct why why;
-	bool can_compile = forkservers_library_for(query->queries->jobs->forkservers,
+	bool can_compile = is_client_made(query) ||
+			   forkservers_library_for(query->queries->jobs->forkservers,
 						   &submission->request, submission->library, &why);
+	bool can_share = is_client_made(query) ? lease_owner(query->spec.client) == OWNER_ANYONE
+					       : can_compile;
 
 	if (awaits(query, SLOT_READING_BUNDLES)) {
 		enter(query, QUERY_READING);
@@ -349,8 +371,8 @@ static void handle_miss(struct query *query, bool turn)
 		if (!query->coalescing_since_ms)
 			query->coalescing_since_ms = now_of(query);
 		enter(query, QUERY_COALESCING);
-	} else if (!has_flag(query, COMPILE_AFRESH) &&
-		   tier_fetch(query->queries->tier, query->spec.slot, can_compile)) {
+	} else if (!has_flag(query, COMPILE_AFRESH | COMPILE_ALREADY_MADE) &&
+		   tier_fetch(query->queries->tier, query->spec.slot, can_share)) {
 		enter(query, QUERY_FETCHING);
 	} else if (!can_compile) {
 		fail(query, FAILURE_TOOLKIT, why.text);
@@ -421,6 +443,8 @@ static bool on_answered(struct pending *pending, const struct field *answer)
 {
 	struct query *query = CONTAINER_OF(pending, struct query, pending);
 
+	if (query->spec.lease)
+		return lease_answered(query->spec.lease, answer);
 	if (query->state == QUERY_COMPILING)
 		return job_answered(query->spec.job, answer);
 	assert(query->state == QUERY_CHECKING);
@@ -473,7 +497,7 @@ void query_start(const struct queries *queries, struct connection *client, struc
 		.ticket = { .user = client->user,
 			    .background = submission->flags & COMPILE_BACKGROUND,
 			    .link = LIST_INIT(query->ticket.link) },
-		.solo = submission->flags & COMPILE_AFRESH,
+		.solo = submission->flags & (COMPILE_AFRESH | COMPILE_ALREADY_MADE),
 	};
 	client->pending = &query->pending;
 	charge(query, message.len);

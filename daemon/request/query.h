@@ -20,7 +20,7 @@ enum query_state {
 	QUERY_COALESCING, /* with another's job */
 	QUERY_FETCHING, /* from the remote */
 	QUERY_QUEUED,
-	QUERY_COMPILING,
+	QUERY_COMPILING, /* by a job, or under a lease */
 	QUERY_SAVING, /* what its job has made */
 	QUERY_DONE,
 };

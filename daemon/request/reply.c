@@ -15,6 +15,12 @@ void reply_send(struct connection *client, const struct submission *submission,
 	field_put_number(&head, TAG_ORIGIN, origin == ORIGIN_CACHE ? variant->origin : origin);
 	if (submission->flags & COMPILE_WANT_TRACE)
 		field_put(&head, TAG_TRACE, variant->trace_bytes);
+	if (submission->flags & COMPILE_WANT_ENTRY) {
+		size_t entry = field_open(&head, TAG_ENTRY);
+		buf_append(&head, variant->key, DIGEST_SIZE);
+		buf_append(&head, variant->id, DIGEST_SIZE);
+		field_close(&head, entry);
+	}
 	buf_append(&head, result, sizeof(result));
 
 	uint32_t len = (uint32_t)(head.len - frame) + result[1];
@@ -36,9 +42,9 @@ bool reply_count(struct counters *counters, const struct submission *submission,
 	if (request_type(&submission->request)->is_step) {
 		counters->values[COUNT_LINK_STEPS]++;
 	} else if (origin == ORIGIN_COALESCED) {
-		counters->values[COUNT_COALESCED]++;
+		counters_count(counters, COUNT_COALESCED, submission->request.kind);
 	} else if (origin == ORIGIN_CACHE) {
-		counters->values[COUNT_HITS]++;
+		counters_count(counters, COUNT_HITS, submission->request.kind);
 		counters->values[COUNT_SAVED_US] += variant->compile_us;
 		counters->values[COUNT_BUNDLE_HITS] += variant->origin == ORIGIN_BUNDLE;
 		counters->values[COUNT_REMOTE_HITS] += variant->origin == ORIGIN_REMOTE;

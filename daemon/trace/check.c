@@ -29,6 +29,7 @@ void check_begin(struct check *check, const struct trace *trace, bool last)
 	table_deinit(&check->identities, NULL);
 	check->trace = trace;
 	check->last = last;
+	check->outline = false;
 	check->step = check->prepared = 0;
 	if (trace->count == 0)
 		return;
@@ -61,7 +62,7 @@ static bool send_question(struct check *check, struct connection *client, enum m
 /* Gives the next batch of steps their path states, asking about the paths that are new. */
 static bool ask_for_stamps(struct check *check, struct connection *client)
 {
-	bool guarded = client->owner->config->system;
+	bool guarded = client->owner->config->system && !check->outline;
 
 	while (check->prepared < check->trace->count) {
 		const struct trace_step *step = &check->trace->steps[check->prepared];
@@ -147,6 +148,8 @@ enum check_outcome check_run(struct check *check, struct connection *client)
 			ask_for_contents(check, client);
 			return CHECK_ASKED;
 		}
+		if (check->outline)
+			continue;
 		if ((step->digest && memcmp(step->digest, path_state->digest, DIGEST_SIZE) != 0) ||
 		    first_with_identity(check, check->step) != step->same_as)
 			return CHECK_DIFFERS;
@@ -157,6 +160,11 @@ enum check_outcome check_run(struct check *check, struct connection *client)
 const struct stamp *check_stamp(const struct check *check, size_t step)
 {
 	return &check->seen[step]->stamp;
+}
+
+const uint8_t *check_digest(const struct check *check, size_t step)
+{
+	return check->trace->steps[step].digest ? check->seen[step]->digest : NULL;
 }
 
 static bool take_stamps(struct path_state **asked, size_t count, struct span answer)

@@ -28,6 +28,7 @@ struct check {
 
 	const struct trace *trace;
 	bool last;
+	bool outline; /* set after check_begin: digests and identities are learnt, not compared */
 	struct path_state **seen; /* for each step that has been asked about */
 	size_t step; /* the steps before this hold */
 	size_t prepared; /* the steps before this have their path state */
@@ -44,6 +45,9 @@ bool check_take_answer(struct check *check, struct connection *client, const str
 
 /* After CHECK_HOLDS: what the client has at a step's path. */
 const struct stamp *check_stamp(const struct check *check, size_t step);
+
+/* Likewise, the digest of a step that has one. */
+const uint8_t *check_digest(const struct check *check, size_t step);
 
 /*
  * After CHECK_DIFFERS. Clients with the same fingerprint left the trace at the same place and in

@@ -29,6 +29,7 @@ enum setting_type {
 	SETTING_DURATION,
 	SETTING_SPEEDUPS,
 	SETTING_LOG_LEVEL,
+	SETTING_UIDS,
 };
 
 struct setting {
@@ -80,6 +81,8 @@ static const struct setting settings[] = {
 	  "sign uploads and exports with this key" },
 	{ "trust-key", "FILE", SETTING_PATHS, AT(trust_keys), 0,
 	  "accept entries signed with this public key" },
+	{ "share-uids", "UID,...", SETTING_UIDS, AT(share_uids), 0,
+	  "with --system, share these users' nvcc and ptxas results" },
 	{ "log-level", "LEVEL", SETTING_LOG_LEVEL, AT(log_level), 0,
 	  "error, warn, info or debug (info)" },
 	{ "on-demand", NULL, SETTING_ACTION, AT(on_demand), 0,
@@ -188,6 +191,27 @@ static int set_log_level(enum log_level *level, const char *text, const char *so
 		       text);
 }
 
+/* Returns -EINVAL if it is no list of uids; or else whether it has that one. */
+static int list_has_uid(const char *list, uid_t uid)
+{
+	bool found = false;
+	char *end;
+
+	do {
+		unsigned long each = strtoul(list, &end, 10);
+		if (!isdigit((unsigned char)*list) || each >= UINT32_MAX || (*end && *end != ','))
+			return -EINVAL;
+		found |= each == uid;
+		list = end + 1;
+	} while (*end);
+	return found;
+}
+
+bool config_shares_for(const struct config *config, uid_t uid)
+{
+	return !config->system || (config->share_uids && list_has_uid(config->share_uids, uid) > 0);
+}
+
 /* `source` is the flag or the variable, for messages. */
 static int apply(struct config *config, const struct setting *setting, const char *text,
 		 const char *source, struct why *why)
@@ -199,6 +223,11 @@ static int apply(struct config *config, const struct setting *setting, const cha
 	case SETTING_SWITCH:
 		*(bool *)value = !text || parse_switch(text);
 		return 0;
+	case SETTING_UIDS:
+		if (list_has_uid(text, 0) < 0)
+			return why_set(why, -EINVAL, "%s takes numbers such as 0,1001, not \"%s\"",
+				       source, text);
+		/* fall through */
 	case SETTING_TEXT:
 		*(const char **)value = arena_text(&config->arena, text);
 		return 0;

@@ -7,6 +7,7 @@
 #include "proto/util/why.h"
 
 #include <stdio.h>
+#include <sys/types.h>
 
 #define CONFIG_LIST_MAX 1024
 /* How often each part is given a tick, in which to look at its deadlines. */
@@ -50,12 +51,15 @@ struct config {
 	uint64_t remote_timeout;
 	const char *sign_key;
 	struct path_list trust_keys;
+	const char *share_uids; /* numbers, with commas between; or NULL */
 	enum log_level log_level;
 	struct arena arena;
 };
 
 /* Returns 0 or -EINVAL. Deinit the config either way. */
 int config_parse(struct config *config, int argc, char **argv, struct why *why);
+/* Whether what that user's clients make may be served to others, signed and uploaded. */
+bool config_shares_for(const struct config *config, uid_t uid);
 void config_deinit(struct config *config);
 void config_print_help(FILE *to);
 

@@ -1,5 +1,7 @@
 #include "daemon/util/counters.h"
 
+#include "compiler/compiler.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -40,6 +42,24 @@ static void name_histogram_counter(struct counter_name *name, size_t index)
 			 latency_limit(bucket));
 }
 
+void counters_count(struct counters *counters, enum counter outcome, enum request_kind kind)
+{
+	counters->values[outcome]++;
+	counters->values[COUNT_BY_KIND + outcome * REQUEST_KIND_END +
+			 compiler_first_kind(compiler_for(kind))]++;
+}
+
+static void name_compiler_counter(struct counter_name *name, size_t index)
+{
+	enum request_kind kind = index % REQUEST_KIND_END;
+	const struct compiler *compiler = compiler_for(kind);
+
+	name->text[0] = 0;
+	if (compiler && compiler_first_kind(compiler) == kind)
+		snprintf(name->text, sizeof(name->text), "%.16s_%.16s",
+			 counter_name(index / REQUEST_KIND_END).text, compiler->name);
+}
+
 struct counter_name counter_name(enum counter counter)
 {
 	static const char *const names[COUNT_BYPASSED_FOR] = {
@@ -73,9 +93,11 @@ struct counter_name counter_name(enum counter counter)
 	else if (counter < COUNT_MISSED_FOR)
 		snprintf(name.text, sizeof(name.text), "bypassed_%s",
 			 bypass_name((enum bypass)(counter - COUNT_BYPASSED_FOR)));
-	else if (counter < COUNT_HIT_LATENCY)
+	else if (counter < COUNT_BY_KIND)
 		snprintf(name.text, sizeof(name.text), "missed_%s",
 			 miss_reason_name((enum miss_reason)(counter - COUNT_MISSED_FOR)));
+	else if (counter < COUNT_HIT_LATENCY)
+		name_compiler_counter(&name, counter - COUNT_BY_KIND);
 	else
 		name_histogram_counter(&name, counter - COUNT_HIT_LATENCY);
 	return name;

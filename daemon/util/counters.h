@@ -4,6 +4,7 @@
 
 #include "proto/latency.h"
 #include "proto/message.h"
+#include "proto/request.h"
 
 #include <stdatomic.h>
 
@@ -58,7 +59,9 @@ enum counter {
 	COUNT_BYPASSED,
 	COUNT_BYPASSED_FOR, /* plus an enum bypass */
 	COUNT_MISSED_FOR = COUNT_BYPASSED_FOR + BYPASS_COUNT, /* plus an enum miss_reason */
-	COUNT_HIT_LATENCY = COUNT_MISSED_FOR + MISS_REASON_COUNT,
+	/* Hits, then misses, then coalesced requests; each plus its compiler's first kind. */
+	COUNT_BY_KIND = COUNT_MISSED_FOR + MISS_REASON_COUNT,
+	COUNT_HIT_LATENCY = COUNT_BY_KIND + COUNT_LINK_STEPS * REQUEST_KIND_END,
 	COUNT_MISS_LATENCY = COUNT_HIT_LATENCY + HISTOGRAM_COUNTERS,
 	COUNTER_COUNT = COUNT_MISS_LATENCY + HISTOGRAM_COUNTERS
 };
@@ -72,6 +75,10 @@ struct counter_name {
 	char text[40];
 };
 
+/* Adds one to COUNT_HITS, _MISSES or _COALESCED, in all and for that kind's compiler. */
+void counters_count(struct counters *counters, enum counter outcome, enum request_kind kind);
+
+/* Empty for a counter that is not in use. */
 struct counter_name counter_name(enum counter counter);
 /* Lower-case words, fit for a counter's name. */
 const char *miss_reason_name(enum miss_reason reason);
