@@ -93,6 +93,13 @@ static inline enum request_kind compiler_first_kind(const struct compiler *compi
 	return (enum request_kind)__builtin_ctz(compiler->kinds);
 }
 
+/* The name that stands for it in CUBIND_ONLY. */
+static inline const char *compiler_selector(const struct compiler *compiler)
+{
+	return compiler->program && compiler->program->selected_by ? compiler->program->selected_by
+								   : compiler->name;
+}
+
 /* The program that a file with that base name is; or NULL. */
 const struct compiler *compiler_run_as(const char *name);
 

@@ -28,7 +28,8 @@ enum result_tag {
 	RESULT_TAG_LOWERED = 5, /* one for each name expression; empty if it has no lowered name */
 	RESULT_TAG_PADDING = 6, /* puts a part at a multiple of RESULT_ALIGN from the start */
 	RESULT_TAG_RELEASE = 7,
-	/* A client-made result has these in place of parts. The last two come as they were written. */
+	/* A client-made result has these in place of parts. The last two come as they were written.
+	 */
 	RESULT_TAG_FILE = 8, /* struct result_file */
 	RESULT_TAG_STDOUT = 9,
 	RESULT_TAG_STDERR = 10,

@@ -28,7 +28,13 @@ PROGRAMS = [
         *SHARED,
     ],
     ["daemon/worker", *SHARED],
-    ["client/cli", "client/cli/cmd", "client/cli/record", "client/cli/util", *CLIENT],
+    [
+        "client/cli",
+        "client/cli/cmd",
+        "client/cli/record client/cli/program",
+        "client/cli/util",
+        *CLIENT,
+    ],
     ["client/dropin/frontends", "client/dropin", *CLIENT],
 ]
 COMPILERS = [path.name for path in Path("compiler").iterdir() if path.is_dir()]

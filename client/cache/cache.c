@@ -140,12 +140,17 @@ bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct r
 	if (!answered)
 		return false;
 	if (!request_type(call->request)->is_step)
-		run_stats_append(&(struct run_stats_entry){
-			.origin = served->origin,
-			.fails_on_miss = call->build->compiler->fails_on_miss,
-			.compile_us = served->result.micros,
-			.waited_us = monotonic_us() - started });
+		cache_count_served(call->build->compiler, served, monotonic_us() - started);
 	return true;
+}
+
+void cache_count_served(const struct compiler *compiler, const struct rpc_reply *served,
+			uint64_t waited_us)
+{
+	run_stats_append(&(struct run_stats_entry){ .origin = served->origin,
+						    .fails_on_miss = compiler->fails_on_miss,
+						    .compile_us = served->result.micros,
+						    .waited_us = waited_us });
 }
 
 void cache_count_bypass(const struct compiler *compiler, enum bypass reason)

@@ -13,6 +13,9 @@
  */
 bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct refusal *refusal);
 
+/* Counts an answer for `run`. */
+void cache_count_served(const struct compiler *compiler, const struct rpc_reply *served,
+			uint64_t waited_us);
 /* Counts a compile that the caller runs itself: for `run`, and in the daemon if there is one. */
 void cache_count_bypass(const struct compiler *compiler, enum bypass reason);
 

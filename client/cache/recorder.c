@@ -1,5 +1,6 @@
 #include "client/cache/recorder.h"
 
+#include "compiler/compiler.h"
 #include "compiler/release.h"
 #include "proto/util/io.h"
 #include "proto/util/path.h"
@@ -149,6 +150,22 @@ void recorder_add_served(const char *spool, const struct cache_call *call,
 		put_time(&out);
 		spool_add(spool, name, &out);
 	}
+	buf_deinit(&out);
+}
+
+void recorder_add_entry(const char *spool, const struct compiler *compiler, const char *input,
+			struct span entry)
+{
+	struct buf out = { .failed = entry.len != (size_t)2 * DIGEST_SIZE };
+	char name[NAME_SIZE] = "";
+
+	if (!out.failed)
+		hex_encode(stpcpy(name, SPOOL_ENTRY), entry.data + DIGEST_SIZE, DIGEST_SIZE);
+	field_put(&out, ENTRY_TAG_NAME, entry);
+	field_put_text(&out, ENTRY_TAG_COMPILER, compiler->title);
+	field_put_text(&out, ENTRY_TAG_INPUT, input);
+	if (out.failed || !spool_has(spool, name))
+		spool_add(spool, name, &out);
 	buf_deinit(&out);
 }
 

@@ -13,6 +13,7 @@
 #define RECORD_VARIABLE "CUBIND_RECORD"
 #define SPOOL_CALL "call-"
 #define SPOOL_HEADER "header-"
+#define SPOOL_ENTRY "entry-"
 #define SPOOL_LOST "lost" /* exists if something could not be written */
 
 /* The fields of a call. Those of a record are part of its format: see docs/formats.md. */
@@ -33,6 +34,13 @@ enum call_tag {
 	CALL_TAG_RESULT = 65,
 };
 
+/* The fields that name a client-made entry, which no record has enough to make again. */
+enum entry_tag {
+	ENTRY_TAG_NAME = 1, /* its key and id, as in TAG_ENTRY */
+	ENTRY_TAG_COMPILER = 2, /* for people, as is the next */
+	ENTRY_TAG_INPUT = 3,
+};
+
 enum call_flag {
 	CALL_REAL_PATHS = 1 << 0,
 	CALL_CLEAN_TEXT = 1 << 1,
@@ -46,6 +54,8 @@ enum call_flag {
 void recorder_add_served(const char *spool, const struct cache_call *call,
 			 const struct request *canonical, const struct rpc_reply *served,
 			 struct disk_view *disk);
+void recorder_add_entry(const char *spool, const struct compiler *compiler, const char *input,
+			struct span entry);
 /* For a call that went past the cache. Its headers are unknown. */
 void recorder_add_refused(const char *spool, const struct cache_call *call,
 			  const struct refusal *refusal);

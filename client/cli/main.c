@@ -6,9 +6,9 @@
 #include <string.h>
 
 static const struct cli_command *const commands[] = {
-	&cli_compile, &cli_link,    &cli_run,	 &cli_env,    &cli_stats,   &cli_ls,
-	&cli_show,    &cli_explain, &cli_verify, &cli_pin,    &cli_rm,	    &cli_clear,
-	&cli_doctor,  &cli_stop,    &cli_export, &cli_import, &cli_prewarm, &cli_keygen,
+	&cli_compile, &cli_link,    &cli_run,	 &cli_env,     &cli_driver, &cli_stats, &cli_ls,
+	&cli_show,    &cli_explain, &cli_verify, &cli_pin,     &cli_rm,	    &cli_clear, &cli_doctor,
+	&cli_stop,    &cli_export,  &cli_import, &cli_prewarm, &cli_keygen,
 };
 
 static const struct cli_command *find_command(const char *name)
@@ -57,6 +57,8 @@ static int dispatch(int argc, char **argv)
 {
 	if (argc < 2)
 		return cli_usage_error("a command is missing");
+	if (cli_is_launch(argv))
+		return cli_launch(argv);
 	if (strcmp(argv[1], "--version") == 0) {
 		puts("cubinctl " CUBIND_VERSION);
 		return CLI_DONE;

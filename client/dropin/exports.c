@@ -1,4 +1,5 @@
 /* What the drop-in exports besides its stubs. */
+#include "client/dropin/programs.h"
 #include "client/dropin/route.h"
 
 const char *__asan_default_options(void);
@@ -14,4 +15,11 @@ __attribute__((weak)) const char *__asan_default_options(void)
 void *cubind_dropin_unwrap(void *function)
 {
 	return route_unwrap(function, __builtin_return_address(0));
+}
+
+/* It is here as nothing refers to it, so it would not be taken from the archive. */
+__attribute__((constructor)) static void on_load(int argc, char **argv)
+{
+	if (argc > 1)
+		programs_catch(argv);
 }

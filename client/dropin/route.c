@@ -29,6 +29,11 @@ static bool switched_off(void)
 	return state < 0;
 }
 
+static bool leaves_alone(const struct symbol *symbol)
+{
+	return switched_off() || !process_selects(frontend_of_symbol(symbol->name)->compiler);
+}
+
 static size_t stub_index(const void *address, const void *stubs)
 {
 	return ((uintptr_t)address - (uintptr_t)stubs) / STUB_SIZE;
@@ -93,11 +98,11 @@ bool route_lookup(struct call *call, const struct symbol *symbol)
 	const struct function *function = function_named(symbol->name);
 	int saved_errno = errno;
 
-	if (!function || (!symbol->version && (switched_off() || !library_any_loaded())))
+	if (!function || (!symbol->version && (leaves_alone(symbol) || !library_any_loaded())))
 		return false;
 	void *found = look_up(call->args[0], symbol, call->caller);
 	if (found) {
-		found = switched_off() ? found : wrap(found, function);
+		found = leaves_alone(symbol) ? found : wrap(found, function);
 		dlerror();
 	} else if (symbol->version) {
 		/* libc might find our stub. This fails in its place, and sets dlerror. */
@@ -154,7 +159,8 @@ void *route_linked(struct call *call)
 	}
 	if (!binding.real) {
 		binding.real = library_resolve(&symbol, call->caller);
-		binding.library = binding.real && !switched_off() ? library_at(binding.real) : NULL;
+		binding.library =
+			binding.real && !leaves_alone(&symbol) ? library_at(binding.real) : NULL;
 	}
 	/* The program was linked against a later release than it has loaded. */
 	if (!binding.real)

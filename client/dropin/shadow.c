@@ -1,6 +1,6 @@
 #include "client/dropin/shadow.h"
 
-#include "client/dropin/log.h"
+#include "client/util/log.h"
 #include "proto/limits.h"
 #include "client/util/process.h"
 #include "proto/util/clock.h"
@@ -105,19 +105,7 @@ static const char *label_of(const struct shadow *shadow)
 
 	if (request && !request_type(request)->has_source && request->item_count)
 		name = request->items[0].name;
-	return name && *name ? name : "(no name)";
-}
-
-static void log_served(const struct shadow *shadow, uint64_t waited_us)
-{
-	enum origin origin = shadow->served.origin;
-	const char *outcome = origin == ORIGIN_COMPILED	   ? "miss"
-			      : origin == ORIGIN_COALESCED ? "miss, shared with another request"
-							   : "hit";
-
-	log_line("%s %s: %s, status %d, %llu us", shadow->library->frontend->compiler->title,
-		 label_of(shadow), outcome, shadow->served.result.status,
-		 (unsigned long long)waited_us);
+	return name;
 }
 
 bool shadow_ask(struct shadow *shadow)
@@ -142,7 +130,9 @@ bool shadow_ask(struct shadow *shadow)
 		if (shadow->served.result.part_status[part] == 0)
 			shadow->held |= 1U << part;
 	if (!request_type(&shadow->request)->is_step)
-		log_served(shadow, monotonic_us() - started);
+		log_served(shadow->library->frontend->compiler, label_of(shadow),
+			   shadow->served.origin, shadow->served.result.status,
+			   monotonic_us() - started);
 	return true;
 }
 
@@ -187,7 +177,6 @@ void shadow_count_bypass(const struct shadow *shadow, const struct library *libr
 	enum bypass bypass = shadow ? shadow->bypass : BYPASS_API;
 
 	cache_count_bypass(library->frontend->compiler, bypass);
-	log_line("%s %s: passed through (%s): %s", library->frontend->compiler->title,
-		 label_of(shadow), bypass_name(bypass),
-		 shadow ? shadow->reason : "cubind did not see its handle being made");
+	log_bypass(library->frontend->compiler, label_of(shadow), bypass,
+		   shadow ? shadow->reason : "cubind did not see its handle being made");
 }

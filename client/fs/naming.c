@@ -70,7 +70,7 @@ static bool is_from_mkstemp(const char *name, struct span stem)
 	       (stat(name, &st) == 0 && (st.st_mode & 0777) == (S_IRUSR | S_IWUSR));
 }
 
-static bool looks_random(const char *name)
+bool name_looks_random(const char *name)
 {
 	return has_random_number(basename(name)) || is_from_mkstemp(name, stem_of(name));
 }
@@ -80,7 +80,7 @@ bool name_is_temporary(const struct request *request)
 	const char *name = request->name;
 
 	if (!request_type(request)->has_source || !name || name_digest_length(name) ||
-	    !looks_random(name))
+	    !name_looks_random(name))
 		return false;
 	for (size_t i = 0; i < request->item_count; i++)
 		if (strcmp(basename(request->items[i].name), basename(name)) == 0)

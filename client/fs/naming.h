@@ -12,6 +12,8 @@
 /* The length of the digest that begins the base name of a path with a directory; or 0. */
 size_t name_digest_length(const char *name);
 
+/* Whether its base name is like those of mkstemp, or has a pid, a digest or a UUID. */
+bool name_looks_random(const char *name);
 /* Whether the name looks made for this run, and the request gives no reason to keep it. */
 bool name_is_temporary(const struct request *request);
 

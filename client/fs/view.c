@@ -2,6 +2,7 @@
 
 #include "client/util/encoding.h"
 #include "proto/limits.h"
+#include "proto/util/clock.h"
 #include "proto/util/table.h"
 
 #include <errno.h>
@@ -9,7 +10,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Linux 6.8's id that is never given to another mount. Older headers lack both names. */
@@ -187,18 +187,22 @@ static bool disk_stat_many(struct file_view *view, const char *const *paths, siz
 	return ok;
 }
 
+bool stamp_is_recent(const struct stamp *stamp)
+{
+	return stamp->ctime_ns + SETTLE_NS > (uint64_t)wall_clock_us() * 1000;
+}
+
 /* Reads between two equal stamps. Returns -EAGAIN if the file changed meanwhile. */
 static int read_steady(const char *real, struct stamp *stamp, struct buf *out)
 {
 	struct stamp after = { 0 };
-	struct timespec now;
 	size_t start = out->len;
 	int fd = open(real, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 
 	if (fd < 0)
 		return -errno;
-	clock_gettime(CLOCK_REALTIME, &now);
 	int r = take_stamp(fd, "", AT_EMPTY_PATH, stamp);
+	bool recent = stamp_is_recent(stamp);
 	if (r == 0 && stamp->kind != PATH_FILE)
 		r = -EAGAIN;
 	if (r == 0 && stamp->size > LIMIT_HEADER)
@@ -213,8 +217,7 @@ static int read_steady(const char *real, struct stamp *stamp, struct buf *out)
 		r = -EAGAIN;
 
 	/* A second write in the same tick would leave the stamp as it is; and /proc lies. */
-	if (stamp->ctime_ns + SETTLE_NS > nanoseconds(now.tv_sec, (uint64_t)now.tv_nsec) ||
-	    out->len - start != stamp->size)
+	if (recent || out->len - start != stamp->size)
 		stamp->flags |= STAMP_UNSETTLED;
 	return r;
 }

@@ -27,6 +27,9 @@ struct disk_view {
 	bool clean_text; /* pass contents through text_decode */
 };
 
+/* Whether the file could be written again from now on, and keep that stamp. */
+bool stamp_is_recent(const struct stamp *stamp);
+
 void disk_view_init(struct disk_view *disk, struct paths *paths, bool clean_text);
 
 #endif

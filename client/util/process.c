@@ -96,6 +96,19 @@ const char *process_variable(const char *name)
 	return value && *value ? value : NULL;
 }
 
+bool process_selects(const struct compiler *compiler)
+{
+	const char *rest = process_variable(ONLY_VARIABLE);
+	struct span name = span_of_text(compiler_selector(compiler));
+
+	for (size_t len; rest && *rest; rest += len + (rest[len] != 0)) {
+		len = strcspn(rest, ",");
+		if (span_equal(span_of(rest, len), name))
+			return true;
+	}
+	return !rest;
+}
+
 int process_keep_fd(int fd)
 {
 	if (fd < 0 || fd > STDERR_FILENO)

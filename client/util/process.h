@@ -2,6 +2,8 @@
 #ifndef CUBIND_CLIENT_UTIL_PROCESS_H
 #define CUBIND_CLIENT_UTIL_PROCESS_H
 
+#include "compiler/compiler.h"
+
 #include <stdbool.h>
 #include <string.h>
 
@@ -27,6 +29,11 @@ const char *process_home(void);
 
 /* A variable's value; NULL if it is unset or empty, or the process is set-uid. */
 const char *process_variable(const char *name);
+
+/* The compilers that the drop-in caches, with commas between; all of them if it is unset. */
+#define ONLY_VARIABLE "CUBIND_ONLY"
+
+bool process_selects(const struct compiler *compiler);
 
 /* Moves a descriptor off the standard streams: a program that has closed them may still print. */
 int process_keep_fd(int fd);

@@ -86,8 +86,8 @@ static void do_stats(struct command_call *call)
 	size_t row = field_open(&call->reply, TAG_ROW);
 	for (enum counter each = 0; each < COUNT_HIT_LATENCY; each++)
 		if (counter_name(each).text[0])
-		row_put_number(&call->reply, counter_name(each).text,
-			       admin->counters->values[each]);
+			row_put_number(&call->reply, counter_name(each).text,
+				       admin->counters->values[each]);
 	field_close(&call->reply, row);
 
 	row = field_open(&call->reply, TAG_ROW);

@@ -66,8 +66,8 @@ int variant_set_result(struct variant *variant, struct blob *result)
 	return 0;
 }
 
-int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], int64_t owner, struct span label,
-		struct span trace, struct span result)
+int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], int64_t owner,
+		struct span label, struct span trace, struct span result)
 {
 	struct blob *copy = blob_new(result);
 	struct buf head = { 0 };

@@ -27,7 +27,8 @@ struct variant {
 	_Atomic unsigned refs;
 	uint8_t key[DIGEST_SIZE];
 	uint8_t id[DIGEST_SIZE]; /* SHA-256 of the key, the owner if it has one, and the trace */
-	int64_t owner; /* the one user to be served what that user's client made; it never travels */
+	int64_t owner; /* the one user to be served what that user's client made; it never travels
+			*/
 	struct blob *head;
 	struct span label; /* in the head, as is trace_bytes */
 	struct span trace_bytes;
@@ -55,8 +56,8 @@ struct variants {
 };
 
 /* These copy and check what they are given, and return 0, -EBADMSG or -ENOMEM. */
-int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], int64_t owner, struct span label,
-		struct span trace, struct span result);
+int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], int64_t owner,
+		struct span label, struct span trace, struct span result);
 /* A head alone gives a variant with no result yet. */
 int variant_from_head(struct variant **out, struct span head);
 int variant_decode(struct variant **out, struct span encoded);

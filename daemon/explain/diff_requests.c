@@ -89,8 +89,9 @@ static struct elements options_of(struct side *side, bool real)
 		struct buf joined = { 0 };
 		if (use.role == OPTION_ARCH)
 			continue;
-		bool takes_next = use.first == use.last && !request_type(&side->request)->client_made && cursor < side->request.option_count &&
-				  options[cursor][0] != '-';
+		bool takes_next = use.first == use.last &&
+				  !request_type(&side->request)->client_made &&
+				  cursor < side->request.option_count && options[cursor][0] != '-';
 		cursor += takes_next;
 		for (size_t i = use.first; i < cursor; i++)
 			buf_printf(&joined, "%s%s", i > use.first ? " " : "", options[i]);
@@ -269,7 +270,9 @@ static void compare(struct report *report, struct side *now, struct side *was, b
 	unsigned parts = label_differences(now->label, was->label);
 	bool compile = request_type(&now->request)->has_source;
 	enum miss_reason item_reason = compile ? MISSED_HEADER
-		: request_type(&now->request)->client_made ? MISSED_SOURCE : MISSED_LINK_INPUT;
+				       : request_type(&now->request)->client_made
+					       ? MISSED_SOURCE
+					       : MISSED_LINK_INPUT;
 	const char *item = request_type(&now->request)->item;
 
 	if (parts & LABEL_COMPILER)

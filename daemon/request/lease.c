@@ -169,7 +169,8 @@ bool lease_may_suit(const struct job_spec *spec)
 		const struct connection *holder = other->client;
 		if (other->difference == spec->difference &&
 		    (holder->user == spec->client->user || lease_owner(holder) == OWNER_ANYONE) &&
-		    (holder->awaited || uv_now(holder->owner->loop) - holder->heard_ms < SILENCE_MS))
+		    (holder->awaited ||
+		     uv_now(holder->owner->loop) - holder->heard_ms < SILENCE_MS))
 			return true;
 	}
 	return false;

@@ -218,8 +218,8 @@ static inline void parts_add_variant(const char *source, const char *header, uin
 	field_put_number(&result, RESULT_TAG_STATUS, status);
 	if (header)
 		trace_file(&writer, "v.h", header);
-	must_succeed(variant_new(&variant, key, OWNER_ANYONE, span_of("", 0), trace_writer_trace(&writer, true),
-				 buf_span(&result)));
+	must_succeed(variant_new(&variant, key, OWNER_ANYONE, span_of("", 0),
+				 trace_writer_trace(&writer, true), buf_span(&result)));
 	struct slot *slot = memcache_get(&parts.memcache, key);
 	slot_add(slot, variant);
 	slot_unref(slot);

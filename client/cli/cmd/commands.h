@@ -22,5 +22,10 @@ extern const struct cli_command cli_export;
 extern const struct cli_command cli_import;
 extern const struct cli_command cli_prewarm;
 extern const struct cli_command cli_keygen;
+extern const struct cli_command cli_driver;
+
+/* Whether cubinctl's first argument is a compiler's path; and that run, with its exit status. */
+bool cli_is_launch(char **argv);
+int cli_launch(char **argv);
 
 #endif

@@ -76,6 +76,7 @@ static int run_env(int argc, char **argv)
 	static const struct option options[] = {
 		{ "format", required_argument, NULL, 'f' },
 		{ "real-paths", no_argument, NULL, 'p' },
+		{ "only", required_argument, NULL, 'o' },
 		{ 0 },
 	};
 	const struct format *format = &formats[0];
@@ -84,7 +85,9 @@ static int run_env(int argc, char **argv)
 	for (int option; (option = cli_option(argc, argv, "", options)) != -1;) {
 		if (option == 'p')
 			real_paths = true;
-		else if (!(format = find_format(optarg)))
+		else if (option == 'o' && preload_select(optarg) != CLI_DONE)
+			return CLI_USAGE;
+		else if (option == 'f' && !(format = find_format(optarg)))
 			return cli_usage_error("unknown format %s", optarg);
 	}
 	if (optind < argc)
@@ -95,11 +98,12 @@ static int run_env(int argc, char **argv)
 
 const struct cli_command cli_env = {
 	.name = "env",
-	.usage = "[--format sh|docker|systemd|plain] [--real-paths]",
+	.usage = "[--format sh|docker|systemd|plain] [--only NAME,...] [--real-paths]",
 	.summary = "Print the variables that do what `run` does",
 	.help = "  --format F     sh: for `eval \"$(cubinctl env)\"`; the default\n"
 		"                 docker: ENV lines; systemd: Environment= lines; plain: "
 		"NAME=VALUE\n"
+		"  --only NAME,...  as for `run`\n"
 		"  --real-paths   as for `run`\n",
 	.run = run_env,
 };

@@ -21,6 +21,8 @@ struct export_run {
 
 	struct replay replay;
 	size_t absent;
+	size_t withheld;
+	size_t answers; /* entries that came or were withheld */
 	int status;
 };
 
@@ -75,6 +77,8 @@ static int take_page(struct export_run *run, struct span page)
 			status = write_entry(run, field.value);
 		else if (field.tag == TRANSFER_ARCH)
 			note_arch(&run->choice, field_text(&reader, &field));
+		run->withheld += field.tag == TRANSFER_WITHHELD;
+		run->answers += field.tag == TRANSFER_WITHHELD || field.tag == TRANSFER_ENTRY;
 	}
 	return status;
 }
@@ -141,17 +145,44 @@ static int replay_records(struct export_run *run, size_t arch_count)
 	return CLI_DONE;
 }
 
+static void put_archs(const struct replay_choice *choice, struct buf *question)
+{
+	for (size_t i = 0; i < choice->arch_count; i++)
+		field_put_text(question, TRANSFER_ARCH, arch_format(choice->archs[i]).text);
+}
+
+/* Those that clients made, which a record names outright. */
+static int write_named_entries(struct export_run *run, const struct record *record)
+{
+	int status = CLI_DONE;
+
+	for (size_t i = 0; status == CLI_DONE && i < record->entry_count; i++) {
+		const struct record_entry *entry = &record->entries[i];
+		size_t answers = run->answers;
+		struct buf question = { 0 };
+		put_archs(&run->choice, &question);
+		field_put(&question, TRANSFER_NAME, entry->name);
+		status = request_page(run, &question);
+		if (status == CLI_DONE && answers == run->answers && !run->choice.arch_count &&
+		    !run->max_age_ms)
+			cli_fail("warning: the cache no longer has what %s made of %s",
+				 entry->compiler, entry->input);
+	}
+	return status;
+}
+
 static int write_entries(struct export_run *run)
 {
 	struct replay_choice *choice = &run->choice;
 	struct buf question = { 0 };
 
 	if (choice->record_count == 0) {
-		for (size_t i = 0; i < choice->arch_count; i++)
-			field_put_text(&question, TRANSFER_ARCH,
-				       arch_format(choice->archs[i]).text);
+		put_archs(choice, &question);
 		return request_page(run, &question);
 	}
+	for (size_t i = 0; i < choice->record_count; i++)
+		if (write_named_entries(run, &choice->records[i]) != CLI_DONE)
+			return CLI_FAILED;
 	if (choice->arch_count) {
 		int status = replay_records(run, choice->arch_count);
 		if (status == CLI_DONE && run->absent)
@@ -180,6 +211,10 @@ static int write_bundle(struct export_run *run, const char *path)
 		status = write_bytes(run, &mark);
 	if (status == CLI_DONE)
 		status = write_entries(run);
+	if (status == CLI_DONE && run->withheld)
+		cli_fail("warning: %zu left out, which users' own programs made; the daemon's "
+			 "--share-uids says whose may leave it",
+			 run->withheld);
 	bundle_finish_index(&run->rows, sha256_of);
 	if (status == CLI_DONE)
 		status = write_bytes(run, &run->rows);

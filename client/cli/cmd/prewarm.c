@@ -65,6 +65,14 @@ static bool report(struct replay *replay, const struct replay_outcome *outcome,
 	return true;
 }
 
+static void list_entries(const struct record *record)
+{
+	for (size_t i = 0; i < record->entry_count; i++)
+		cli_fail("warning: cannot rebuild what %s made of %s; only its program can, and "
+			 "`cubinctl export --record` takes it",
+			 record->entries[i].compiler, record->entries[i].input);
+}
+
 static int replay_all(struct prewarm *prewarm, const struct record *records, size_t count)
 {
 	uint64_t started = monotonic_us();
@@ -72,6 +80,7 @@ static int replay_all(struct prewarm *prewarm, const struct record *records, siz
 
 	for (size_t i = 0; i < count; i++) {
 		prewarm->replay.record = &records[i];
+		list_entries(&records[i]);
 		progress_init(&prewarm->bar);
 		int r = replay_run(&prewarm->replay, &why);
 		progress_erase(&prewarm->bar);

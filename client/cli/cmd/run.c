@@ -3,20 +3,14 @@
 #include "client/cli/cmd/run_env.h"
 #include "client/cli/record/write.h"
 #include "client/cli/cmd/run_summary.h"
+#include "client/cli/util/supervise.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* As a shell has them. */
-#define STATUS_CANNOT_RUN 126
-#define STATUS_NOT_FOUND 127
-#define STATUS_SIGNAL 128
 
 struct run_args {
 	char **command;
@@ -26,87 +20,18 @@ struct run_args {
 	bool on_any_miss;
 };
 
-static int become(char **command)
-{
-	execvp(command[0], command);
-	int error = errno;
-	cli_fail("cannot run %s: %s", command[0], strerror(error));
-	return error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
-}
-
-/* Job control is left alone: it stops and continues the whole process group. */
-static void fill_passed_signals(sigset_t *set)
-{
-	static const int numbers[] = { SIGHUP,	SIGINT,	 SIGQUIT, SIGABRT, SIGUSR1,  SIGUSR2,
-				       SIGALRM, SIGTERM, SIGURG,  SIGXCPU, SIGWINCH, SIGPWR };
-
-	sigemptyset(set);
-	for (size_t i = 0; i < COUNT_OF(numbers); i++)
-		sigaddset(set, numbers[i]);
-	for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
-		sigaddset(set, number);
-}
-
-/* A terminal signals the whole group, except that a hang-up goes to the session's leader. */
-static bool reached_child_too(const siginfo_t *info, pid_t child)
-{
-	return info->si_code == SI_KERNEL && getpgid(child) == getpgrp() &&
-	       (info->si_signo == SIGINT || info->si_signo == SIGQUIT ||
-		info->si_signo == SIGWINCH || (info->si_signo == SIGHUP && getsid(0) != getpid()));
-}
-
-static int await_child(pid_t child, const sigset_t *signals)
-{
-	siginfo_t info;
-	int status;
-
-	/* As a container's first process, we inherit orphans, and reap those too. */
-	for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) != child;)
-		if (ended <= 0 && sigwaitinfo(signals, &info) > 0 && info.si_signo != SIGCHLD &&
-		    !reached_child_too(&info, child))
-			kill(child, info.si_signo);
-	return status;
-}
-
-/* Returns a wait status. The signals stay blocked, so that what follows is finished. */
+/* Returns a wait status. */
 static int supervise(char **command)
 {
-	struct sigaction child_action;
-	sigset_t signals, before;
-	pid_t parent = getpid();
+	struct supervisor supervisor;
+	pid_t child = supervisor_fork(&supervisor);
 
-	fill_passed_signals(&signals);
-	sigaddset(&signals, SIGCHLD);
-	sigprocmask(SIG_BLOCK, &signals, &before);
-	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &child_action);
-
-	pid_t child = fork();
-	if (child < 0) {
-		cli_fail("cannot run %s: %s", command[0], strerror(errno));
-		return W_EXITCODE(STATUS_CANNOT_RUN, 0);
-	}
+	if (child == 0)
+		_exit(supervisor_become(command[0], command));
 	if (child > 0)
-		return await_child(child, &signals);
-
-	/* SIGKILL is the one signal that cannot be passed on. */
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	sigaction(SIGCHLD, &child_action, NULL);
-	sigprocmask(SIG_SETMASK, &before, NULL);
-	_exit(getppid() == parent ? become(command) : STATUS_CANNOT_RUN);
-}
-
-/* A shell tells a command that was interrupted from one that exited with 130. */
-static int die_likewise(int number)
-{
-	sigset_t only;
-
-	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
-	signal(number, SIG_DFL);
-	sigemptyset(&only);
-	sigaddset(&only, number);
-	sigprocmask(SIG_UNBLOCK, &only, NULL);
-	raise(number);
-	return STATUS_SIGNAL + number;
+		return supervisor_wait(&supervisor, NULL);
+	cli_fail("cannot run %s: %s", command[0], strerror(errno));
+	return W_EXITCODE(STATUS_CANNOT_RUN, 0);
 }
 
 static int report(const struct run_args *run, struct summary *summary)
@@ -146,9 +71,7 @@ static int run_and_report(const struct run_args *run)
 		own = record_finish(run->record);
 	if (counting && report(run, &summary) != CLI_DONE)
 		own = CLI_FAILED;
-	if (WIFSIGNALED(status))
-		return die_likewise(WTERMSIG(status));
-	return WEXITSTATUS(status) ? WEXITSTATUS(status) : own;
+	return status ? supervisor_mirror(status) : own;
 }
 
 static int run_command(int argc, char **argv)
@@ -157,6 +80,7 @@ static int run_command(int argc, char **argv)
 		{ "summary", no_argument, NULL, 's' },
 		{ "fail-on-miss", optional_argument, NULL, 'f' },
 		{ "real-paths", no_argument, NULL, 'p' },
+		{ "only", required_argument, NULL, 'o' },
 		{ "record", required_argument, NULL, 'r' },
 		{ 0 },
 	};
@@ -170,6 +94,8 @@ static int run_command(int argc, char **argv)
 			return cli_usage_error("--fail-on-miss takes all, or no value");
 		run.on_any_miss |= option == 'f' && optarg;
 		real_paths |= option == 'p';
+		if (option == 'o' && preload_select(optarg) != CLI_DONE)
+			return CLI_USAGE;
 		if (option == 'r')
 			run.record = optarg;
 	}
@@ -178,18 +104,21 @@ static int run_command(int argc, char **argv)
 	run.command = argv + optind;
 	if (preload_set_environment(real_paths) != CLI_DONE)
 		return CLI_FAILED;
-	return run.summary || run.fail_on_miss || run.record ? run_and_report(&run)
-							     : become(run.command);
+	return run.summary || run.fail_on_miss || run.record
+		       ? run_and_report(&run)
+		       : supervisor_become(run.command[0], run.command);
 }
 
 const struct cli_command cli_run = {
 	.name = "run",
-	.usage = "[--summary] [--fail-on-miss[=all]] [--real-paths] [--record FILE] -- COMMAND...",
+	.usage = "[--summary] [--fail-on-miss[=all]] [--only NAME,...] [--real-paths] [--record "
+		 "FILE] -- COMMAND...",
 	.summary = "Run an unmodified program with its CUDA compiles cached",
 	.help = "  --summary        print hits, misses, pass-throughs and the time saved\n"
 		"  --fail-on-miss   exit with 1 if the command succeeds but NVRTC or nvJitLink "
 		"ran;\n"
 		"                   with =all, if any compiler ran, or none was asked for\n"
+		"  --only NAME,...  cache only these: nvrtc, nvjitlink, nvvm, nvcc, ptxas\n"
 		"  --real-paths     let the compiler see real paths, which become part of the key\n"
 		"  --record FILE    keep the requests, for `cubinctl prewarm`\n"
 		"\n"

@@ -17,17 +17,12 @@
 #define UNSPEAKABLE SEPARATORS "$"
 
 const struct preload_variable preload_variables[] = {
-	{ "LD_PRELOAD", HOLDS_TEXT },
-	{ "CUBIND_REAL_PATHS", HOLDS_TEXT },
-	{ "CUBIND_DIR", HOLDS_PATH },
-	{ "CUBIND_SOCKET", HOLDS_PATH },
-	{ "CUBIND_DAEMON", HOLDS_PROGRAM },
-	{ "CUBIND_TOOLKIT", HOLDS_PATHS },
-	{ "CUBIND_BUNDLE", HOLDS_PATHS },
-	{ "CUBIND_SIGN_KEY", HOLDS_PATH },
-	{ "CUBIND_TRUST_KEY", HOLDS_PATHS },
-	{ LOG_VARIABLE, HOLDS_LOG },
-	{ NULL, HOLDS_TEXT },
+	{ "LD_PRELOAD", HOLDS_TEXT },	   { "CUBIND_REAL_PATHS", HOLDS_TEXT },
+	{ ONLY_VARIABLE, HOLDS_TEXT },	   { "CUBIND_DIR", HOLDS_PATH },
+	{ "CUBIND_SOCKET", HOLDS_PATH },   { "CUBIND_DAEMON", HOLDS_PROGRAM },
+	{ "CUBIND_TOOLKIT", HOLDS_PATHS }, { "CUBIND_BUNDLE", HOLDS_PATHS },
+	{ "CUBIND_SIGN_KEY", HOLDS_PATH }, { "CUBIND_TRUST_KEY", HOLDS_PATHS },
+	{ LOG_VARIABLE, HOLDS_LOG },	   { NULL, HOLDS_TEXT },
 };
 
 static int find_dropin(char path[PATH_MAX])
@@ -92,21 +87,73 @@ static int set_variable(const char *name, const char *value)
 	return value && setenv(name, value, 1) == 0 ? CLI_DONE : cli_fail("out of memory");
 }
 
-/* Last, so that other libraries see the program's calls first; and in place of any other copy. */
-static int add_preload(const char *dropin)
+/* Other libraries' entries in LD_PRELOAD, each with a colon after it. */
+static void put_other_preloads(struct buf *list)
 {
 	const char *rest = process_variable("LD_PRELOAD");
-	struct buf list = { 0 };
 
 	for (size_t len; rest && *rest; rest += len + (rest[len] != 0)) {
 		len = strcspn(rest, SEPARATORS);
 		if (len && !memmem(rest, len, DROPIN_NAME, strlen(DROPIN_NAME)))
-			buf_printf(&list, "%.*s:", (int)len, rest);
+			buf_printf(list, "%.*s:", (int)len, rest);
 	}
+}
+
+/* Last, so that other libraries see the program's calls first; and in place of any other copy. */
+static int add_preload(const char *dropin)
+{
+	struct buf list = { 0 };
+
+	put_other_preloads(&list);
 	buf_append_text(&list, dropin);
 	int status = set_variable("LD_PRELOAD", buf_text(&list));
 	buf_deinit(&list);
 	return status;
+}
+
+int preload_remove(void)
+{
+	struct buf list = { 0 };
+	int status = CLI_DONE;
+
+	put_other_preloads(&list);
+	if (list.len--)
+		status = set_variable("LD_PRELOAD", buf_text(&list));
+	else
+		unsetenv("LD_PRELOAD");
+	buf_deinit(&list);
+	return status;
+}
+
+/* Appends the names that CUBIND_ONLY takes, each between commas. */
+static void put_selectors(struct buf *out, const struct compiler *const *each)
+{
+	for (; *each; each++)
+		if (compiler_selector(*each) == (*each)->name)
+			buf_printf(out, "%s,", (*each)->name);
+}
+
+int preload_select(const char *names)
+{
+	struct buf known = { 0 };
+	const char *rest = names;
+	char name[32];
+
+	buf_append_text(&known, ",");
+	put_selectors(&known, compilers);
+	put_selectors(&known, client_compilers);
+	int status = buf_text(&known) ? CLI_DONE : cli_fail("out of memory");
+	for (bool more = true; more && status == CLI_DONE; more = *rest++) {
+		int len = (int)strcspn(rest, ",");
+		snprintf(name, sizeof(name), ",%.*s,", len, rest);
+		if (!strstr(buf_text(&known), name))
+			status = cli_usage_error("--only takes some of %.*s, not \"%.*s\"",
+						 (int)known.len - 2, buf_text(&known) + 1, len,
+						 rest);
+		rest += len;
+	}
+	buf_deinit(&known);
+	return status == CLI_DONE ? set_variable(ONLY_VARIABLE, names) : status;
 }
 
 static bool names_files(enum preload_holds holds, const char *value)

@@ -23,5 +23,9 @@ extern const struct preload_variable {
  * absolute, as children may change directory. Returns CLI_DONE, or CLI_FAILED having said why.
  */
 int preload_set_environment(bool real_paths);
+/* Sets CUBIND_ONLY, if it knows all the names. Returns as above, or CLI_USAGE. */
+int preload_select(const char *names);
+/* Takes the drop-in out of LD_PRELOAD. */
+int preload_remove(void);
 
 #endif

@@ -109,10 +109,9 @@ void summary_print(const struct summary *summary)
 	if (summary->hits + summary->misses + summary->passed)
 		describe(summary, &line);
 	else
-		buf_append_text(
-			&line,
-			"no compile was seen. The program made none, found all in a cache "
-			"of its own, or compiles without a shared NVRTC, nvJitLink or libNVVM.");
+		buf_append_text(&line,
+				"no compile was seen. The program made none, found all in a cache "
+				"of its own, or uses no compiler that cubind caches.");
 	fprintf(stderr, "cubind: %s\n", buf_text(&line) ? buf_text(&line) : "out of memory");
 	buf_deinit(&line);
 }

@@ -71,7 +71,8 @@ static int parse_request(struct record *record, struct request *request, struct 
 		items[i].data = *contents;
 	}
 	request->items = items;
-	if (strlen(request->compiler) >= COMPILER_ID_SIZE || strlen(request->cwd) >= PATH_MAX)
+	if (request_type(request)->client_made || strlen(request->compiler) >= COMPILER_ID_SIZE ||
+	    strlen(request->cwd) >= PATH_MAX)
 		return -EBADMSG;
 	return request_check_limits(request, &ignored);
 }
@@ -148,6 +149,19 @@ static int parse_call(struct record *record, struct span bytes)
 		       : -EBADMSG;
 }
 
+static int parse_entry(struct record *record, struct span bytes)
+{
+	struct record_entry *entry = &record->entries[record->entry_count++];
+
+	entry->compiler = fields_text(bytes, ENTRY_TAG_COMPILER);
+	entry->input = fields_text(bytes, ENTRY_TAG_INPUT);
+	return fields_find(bytes, ENTRY_TAG_NAME, &entry->name) &&
+			       entry->name.len == (size_t)2 * DIGEST_SIZE && entry->compiler &&
+			       entry->input
+		       ? 0
+		       : -EBADMSG;
+}
+
 static int parse_body(struct record *record, struct span body)
 {
 	struct reader reader = reader_of(body);
@@ -156,13 +170,17 @@ static int parse_body(struct record *record, struct span body)
 
 	record->calls = arena_array(&record->arena, fields_count(body, RECORD_TAG_CALL),
 				    sizeof(*record->calls));
-	if (!record->calls)
+	record->entries = arena_array(&record->arena, fields_count(body, RECORD_TAG_ENTRY),
+				      sizeof(*record->entries));
+	if (record->arena.failed)
 		return -ENOMEM;
 	while (r == 0 && field_next(&reader, &field)) {
 		if (field.tag == RECORD_TAG_BLOB)
 			r = add_blob(record, field_terminated(&reader, &field));
 		else if (field.tag == RECORD_TAG_CALL)
 			r = parse_call(record, field.value);
+		else if (field.tag == RECORD_TAG_ENTRY)
+			r = parse_entry(record, field.value);
 	}
 	return r == 0 && reader.bad ? -EBADMSG : r;
 }

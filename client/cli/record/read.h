@@ -16,6 +16,7 @@
 enum record_tag {
 	RECORD_TAG_BLOB = 1, /* a header or a link input, then a NUL; found by its digest */
 	RECORD_TAG_CALL = 2, /* enum call_tag */
+	RECORD_TAG_ENTRY = 3, /* enum entry_tag */
 };
 
 /* A link input that an earlier call made. Lies in the file as it does here. */
@@ -49,10 +50,18 @@ struct record_call {
 	size_t default_includes;
 };
 
+struct record_entry {
+	struct span name;
+	const char *compiler;
+	const char *input;
+};
+
 /* All zero is an empty record. */
 struct record {
 	struct record_call *calls;
 	size_t call_count;
+	struct record_entry *entries;
+	size_t entry_count;
 	struct table blobs;
 	struct arena arena;
 	struct buf storage;

@@ -298,6 +298,22 @@ static void list_calls(struct writer *writer, DIR *listing, struct buf *calls)
 	buf_deinit(&file);
 }
 
+static void put_entries(struct writer *writer, DIR *listing)
+{
+	struct buf file = { 0 };
+
+	rewinddir(listing);
+	for (struct dirent *entry; (entry = readdir(listing));) {
+		if (!text_starts_with(entry->d_name, SPOOL_ENTRY))
+			continue;
+		if (read_spooled(&file, entry->d_name) == 0)
+			field_put(&writer->out, RECORD_TAG_ENTRY, buf_span(&file));
+		else
+			writer->lost = true;
+	}
+	buf_deinit(&file);
+}
+
 static void put_record(struct writer *writer, DIR *listing)
 {
 	uint8_t digest[DIGEST_SIZE];
@@ -317,6 +333,7 @@ static void put_record(struct writer *writer, DIR *listing)
 			put_call(writer, i, calls[i].fields, &request);
 		request_deinit(&request);
 	}
+	put_entries(writer, listing);
 	sha256_of(digest, buf_span(&writer->out));
 	buf_append(&writer->out, digest, sizeof(digest));
 	writer->out.failed |= list.failed || writer->arena.failed;

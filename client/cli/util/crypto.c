@@ -11,18 +11,30 @@
 #endif
 #define CRYPTO_SYMBOL(function) LIBRARY_SYMBOL(functions, function)
 
+static struct crypto functions;
+
+int crypto_load(struct why *why)
+{
+	static const struct library_symbol symbols[] = { CRYPTO_FUNCTIONS(CRYPTO_SYMBOL) };
+
+	return functions.SHA256_Init ? 0
+				     : library_load(CRYPTO_SONAME, symbols, COUNT_OF(symbols), why);
+}
+
 const struct crypto *crypto_get(void)
 {
-	static struct crypto functions;
-	static const struct library_symbol symbols[] = { CRYPTO_FUNCTIONS(CRYPTO_SYMBOL) };
 	struct why why;
 
-	if (!functions.SHA256 && library_load(CRYPTO_SONAME, symbols, COUNT_OF(symbols), &why) < 0)
+	if (crypto_load(&why) < 0)
 		exit(cli_fail("this command cannot run: %s", why.text));
 	return &functions;
 }
 
 void sha256_of(uint8_t digest[DIGEST_SIZE], struct span bytes)
 {
-	crypto_get()->SHA256(bytes.data, bytes.len, digest);
+	SHA256_CTX context;
+
+	crypto_get()->SHA256_Init(&context);
+	functions.SHA256_Update(&context, bytes.data, bytes.len);
+	functions.SHA256_Final(digest, &context);
 }

@@ -5,12 +5,16 @@
 #include "proto/util/dynlib.h"
 #include "proto/trace.h"
 
+/* The plain SHA-256 calls need no provider, which takes milliseconds to set up. */
+#define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/evp.h>
 #include <openssl/pem.h>
 #include <openssl/sha.h>
 
 #define CRYPTO_FUNCTIONS(X)         \
-	X(SHA256)                   \
+	X(SHA256_Init)              \
+	X(SHA256_Update)            \
+	X(SHA256_Final)             \
 	X(BIO_new)                  \
 	X(BIO_free)                 \
 	X(BIO_ctrl)                 \
@@ -27,6 +31,8 @@ struct crypto {
 	CRYPTO_FUNCTIONS(LIBRARY_MEMBER)
 };
 
+/* Returns 0 or -ELIBACC. */
+int crypto_load(struct why *why);
 /* For the main thread. If the library is missing, these say so and end the process. */
 const struct crypto *crypto_get(void);
 void sha256_of(uint8_t digest[DIGEST_SIZE], struct span bytes);

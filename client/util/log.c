@@ -1,4 +1,4 @@
-#include "client/dropin/log.h"
+#include "client/util/log.h"
 
 #include "client/util/process.h"
 #include "proto/util/bytes.h"
@@ -47,4 +47,27 @@ void log_line(const char *format, ...)
 	if (fd >= 0 && own)
 		close(fd);
 	buf_deinit(&line);
+}
+
+static const char *shown(const char *name)
+{
+	return name && *name ? name : "(no name)";
+}
+
+void log_served(const struct compiler *compiler, const char *name, enum origin origin, int status,
+		uint64_t waited_us)
+{
+	const char *outcome = origin == ORIGIN_COMPILED	   ? "miss"
+			      : origin == ORIGIN_COALESCED ? "miss, shared with another request"
+							   : "hit";
+
+	log_line("%s %s: %s, status %d, %llu us", compiler->title, shown(name), outcome, status,
+		 (unsigned long long)waited_us);
+}
+
+void log_bypass(const struct compiler *compiler, const char *name, enum bypass bypass,
+		const char *reason)
+{
+	log_line("%s %s: passed through (%s): %s", compiler->title, shown(name),
+		 bypass_name(bypass), reason);
 }

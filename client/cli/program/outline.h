@@ -1,0 +1,16 @@
+/*
+ * From a program's accesses to the outline of its trace: virtual paths, and what kind of thing was
+ * at each. The daemon adds the digests.
+ *
+ * A path is taken to have come from the innermost root that it lies under. Where it could also have
+ * come by another way, steps are added that hold only while both ways lead to the same place.
+ */
+#ifndef CUBIND_CLIENT_CLI_PROGRAM_OUTLINE_H
+#define CUBIND_CLIENT_CLI_PROGRAM_OUTLINE_H
+
+#include "client/cli/program/accesses.h"
+
+/* Call it after outputs_collect. The view then expects what the program saw. It may refuse. */
+void outline_write(struct accesses *accesses, struct buf *out);
+
+#endif

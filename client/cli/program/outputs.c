@@ -1,0 +1,249 @@
+#include "client/cli/program/outputs.h"
+
+#include "proto/limits.h"
+#include "proto/roots.h"
+#include "proto/util/io.h"
+#include "proto/util/path.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* ---- Keeping ---- */
+
+/* What a file must be called in the result; or NULL if it is no output that can be replayed. */
+static const char *output_name(struct invocation *call, const struct written *file)
+{
+	struct root_map *roots = &call->roots;
+	const char *name = basename(file->path);
+	char dir[PATH_MAX];
+
+	if (!file->touched)
+		return NULL;
+	if ((call->output && strcmp(file->path, call->output) == 0) ||
+	    (call->depfile && strcmp(file->path, call->depfile) == 0)) {
+		for (size_t i = 1; i < roots->count; i += 2)
+			if (roots->at[i].kind == ROOT_OUTPUT && !roots->at[i].hidden &&
+			    span_equal(roots->at[i].text, span_of_text(file->path)))
+				return root_map_name(roots, i, "");
+		return file->path;
+	}
+	if (call->output)
+		return NULL;
+	if (!call->output_dir)
+		return name == file->path || (name == file->path + 2 && file->path[0] == '.')
+			       ? name
+			       : NULL;
+	return path_join(dir, call->output_dir, name) == 0 && strcmp(dir, file->path) == 0
+		       ? root_map_to_virtual(roots, file->path)
+		       : NULL;
+}
+
+static bool is_depfile(const struct invocation *call, const char *path)
+{
+	const char *dot = strrchr(path, '.');
+
+	return call->depfile ? strcmp(path, call->depfile) == 0 : dot && strcmp(dot, ".d") == 0;
+}
+
+/* Its target is the output's name. If that is spelled otherwise there, the name must stay. */
+static void hide_depfile(struct invocation *call, struct buf *text)
+{
+	struct root_map *roots = &call->roots;
+	struct buf hidden = { 0 };
+
+	root_map_hide(roots, buf_span(text), &hidden);
+	buf_deinit(text);
+	*text = hidden;
+	if (!call->output || (buf_text(text) && text_starts_with(buf_text(text), ROOT_PREFIX)))
+		return;
+	for (struct root *root = roots->at; root < roots->at + roots->count; root++) {
+		root->in_messages |= root->kind == ROOT_OUTPUT;
+		root->mentioned = root->kind == ROOT_OUTPUT ? root->text.len : root->mentioned;
+	}
+}
+
+/* A network file system may tell of a full disk only when the file is flushed. */
+static int read_output(const char *path, struct buf *contents, unsigned *flags)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	struct stat st;
+
+	if (fd < 0)
+		return -errno;
+	int r = fstat(fd, &st) < 0 || (fdatasync(fd) < 0 && errno != EINVAL) ? -errno
+		: S_ISREG(st.st_mode) ? buf_read_fd(contents, fd, LIMIT_RESULT / 2)
+				      : -EISDIR;
+	*flags = r == 0 && (st.st_mode & S_IXUSR) ? RESULT_FILE_EXECUTABLE : 0;
+	close(fd);
+	return r;
+}
+
+static void collect_file(struct invocation *call, const struct written *written, struct buf *out)
+{
+	struct result_file file = { .name = output_name(call, written) };
+	bool gone = access(written->path, F_OK) < 0;
+	struct buf contents = { 0 };
+
+	if (!written->touched || is_tool_temporary(written->path) || (gone && !written->existed))
+		return;
+	int r = gone || !file.name ? 0 : read_output(written->path, &contents, &file.flags);
+	if (!file.name)
+		invocation_refuse(call, BYPASS_FILE,
+				  "it writes %s, which is not one of its outputs", written->path);
+	else if (r < 0)
+		invocation_refuse(call, r == -EFBIG ? BYPASS_LIMIT : BYPASS_WORKER_FAILED,
+				  "%s cannot be kept: %s", written->path, strerror(-r));
+	if (gone) {
+		file.flags = RESULT_FILE_REMOVED;
+	} else if (is_depfile(call, written->path)) {
+		hide_depfile(call, &contents);
+		file.flags |= RESULT_FILE_HAS_ROOTS;
+	}
+	file.data = buf_span(&contents);
+	out->failed |= contents.failed;
+	result_put_file(out, &file);
+	buf_deinit(&contents);
+}
+
+/* Failed writes and signals are traced. Lack of memory or of descriptors shows only in words. */
+static bool is_compile_error(int status, struct span messages)
+{
+	static const char *const passing[] = {
+		"ut of memory",	      "emory exhausted",
+		"annot allocate",     "emory allocation",
+		"bad_alloc",	      "Too many open",
+		"annot fork",	      "temporarily unavail",
+		"Input/output error", "Stale file handle",
+		"No space left",      "uota exceeded",
+		"failed to map",      "nternal compiler error",
+		"nternal error",
+	};
+	static const int limits[] = { RLIMIT_AS, RLIMIT_DATA };
+	bool is_error = (status < 126 || status == 255) && messages.len;
+	struct rlimit limit;
+
+	for (size_t i = 0; is_error && i < COUNT_OF(passing); i++)
+		is_error = !memmem(messages.data, messages.len, passing[i], strlen(passing[i]));
+	for (size_t i = 0; is_error && i < COUNT_OF(limits); i++)
+		is_error = getrlimit(limits[i], &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
+	return is_error;
+}
+
+void outputs_collect(struct accesses *accesses, int status, uint64_t micros, struct buf *out)
+{
+	struct invocation *call = accesses->call;
+	struct reader streams = reader_of(buf_span(&accesses->streams));
+	struct field field;
+	size_t cursor = 0;
+
+	if (status && !is_compile_error(status, streams.rest))
+		invocation_refuse(call, BYPASS_WORKER_FAILED,
+				  "it failed with status %d, perhaps for lack of resources",
+				  status);
+	field_put(out, RESULT_TAG_CLIENT_MADE, span_of("", 0));
+	field_put_number(out, RESULT_TAG_STATUS, (uint64_t)status);
+	field_put_number(out, RESULT_TAG_MICROS, micros);
+	for (const struct written *file; (file = table_next(&accesses->written, &cursor));)
+		collect_file(call, file, out);
+	while (field_next(&streams, &field)) {
+		size_t opened = field_open(out, field.tag);
+		root_map_hide(&call->roots, field.value, out);
+		field_close(out, opened);
+	}
+	out->failed |= accesses->streams.failed;
+}
+
+/* ---- Replaying ---- */
+
+static int write_and_close(int fd, struct span data)
+{
+	int r = fd < 0 ? -errno : io_write(fd, data);
+
+	return fd >= 0 && close(fd) < 0 && r == 0 ? -errno : r;
+}
+
+/* An empty file is a placeholder such as mkstemp's, which the caller may still have open. */
+static int fill_placeholder(const char *path, struct span data)
+{
+	int r = write_and_close(open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW), data);
+
+	return r < 0 && truncate(path, 0) < 0 ? -errno : r;
+}
+
+static int write_file(const char *path, unsigned flags, struct span data)
+{
+	bool executable = flags & RESULT_FILE_EXECUTABLE;
+	char temporary[PATH_MAX + 32];
+	struct stat st;
+	bool exists = lstat(path, &st) == 0;
+
+	if (exists && !S_ISREG(st.st_mode))
+		return -EEXIST;
+	if (flags & RESULT_FILE_REMOVED)
+		return exists && unlink(path) < 0 ? -errno : 0;
+	if (exists && st.st_size == 0 && !executable)
+		return fill_placeholder(path, data);
+
+	snprintf(temporary, sizeof(temporary), "%s.%d.part", path, getpid());
+	int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, executable ? 0777 : 0666);
+	int r = write_and_close(fd, data);
+	if (r == 0 && rename(temporary, path) < 0)
+		r = -errno;
+	if (r < 0 && fd >= 0)
+		unlink(temporary);
+	return r;
+}
+
+static bool replay_files(struct invocation *call, const struct result *result)
+{
+	struct reader files = reader_of(result->encoded);
+	struct result_file file;
+	char path[PATH_MAX] = "";
+	int r = 0;
+
+	while (r == 0 && result_next_file(&files, &file)) {
+		struct buf text = { 0 };
+		if (file.flags & RESULT_FILE_HAS_ROOTS) {
+			root_map_reveal(&call->roots, file.data, &text);
+			file.data = buf_span(&text);
+		}
+		r = text.failed || !root_map_to_real(&call->roots, file.name, path)
+			    ? -EINVAL
+			    : write_file(path, file.flags, file.data);
+		buf_deinit(&text);
+	}
+	return r == 0 ||
+	       invocation_refuse(call, BYPASS_FILE, "%s cannot be written: %s", path, strerror(-r));
+}
+
+bool outputs_replay(struct invocation *call, const struct result *result)
+{
+	struct reader fields = reader_of(result->encoded);
+	struct field field;
+	sigset_t all, before;
+
+	if (!fields_count(result->encoded, RESULT_TAG_CLIENT_MADE))
+		return invocation_refuse(call, BYPASS_BUSY,
+					 "the daemon sent another kind of result");
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
+	bool written = replay_files(call, result);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+
+	while (written && field_next(&fields, &field)) {
+		struct buf text = { 0 };
+		if (field.tag != RESULT_TAG_STDOUT && field.tag != RESULT_TAG_STDERR)
+			continue;
+		root_map_reveal(&call->roots, field.value, &text);
+		io_write(field.tag == RESULT_TAG_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
+			 buf_span(&text));
+		buf_deinit(&text);
+	}
+	return written;
+}

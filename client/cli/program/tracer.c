@@ -1,0 +1,245 @@
+#include "client/cli/program/tracer.h"
+
+#include "client/cli/util/supervise.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define OPTIONS                                                                                   \
+	(PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | \
+	 PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL)
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+
+static volatile sig_atomic_t signal_target, tick_is_due;
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+	int saved = errno;
+
+	(void)context;
+	if (number == SIGALRM && info->si_code == SI_KERNEL)
+		tick_is_due = 1;
+	else if (info->si_code == SI_USER && info->si_pid == getppid())
+		kill(signal_target, number);
+	errno = saved;
+}
+
+/* ---- Starting ---- */
+
+/* What goes to /dev/null could not be told from what the tools themselves send there. */
+static int stand_in_for_stream(int fd, struct stat *st)
+{
+	struct stat null;
+
+	if (fstat(fd, st) == 0 &&
+	    (stat("/dev/null", &null) < 0 || !S_ISCHR(st->st_mode) || st->st_rdev != null.st_rdev))
+		return fd;
+	int sink = memfd_create("discarded", MFD_CLOEXEC);
+	return sink >= 0 && fstat(sink, st) == 0 ? sink : fd;
+}
+
+/* The tracer says with one byte whether it has attached. */
+static void become_program(const struct invocation *call, const struct supervisor *signals, int go,
+			   const int streams[2])
+{
+	char traced;
+
+	if (read(go, &traced, 1) != 1)
+		_exit(STATUS_CANNOT_RUN);
+	for (int i = 0; i < 2; i++)
+		if (streams[i] != STDOUT_FILENO + i)
+			dup2(streams[i], STDOUT_FILENO + i);
+	supervisor_restore(signals);
+	if (traced)
+		syscalls_install_filter();
+	_exit(supervisor_become(call->path, call->argv));
+}
+
+static bool attach(struct tracer *tracer)
+{
+	struct invocation *call = tracer->context.accesses->call;
+	char self[16] = "";
+
+	if (readlink("/proc/self", self, sizeof(self) - 1) < 0 ||
+	    strtol(self, NULL, 10) != getpid())
+		return invocation_refuse(call, BYPASS_TRACING, "/proc is not this process's own");
+	return ptrace(PTRACE_SEIZE, tracer->program, NULL, (long)OPTIONS) == 0 ||
+	       invocation_refuse(call, BYPASS_TRACING, "ptrace is refused: %s", strerror(errno));
+}
+
+static void handle_signals(const sigset_t *set, const struct sigaction *action)
+{
+	for (int number = 1; number <= SIGRTMAX; number++)
+		if (sigismember(set, number) > 0)
+			sigaction(number, action, NULL);
+}
+
+/* Returns 0 or -errno. */
+static int start(struct tracer *tracer, sigset_t *passed)
+{
+	static const struct timeval period = { 0, HEARTBEAT_MS * 1000L };
+	struct supervisor signals;
+	int go[2], streams[2];
+
+	for (int i = 0; i < 2; i++)
+		streams[i] = stand_in_for_stream(STDOUT_FILENO + i, &tracer->context.streams[i]);
+	if (pipe2(go, O_CLOEXEC) < 0)
+		return -errno;
+	tracer->program = supervisor_fork(&signals);
+	if (tracer->program == 0) {
+		close(go[1]);
+		become_program(tracer->context.accesses->call, &signals, go[0], streams);
+	}
+	int r = tracer->program < 0 ? -errno : 0;
+	if (r == 0 && write(go[1], attach(tracer) ? "\1" : "", 1) == 1) {
+		signal_target = tracer->program;
+		supervisor_signals(passed);
+		handle_signals(passed, &(struct sigaction){ .sa_sigaction = on_signal,
+							    .sa_flags = SA_SIGINFO });
+		sigprocmask(SIG_UNBLOCK, passed, NULL);
+		setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL);
+	}
+	close(go[0]);
+	close(go[1]);
+	return r;
+}
+
+/* ---- Following ---- */
+
+static struct tracee *tracee_of(struct tracer *tracer, pid_t pid)
+{
+	struct arena *arena = &tracer->context.accesses->call->arena;
+	struct tracee *tracee = table_get(&tracer->tracees, span_of(&pid, sizeof(pid)));
+
+	if (tracee || !(tracee = arena_array(arena, 1, sizeof(*tracee))))
+		return tracee;
+	tracee->pid = pid;
+	arena->failed |=
+		table_add(&tracer->tracees, span_of(&tracee->pid, sizeof(pid)), tracee) < 0;
+	return tracee;
+}
+
+static bool leaves_result_sound(int number)
+{
+	return number == SIGCHLD || number == SIGWINCH || number == SIGURG || number == SIGCONT ||
+	       number == SIGSTOP || number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
+/* Tools catch their own crashes, and report them with an ordinary status. */
+static void note_signal(struct tracer *tracer, int number)
+{
+	if (!leaves_result_sound(number))
+		invocation_refuse(tracer->context.accesses->call, BYPASS_WORKER_FAILED,
+				  "one of its processes got signal %d (%s)", number,
+				  strsignal(number));
+}
+
+static void note_stop(struct tracer *tracer, struct tracee *tracee, int status)
+{
+	struct trace_context *context = &tracer->context;
+	unsigned long index;
+	struct syscall left;
+
+	if (status >> 16 == PTRACE_EVENT_SECCOMP) {
+		tracer->filtered = true;
+		tracee->awaits_result =
+			syscall_read(tracee->pid, &tracee->call) &&
+			ptrace(PTRACE_GETEVENTMSG, tracee->pid, NULL, &index) == 0 &&
+			syscall_entered(context, tracee, index);
+	} else if (status >> 16 == PTRACE_EVENT_EXEC && tracer->filtered) {
+		syscall_executed(context, tracee);
+	} else if (WSTOPSIG(status) == SYSCALL_STOP && tracee->awaits_result &&
+		   syscall_read(tracee->pid, &left)) {
+		/* gVisor, like Linux before 4.8, stops at the call's entry once more. */
+		if (left.result == -ENOSYS && left.number == tracee->call.number)
+			return;
+		tracee->call.result = left.result;
+		tracee->awaits_result = false;
+		if (left.number == tracee->call.number)
+			syscall_returned(context, tracee);
+	}
+}
+
+static void resume(struct tracer *tracer, pid_t pid, int status)
+{
+	bool watching = !tracer->context.accesses->call->refusal.bypass;
+	struct tracee *tracee = watching ? tracee_of(tracer, pid) : NULL;
+	int event = status >> 16;
+	long number = WSTOPSIG(status);
+
+	if (event == PTRACE_EVENT_STOP && number != SIGTRAP) {
+		ptrace(PTRACE_LISTEN, pid, NULL, NULL);
+		return;
+	}
+	if (event || number == SYSCALL_STOP)
+		number = 0;
+	if (number)
+		note_signal(tracer, (int)number);
+	else if (tracee)
+		note_stop(tracer, tracee, status);
+	ptrace(tracee && tracee->awaits_result ? PTRACE_SYSCALL : PTRACE_CONT, pid, NULL, number);
+}
+
+/* Returns as waitpid. */
+static pid_t follow(struct tracer *tracer, int *status, int flags)
+{
+	pid_t pid = waitpid(-1, status, __WALL | flags);
+
+	if (pid > 0 && WIFSTOPPED(*status))
+		resume(tracer, pid, *status);
+	else if (pid > 0 && WIFSIGNALED(*status))
+		note_signal(tracer, WTERMSIG(*status));
+	return pid;
+}
+
+int tracer_run(struct tracer *tracer)
+{
+	sigset_t passed;
+	int status = start(tracer, &passed);
+
+	for (pid_t pid = 0; status >= 0 && (pid != tracer->program || WIFSTOPPED(status));) {
+		if (tick_is_due) {
+			tick_is_due = 0;
+			tracer->tick(tracer->tick_context);
+		}
+		pid = follow(tracer, &status, 0);
+	}
+	if (tracer->program <= 0)
+		return status;
+	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
+	/* The compile is done, and its status is not to be lost. */
+	handle_signals(&passed, &(struct sigaction){ .sa_handler = SIG_IGN });
+	if (!tracer->filtered)
+		invocation_refuse(tracer->context.accesses->call, BYPASS_TRACING,
+				  "a seccomp filter is refused");
+	if (tracer_is_needed(tracer))
+		invocation_refuse(tracer->context.accesses->call, BYPASS_TRACING,
+				  "it leaves a process running");
+	table_deinit(&tracer->tracees, NULL);
+	return status;
+}
+
+bool tracer_is_needed(struct tracer *tracer)
+{
+	int status;
+	pid_t pid;
+
+	while ((pid = follow(tracer, &status, WNOHANG)) > 0 && !WIFSTOPPED(status))
+		;
+	return pid >= 0;
+}
+
+void tracer_finish(struct tracer *tracer)
+{
+	int status;
+
+	while (follow(tracer, &status, 0) > 0 || errno == EINTR)
+		;
+}

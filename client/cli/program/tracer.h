@@ -1,0 +1,33 @@
+/*
+ * Runs the real program with the caller's rights, under ptrace. A seccomp filter keeps it from
+ * stopping at calls that have nothing to do with files. Unlike seccomp's notifications, that also
+ * works under gVisor; unlike preloaded hooks, it sees the loader and static programs.
+ */
+#ifndef CUBIND_CLIENT_CLI_PROGRAM_TRACER_H
+#define CUBIND_CLIENT_CLI_PROGRAM_TRACER_H
+
+#include "client/cli/program/syscalls.h"
+
+/* Set the first three members. */
+struct tracer {
+	struct trace_context context;
+	void (*tick)(void *context); /* about twice a second */
+	void *tick_context;
+
+	struct table tracees; /* by pid */
+	pid_t program;
+	bool filtered;
+};
+
+/*
+ * Returns its wait status, or -errno if it could not be started. Where tracing is refused, it just
+ * runs. Signals from our parent are passed on to it.
+ */
+int tracer_run(struct tracer *tracer);
+
+/* Whether the program has left processes behind. They cannot run without their tracer. */
+bool tracer_is_needed(struct tracer *tracer);
+/* Returns once they have all ended. */
+void tracer_finish(struct tracer *tracer);
+
+#endif

@@ -1,0 +1,13 @@
+/* Which runs of a program are compiles to cache. Preloaded code calls these, so they are quick. */
+#ifndef CUBIND_COMPILER_PROGRAM_H
+#define CUBIND_COMPILER_PROGRAM_H
+
+#include "compiler/compiler.h"
+
+/* Whether an argument that is no option names one of the program's inputs. */
+bool program_takes_input(const struct compiler *compiler, const char *argument);
+
+/* `arguments` leave out argv[0], and end with NULL. False if the program is to run untouched. */
+bool program_compiles(const struct compiler *compiler, char *const *arguments);
+
+#endif
