@@ -10,6 +10,7 @@
 # releases build/deps/cuda-RELEASE for every release
 # released build/deps/released: cubind's first release, built from this repository's history
 # conda    build/deps/NAME: programs that Debian lacks, if micromamba is installed
+# peers    likewise, for the benchmarks
 # promtool build/deps/promtool
 set -euo pipefail
 
@@ -121,6 +122,13 @@ step_conda() {
 		fetch_conda "$pin" && continue
 		[[ ${CI:-} != true ]] || exit 1
 		echo "SKIPPING the tests that need $pin." >&2
+	done
+}
+
+step_peers() {
+	local pin
+	for pin in $(pins $lists/peers.txt); do
+		fetch_conda "$pin" || echo "The benchmarks will use the installed ${pin%=*}, if any." >&2
 	done
 }
 

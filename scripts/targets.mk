@@ -54,6 +54,7 @@ ALL_BENCHES := $(sort $(patsubst tests/bench/bench_%.py,%,$(wildcard tests/bench
 
 # BENCH is one benchmark's name, and then its arguments.
 bench: deps
+	@scripts/setup.sh peers
 	@$(MAKE) $(SUBMAKE_FLAGS) bench-programs
 	@status=0; for name in $(or $(firstword $(BENCH)),$(ALL_BENCHES)); do echo "== $$name"; \
 		$(WITH_TESTS) tests/bench/bench_$$name.py $(wordlist 2,99,$(BENCH)) || status=1; \

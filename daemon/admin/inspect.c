@@ -158,6 +158,7 @@ static void put_details(struct buf *out, const struct entry *entry,
 	row_put_text(out, "compiler", row_text(variant->label, "compiler"));
 	row_put_text(out, "options", row_text(variant->label, "options"));
 	row_put_text(out, "request_kept", request_kept(&whole->provenance));
+	row_put_number(out, "private", variant->owner != OWNER_ANYONE);
 	if (variant->owner != OWNER_ANYONE)
 		row_put_number(out, "owner", (uint64_t)variant->owner);
 	row_put_number(out, "status", (uint64_t)result.status);

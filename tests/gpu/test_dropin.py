@@ -15,6 +15,7 @@ from support.harness import ROOT
 pytestmark = pytest.mark.skipif(not gpu_arch(), reason="needs a GPU")
 
 PROGRAMS = dropin.SOURCES / "gpu_programs.py"
+JIT_PROGRAMS = dropin.SOURCES / "jit_programs.py"
 BENCH = ROOT / "tests" / "bench"
 
 
@@ -50,8 +51,19 @@ def run_three_ways(cache, module, *arguments):
         ("cupy", [PROGRAMS, "cuda_core_lto"], 3),
         ("cupy", [PROGRAMS, "cufft_callback"], 2),
         ("numba_cuda", [PROGRAMS, "numba_kernels"], 6),
+        ("torch", [JIT_PROGRAMS, "load_inline"], 2),
+        ("jax", [JIT_PROGRAMS, "jax"], 10),
     ],
-    ids=["cupy", "cupy_raw", "torch_special", "cuda_core_lto", "cufft_callback", "numba"],
+    ids=[
+        "cupy",
+        "cupy_raw",
+        "torch_special",
+        "cuda_core_lto",
+        "cufft_callback",
+        "numba",
+        "load_inline",
+        "jax",
+    ],
 )
 def test_everything_is_served(cache, module, arguments, least):
     hits, _, passed = run_three_ways(cache, module, *arguments).counts

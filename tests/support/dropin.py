@@ -61,6 +61,12 @@ def miss_then_hit(cache, command, count, *flags, **options):
 
 
 def empty_library_caches(cache):
-    """Variables that give CuPy, PyTorch and NVIDIA's libraries new, empty caches of their own."""
-    names = ("CUPY_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "CUDA_CACHE_PATH")
+    """Variables that give the libraries new, empty caches of their own."""
+    names = (
+        "CUPY_CACHE_DIR",
+        "PYTORCH_KERNEL_CACHE_PATH",
+        "CUDA_CACHE_PATH",
+        "TORCH_EXTENSIONS_DIR",
+        "FLASHINFER_WORKSPACE_BASE",
+    )
     return {name: tempfile.mkdtemp(dir=cache.work) for name in names}

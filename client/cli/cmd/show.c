@@ -51,10 +51,40 @@ static struct span part_of(struct whole_entry *entry, int part)
 	return is_text(part) ? span_of_text(text) : bytes;
 }
 
+static void print_parts(struct whole_entry *entry)
+{
+	const char *before = "";
+
+	print_label("outputs");
+	for (int part = 0; part < PART_COUNT; part++) {
+		size_t len = part_of(entry, part).len;
+		if (!len)
+			continue;
+		printf("%s%s %s", before, entry_part_name(part), format_size(len).text);
+		before = ", ";
+	}
+	puts(*before ? "" : "none");
+}
+
+static void print_files(struct whole_entry *entry)
+{
+	struct reader files = reader_of(entry->result.encoded);
+	const char *label = "outputs";
+
+	for (struct result_file file; result_next_file(&files, &file); label = "") {
+		print_label(label);
+		cli_print_word(stdout, entry_spell(entry, file.name));
+		printf(", %s\n", file.flags & RESULT_FILE_REMOVED
+					 ? "removed"
+					 : format_size(file.data.len).text);
+	}
+	if (*label)
+		print_field(label, "none");
+}
+
 static void print_summary(struct whole_entry *entry)
 {
 	struct span row = entry->row;
-	const char *before = "";
 
 	print_field("id", row_text(row, "id"));
 	print_field("key", row_text(row, "key"));
@@ -76,15 +106,14 @@ static void print_summary(struct whole_entry *entry)
 	print_label("size");
 	printf("%s%s\n", format_size(row_number(row, "bytes")).text,
 	       row_number(row, "pinned") ? ", pinned" : "");
-	print_label("outputs");
-	for (int part = 0; part < PART_COUNT; part++) {
-		size_t len = part_of(entry, part).len;
-		if (!len)
-			continue;
-		printf("%s%s %s", before, entry_part_name(part), format_size(len).text);
-		before = ", ";
+	if (row_number(row, "private")) {
+		print_label("served to");
+		printf("uid %" PRIu64 " alone\n", row_number(row, "owner"));
 	}
-	puts(*before ? "" : "none");
+	if (entry->client_made)
+		print_files(entry);
+	else
+		print_parts(entry);
 }
 
 static void print_expressions(const struct whole_entry *entry, struct arena *arena)
@@ -137,6 +166,8 @@ static void print_request(struct whole_entry *entry)
 			       request->items[i].name);
 	for (size_t i = 0; i < request->option_count; i++)
 		print_field(i ? "" : "options", entry_spell(entry, request->options[i]));
+	for (size_t i = 0; i < request->variable_count; i++)
+		print_field(i ? "" : "variables", entry_spell(entry, request->variables[i]));
 	print_expressions(entry, &entry->arena);
 }
 

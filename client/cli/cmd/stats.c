@@ -19,6 +19,15 @@ struct stats_run {
 	bool zero;
 };
 
+bool stats_is_breakdown(const char *name)
+{
+	bool is = text_starts_with(name, MISSED_PREFIX) || text_starts_with(name, BYPASSED_PREFIX);
+
+	for (size_t i = 0; i < COUNT_OF(stats_outcomes); i++)
+		is |= text_starts_with(name, stats_outcomes[i]);
+	return is;
+}
+
 uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent)
 {
 	uint64_t rank = (histogram->count * percent + 99) / 100, seen = 0;

@@ -9,6 +9,12 @@
 #define MISSED_PREFIX "missed_"
 #define BYPASSED_PREFIX "bypassed_"
 
+/* Or one of these and a compiler's name, if it counts that compiler's share. */
+static const char *const stats_outcomes[] = { "hits_", "misses_", "coalesced_" };
+
+/* Whether a counter is a part of another. */
+bool stats_is_breakdown(const char *name);
+
 struct histogram {
 	const char *of; /* "hit" or "miss" */
 	uint64_t buckets[LATENCY_BUCKETS];

@@ -72,23 +72,24 @@ static void print_plain(struct span row, const char *suffix, const char *type)
 
 	for (struct reader cells = reader_of(row); row_next_cell(&cells, &cell);) {
 		if (cell.text || !cli_is_name(cell.name) || !strcmp(cell.name, "pid") ||
-		    !strcmp(cell.name, "saved_microseconds") ||
-		    text_starts_with(cell.name, MISSED_PREFIX) ||
-		    text_starts_with(cell.name, BYPASSED_PREFIX))
+		    !strcmp(cell.name, "saved_microseconds") || stats_is_breakdown(cell.name))
 			continue;
 		describe(cell.name, suffix, type, help_for(cell.name));
 		printf("cubind_%s%s %" PRIu64 "\n", cell.name, suffix, cell.number);
 	}
 }
 
-static void print_reasons(struct span counters, const char *prefix, const char *name)
+static void print_breakdown(struct span counters, const char *prefix, const char *name,
+			    const char *label)
 {
 	struct cell cell;
+	char suffix[32];
 
-	describe(name, "_by_reason_total", "counter", help_for(name));
+	snprintf(suffix, sizeof(suffix), "_by_%s_total", label);
+	describe(name, suffix, "counter", help_for(name));
 	for (struct reader cells = reader_of(counters); row_next_cell(&cells, &cell);)
 		if (cli_is_name(cell.name) && text_starts_with(cell.name, prefix))
-			printf("cubind_%s_by_reason_total{reason=\"%s\"} %" PRIu64 "\n", name,
+			printf("cubind_%s%s{%s=\"%s\"} %" PRIu64 "\n", name, suffix, label,
 			       cell.name + strlen(prefix), cell.number);
 }
 
@@ -120,8 +121,14 @@ void stats_print_metrics(const struct stats *stats)
 	fputs("cubind_saved_seconds_total ", stdout);
 	print_seconds(row_number(stats->counters, "saved_microseconds"));
 	putchar('\n');
-	print_reasons(stats->counters, MISSED_PREFIX, "misses");
-	print_reasons(stats->counters, BYPASSED_PREFIX, "bypassed");
+	print_breakdown(stats->counters, MISSED_PREFIX, "misses", "reason");
+	print_breakdown(stats->counters, BYPASSED_PREFIX, "bypassed", "reason");
+	for (size_t i = 0; i < COUNT_OF(stats_outcomes); i++) {
+		char name[16];
+		snprintf(name, sizeof(name), "%.*s", (int)strlen(stats_outcomes[i]) - 1,
+			 stats_outcomes[i]);
+		print_breakdown(stats->counters, stats_outcomes[i], name, "compiler");
+	}
 	print_plain(stats->state, "", "gauge");
 	for (size_t i = 0; i < COUNT_OF(stats->latencies); i++)
 		print_histogram(&stats->latencies[i]);

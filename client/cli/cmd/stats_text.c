@@ -86,6 +86,32 @@ static void print_requests(struct span counters)
 	print_reasons(counters, BYPASSED_PREFIX);
 }
 
+static void print_compilers(struct span counters)
+{
+	const char *first = stats_outcomes[0];
+	uint64_t counts[COUNT_OF(stats_outcomes)];
+	bool headed = false;
+	struct cell cell;
+	char name[64];
+
+	for (struct reader cells = reader_of(counters); row_next_cell(&cells, &cell);) {
+		if (!cli_is_name(cell.name) || !text_starts_with(cell.name, first))
+			continue;
+		const char *compiler = cell.name + strlen(first);
+		for (size_t i = 0; i < COUNT_OF(counts); i++) {
+			snprintf(name, sizeof(name), "%s%s", stats_outcomes[i], compiler);
+			counts[i] = row_number(counters, name);
+		}
+		if (!counts[0] && !counts[1] && !counts[2])
+			continue;
+		if (!headed)
+			terminal_printf(BOLD, "by compiler\n");
+		headed = true;
+		printf("  %-*s %" PRIu64 " hit, %" PRIu64 " missed, %" PRIu64 " coalesced\n",
+		       LABEL_WIDTH - 2, compiler, counts[0], counts[1], counts[2]);
+	}
+}
+
 /* Whatever else has been counted, also by a daemon that knows more than we do. */
 static void print_other_counters(struct span counters)
 {
@@ -93,9 +119,8 @@ static void print_other_counters(struct span counters)
 	struct cell cell;
 
 	for (struct reader cells = reader_of(counters); row_next_cell(&cells, &cell);) {
-		bool wanted = cell.number && cli_is_name(cell.name) &&
-			      !text_starts_with(cell.name, MISSED_PREFIX) &&
-			      !text_starts_with(cell.name, BYPASSED_PREFIX);
+		bool wanted =
+			cell.number && cli_is_name(cell.name) && !stats_is_breakdown(cell.name);
 		for (size_t i = 0; i < COUNT_OF(shown); i++)
 			wanted &= strcmp(cell.name, shown[i]) != 0;
 		if (wanted)
@@ -121,6 +146,7 @@ void stats_print_text(const struct stats *stats)
 {
 	print_state(stats->state);
 	print_requests(stats->counters);
+	print_compilers(stats->counters);
 	print_other_counters(stats->counters);
 	for (size_t i = 0; i < COUNT_OF(stats->latencies); i++)
 		print_latency(&stats->latencies[i]);

@@ -180,6 +180,9 @@ int rebuild_entry(struct whole_entry *entry, struct why *why)
 				    .entry = entry };
 	int r = 0;
 
+	if (entry->client_made)
+		return why_set(why, REBUILD_SKIPPED,
+			       "only the program that made it can do so again");
 	if (!entry->request.kind)
 		return why_set(why, REBUILD_SKIPPED, "its request is not kept");
 	if (!entry->library)

@@ -1,6 +1,7 @@
 #include "client/cli/util/entries.h"
 
 #include "client/gpu/demangle.h"
+#include "client/util/sniff.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -34,6 +35,35 @@ static int read_request(struct request *request, struct span reply, enum message
 	return fields_find(reply, tag, &encoded) ? request_decode(request, encoded, why) : 0;
 }
 
+static struct span terminated(struct whole_entry *entry, struct span bytes)
+{
+	const char *copy = arena_copy(&entry->arena, bytes);
+
+	return copy ? span_of(copy, bytes.len) : span_of("", 0);
+}
+
+static void fill_parts(struct whole_entry *entry)
+{
+	struct result *result = &entry->result;
+	struct reader reader = reader_of(result->encoded);
+	struct buf log = { 0 };
+	struct result_file file;
+	struct field field;
+
+	while (field_next(&reader, &field))
+		if (field.tag == RESULT_TAG_STDOUT || field.tag == RESULT_TAG_STDERR)
+			buf_append(&log, field.value.data, field.value.len);
+	result->parts[PART_LOG] = terminated(entry, buf_span(&log));
+	buf_deinit(&log);
+	for (reader = reader_of(result->encoded); result_next_file(&reader, &file);) {
+		cubind_format format = sniff_format(file.data);
+		if (format == CUBIND_FORMAT_CUBIN)
+			result->parts[PART_CUBIN] = terminated(entry, file.data);
+		else if (format == CUBIND_FORMAT_PTX && file.data.len && !file.flags)
+			result->parts[PART_PTX] = terminated(entry, file.data);
+	}
+}
+
 int entry_fetch(struct whole_entry *entry, const char *id, struct why *why)
 {
 	const char *arguments[] = { id, "whole" };
@@ -50,6 +80,9 @@ int entry_fetch(struct whole_entry *entry, const char *id, struct why *why)
 	if (!fields_find(reply, TAG_ROW, &entry->row) || !fields_find(reply, TAG_TRACE, &trace) ||
 	    result_decode(&entry->result, result) < 0 || trace_decode(&entry->trace, trace) < 0)
 		return why_set(why, -EBADMSG, "the daemon sent a malformed entry");
+	entry->client_made = fields_count(result, RESULT_TAG_CLIENT_MADE) > 0;
+	if (entry->client_made)
+		fill_parts(entry);
 	entry->roots = roots_read(reply, &entry->arena);
 	entry->library = fields_text(reply, TAG_LIBRARY);
 	r = read_request(&entry->outline, reply, TAG_OUTLINE, why);

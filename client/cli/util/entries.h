@@ -23,6 +23,7 @@ struct whole_entry {
 	struct request outline; /* its kind is 0 if none is kept */
 	struct request request; /* likewise */
 	struct roots roots;
+	bool client_made; /* its result's parts are then filled in from its files and streams */
 	const char *library; /* the compiler's path; or NULL */
 
 	struct buf storage;

@@ -1,0 +1,127 @@
+"""nvcc through cubind, beside plain nvcc, ccache and sccache; and what catching it costs others."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from statistics import median
+
+from measuring import CUB_SORT
+from support import dropin
+from support.gpu import gpu_arch
+from support.harness import DEPS, Cache
+from support.programs import tool
+
+TURNS = 3
+STARTS = 2000
+
+
+def timed(cache, command, **options):
+    started = time.perf_counter()
+    cache.run(command, timeout=600, **options)
+    return time.perf_counter() - started
+
+
+def peer_hit(cache, name, command):
+    """The peer's time for a hit, as text, and in seconds if it had one."""
+    program = shutil.which(name, path=f"{DEPS / name / 'bin'}:{os.environ['PATH']}")
+    if not program:
+        return "not installed", None
+    home = tempfile.mkdtemp(dir=cache.work)
+    env = {"CCACHE_DIR": home, "SCCACHE_DIR": home, "SCCACHE_SERVER_UDS": f"{home}/socket"}
+    timed(cache, [program, *command], env=env)
+    took = median(timed(cache, [program, *command], env=env) for _ in range(TURNS))
+    if name == "sccache":
+        stats = cache.run([program, "--show-stats", "--stats-format=json"], env=env).stdout
+        hit = json.loads(stats)["stats"]["cache_hits"]["counts"]
+        cache.run([program, "--stop-server"], env=env)
+    else:
+        hit = "direct_cache_hit\t0\n" not in cache.run([program, "--print-stats"], env=env).stdout
+    version = cache.run([program, "--version"]).stdout.split("\n")[0].split()[-1]
+    return (f"{version}: {took:.3f} s", took) if hit else (f"{version}: refuses it", None)
+
+
+def compare_cub(cache, mode):
+    source = cache.write("sort.cu", CUB_SORT)
+    time.sleep(3)  # Other caches do not trust a file that is newer than that.
+
+    def command(salt):
+        return [tool("nvcc"), mode, "-arch=sm_90", f"-DSALT={salt}", source, "-o", "sort.out"]
+
+    def through(salt):
+        return timed(cache, [cache.bin / "cubinctl", "run", "--", *command(salt)])
+
+    plain, miss, first = [], [], []
+    for salt in range(TURNS):
+        plain.append(timed(cache, command(salt)))
+        cache.stop()
+        miss.append(through(salt))
+        cache.stop()
+        first.append(through(salt))
+    hit = median(through(0) for _ in range(21))
+    assert cache.counts("hits", "misses") == (21 + TURNS, TURNS)
+    cache.ctl("stats", "--zero")
+
+    nvcc = median(plain)
+    print(f"CUB {mode}: nvcc {nvcc:.2f} s")
+    print(
+        f"  a miss, with no daemon yet: {median(miss):.2f} s, {median(miss) / nvcc:.2f}x the time"
+    )
+    print(f"  a hit: {hit * 1000:.1f} ms, {nvcc / hit:.0f}x faster")
+    print(f"  a hit, with no daemon yet: {median(first):.3f} s, {nvcc / median(first):.0f}x faster")
+    for name in "ccache", "sccache":
+        text, took = peer_hit(cache, name, command(0))
+        print(f"  {name} {text}" + (f", {took / hit:.1f}x our hit's time" if took else ""))
+
+
+def compare_start():
+    libraries = [DEPS / "released/build/lib/libcubind-dropin.so", dropin.DROPIN]
+    if not libraries[0].exists():
+        print("A start beside the first release's needs a full clone, and was skipped.")
+        return
+    times, order = [[], []], random.Random(1)
+    for _ in range(STARTS):
+        for each in order.sample([0, 1], 2):
+            started = time.perf_counter()
+            subprocess.run(["/bin/true", "x"], env={"LD_PRELOAD": libraries[each]}, check=True)
+            times[each].append((time.perf_counter() - started) * 1000)
+    old, new = map(median, times)
+    print(f"A program that compiles nothing: {new:.3f} ms, {new - old:+.3f} on the first release")
+
+
+def compare_library(cache, name):
+    """Each run is as in a new container: an empty build directory, and no daemon yet."""
+    command = [sys.executable, dropin.SOURCES / "jit_programs.py", name]
+
+    def seconds(run):
+        cache.stop()
+        done = run(cache, command, env=dropin.empty_library_caches(cache), timeout=600)
+        return json.loads(done.stdout)["seconds"]
+
+    plain, cold = seconds(dropin.run_directly), seconds(dropin.run)
+    warm = median(seconds(dropin.run) for _ in range(TURNS))
+    print(
+        f"{name}: {plain:.2f} s; cold {cold:.2f} s; warm {warm:.2f} s, {plain / warm:.1f}x faster"
+    )
+
+
+def main():
+    parts = sys.argv[1:] or ["cub", "start", "load_inline", "jax"]
+    with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work)) as cache:
+        for mode in ("-cubin", "-c") if "cub" in parts else ():
+            compare_cub(cache, mode)
+        if "start" in parts:
+            compare_start()
+        for name, module in ("load_inline", "torch"), ("jax", "jax"):
+            if name in parts and gpu_arch() and importlib.util.find_spec(module):
+                compare_library(cache, name)
+
+
+if __name__ == "__main__":
+    main()
