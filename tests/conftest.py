@@ -1,9 +1,11 @@
 import contextlib
+import os
 import tempfile
 from pathlib import Path
 
 import pytest
 from support.harness import Cache
+from support.isolation import DAEMON, as_user, install_for_all, need_root
 
 
 @pytest.fixture
@@ -27,3 +29,17 @@ def runtime():
     """A directory for sockets: its path is short, as an address has room for 107 bytes."""
     with tempfile.TemporaryDirectory(dir="/tmp") as directory:
         yield Path(directory)
+
+
+@pytest.fixture
+def system(make_cache):
+    """A cache that is not started yet, in a directory that every user may use."""
+    need_root()
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as work:
+        os.chmod(work, 0o777)
+        cache = make_cache(work=work, CUBIND_TRUST_UID=str(DAEMON))
+        cache.bin = install_for_all(Path(work))
+        cache.env["CUBIND_SOCKET"] = str(cache.socket)
+        cache.serve = lambda *flags: cache.start("--system", *flags, **as_user(DAEMON))
+        yield cache
+        cache.close()

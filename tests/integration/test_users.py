@@ -4,37 +4,20 @@ import json
 import os
 import signal
 import subprocess
-import tempfile
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import pytest
 from support import direct, wire
 from support.direct import cubin_of
 from support.harness import CUDA12, kernel, wait_until
-from support.isolation import as_user, install_for_all, need_root
+from support.isolation import ALICE, BOB, DAEMON, as_user
 from support.needs import need
 from support.scripts import run_script
 from support.servers import HOST, REDIS, Redis
 from support.sharing import keygen
 from support.sources import BULK
 
-DAEMON, ALICE, BOB = 61000, 61001, 61002
 USES_V = '#include "v.h"\n' + kernel("V")
-
-
-@pytest.fixture
-def system(make_cache):
-    """A cache that is not started yet, in a directory that every user may use."""
-    need_root()
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as work:
-        os.chmod(work, 0o777)
-        cache = make_cache(work=work, CUBIND_TRUST_UID=str(DAEMON))
-        cache.bin = install_for_all(Path(work))
-        cache.env["CUBIND_SOCKET"] = str(cache.socket)
-        cache.serve = lambda *flags: cache.start("--system", *flags, **as_user(DAEMON))
-        yield cache
-        cache.close()
 
 
 def private(cache, path, text, uid):

@@ -9,6 +9,8 @@ import subprocess
 from support.harness import BUILD
 from support.needs import need
 
+DAEMON, ALICE, BOB = 61000, 61001, 61002
+
 
 @functools.cache
 def can_isolate():

@@ -1,11 +1,24 @@
 """For tests of compilers that are run as programs."""
 
 import os
+import re
 import shutil
+import socket
+import tempfile
 from pathlib import Path
 
-from support.harness import DEPS, ROOT
+from support import dropin
+from support.harness import DEPS, ROOT, kernel
 from support.needs import need
+
+USES_V = '#include "v.h"\n' + kernel("V")
+OUTCOME = re.compile(r": (hit|miss, shared|miss|passed through \((\w+)\))")
+
+# Stops after the device pass has read its headers, until the socket on standard input is shut.
+GATED_GCC = """#!/bin/sh
+/usr/bin/g++ "$@" || exit
+case "$*" in *-D__CUDA_ARCH__=*) echo >&0; read -r go || :;; esac
+"""
 
 
 def _toolkit_of_13():
@@ -19,3 +32,83 @@ NVCC_12 = DEPS / "cuda-nvcc-impl/bin/nvcc"
 
 def tool(name):
     return need(TOOLKIT and shutil.which(name, path=TOOLKIT / "bin"), name)
+
+
+def cubin_command(*more, source="k.cu", output="k.cubin"):
+    return [tool("nvcc"), "-cubin", "-arch=sm_90", *more, source, "-o", output]
+
+
+def script(cache, path, text):
+    path = cache.write(path, text)
+    path.chmod(0o755)
+    return path
+
+
+def start(cache, command, *flags, env=None, wrapper=(), launcher=False, **options):
+    """Under `cubinctl run`, or with cubinctl as its launcher. Give the process to `finish`."""
+    if dropin.runtime() and not cache.pid() and not cache.env.get("CUBIND_DAEMON"):
+        cache.stats(status=None)  # starts a daemon that does look for leaks
+    fd, log = tempfile.mkstemp(dir=cache.work, prefix="log-")
+    os.fchmod(fd, 0o666)
+    os.close(fd)
+    env = {**({} if launcher else dropin.variables(cache)), "CUBIND_LOG": log, **(env or {})}
+    front = [cache.bin / "cubinctl", *([] if launcher else ["run", *flags, "--"])]
+    process = cache.popen([*wrapper, *front, *command], env=env, **options)
+    process.log = Path(log)
+    return process
+
+
+def finish(process, status=0):
+    """Adds `outcomes`: "hit", "miss", "shared" or a reason for passing through, for each compile."""
+    process.out, process.err = process.communicate(timeout=120)
+    process.lines = process.log.read_text()
+    assert status in (None, process.returncode), f"{process.out}{process.err}{process.lines}"
+    found = OUTCOME.findall(process.lines)
+    process.outcomes = [reason or what.split()[-1] for what, reason in found]
+    return process
+
+
+def run(cache, command, *flags, status=0, **options):
+    return finish(start(cache, command, *flags, **options), status)
+
+
+def expect(outcome, cache, command, *flags, **options):
+    done = run(cache, command, *flags, **options)
+    explained = (
+        cache.ctl("explain", "--last", 1, status=None).stdout if "miss" in done.outcomes else ""
+    )
+    assert done.outcomes == outcome.split(), done.lines + explained
+    return done
+
+
+def expect_plain_result(outcome, cache, command, output="k.cubin", **options):
+    """Also checks the output against that of the same command without cubind."""
+    path = cache.work / options.get("cwd", "") / output
+    cache.run(command, **{name: options[name] for name in ("cwd", "env") if name in options})
+    plain = path.read_bytes()
+    path.unlink()
+    expect(outcome, cache, command, **options)
+    assert path.read_bytes() == plain
+    return plain
+
+
+class Gate:
+    """A compile that waits in the middle, with its headers read."""
+
+    def __init__(self, cache, *more, **options):
+        self.socket, theirs = socket.socketpair()
+        self.socket.settimeout(60)
+        gcc = cache.work / "gated-g++"
+        if not gcc.exists():
+            script(cache, gcc, GATED_GCC)
+        with theirs:
+            command = cubin_command("-ccbin", gcc, *more)
+            self.process = start(cache, command, stdin=theirs, **options)
+
+    def wait_until_reached(self):
+        assert self.socket.recv(1)
+
+    def finish(self, status=0):
+        with self.socket:
+            self.socket.shutdown(socket.SHUT_WR)
+            return finish(self.process, status)
