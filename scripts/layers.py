@@ -32,7 +32,7 @@ PROGRAMS = [
         "client/cli",
         "client/cli/cmd",
         "client/cli/record client/cli/program",
-        "client/cli/util",
+        "client/cli/util client/tracee",
         *CLIENT,
     ],
     ["client/dropin/frontends", "client/dropin", *CLIENT],

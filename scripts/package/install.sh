@@ -15,6 +15,7 @@ each_file() {
 	$1 link libcubind.so.1 lib/libcubind.so
 	$1 program "$BUILD/lib/libcubind-dropin.so" lib/libcubind-dropin.so
 	$1 program "$BUILD/lib/cubind/cubind-worker" lib/cubind/cubind-worker
+	$1 program "$BUILD/lib/cubind/libcubind-tracee.so" lib/cubind/libcubind-tracee.so
 	$1 program "$BUILD/bin/cubind" bin/cubind
 	$1 program "$BUILD/bin/cubinctl" bin/cubinctl
 

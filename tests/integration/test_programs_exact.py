@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import programs
 from support.harness import ROOT, kernel
-from support.isolation import need_root
+from support.isolation import install_for_all, need_root
 from support.needs import need, need_program
 from support.programs import USES_V, Gate, cubin_command, expect, expect_plain_result, tool
 
@@ -122,14 +122,18 @@ def test_a_path_that_does_not_follow_its_root(cache, include, flags):
     expect_plain_result("miss", cache, command(new))
 
 
-def test_a_system_header_that_climbs_out_of_its_root(cache):
+@pytest.mark.parametrize("hooked", [True, False])
+def test_a_system_header_that_climbs_out_of_its_root(cache, hooked):
     """GCC opens it under its resolved name, which lies under no root."""
+    if not hooked:
+        cache.bin = install_for_all(cache.work)
+        (cache.work / "lib/cubind/libcubind-tracee.so").unlink()
     cache.write("src/k.cu", "#include <top.h>\n" + kernel("V"))
     for name, value in ("one", 1), ("two", 2):
         top = cache.write(f"{name}/include/top.h", '#include "../shared/v.h"\n').parent
         define(cache, f"{name}/shared/v.h", value)
         command = cubin_command("-isystem", top)
-        expect_plain_result("miss", cache, command, cwd=cache.work / "src")
+        expect_plain_result("miss", cache, command, cwd=cache.work / "src", launcher=True)
 
 
 def test_a_link_that_is_turned_to_another_directory(cache):
@@ -223,6 +227,7 @@ def test_the_trace_has_all_that_strace_sees(cache, nvcc):
     steps = [line.split(maxsplit=1) for line in trace.splitlines()[1:]]
     traced = {os.path.normpath(path) for _, path in steps}
     hashed = {os.path.normpath(path) for kind, path in steps if kind != "present"}
+    resolved = set(map(os.path.realpath, (path for _, path in steps)))
 
     missing, checked = set(), 0
     for line in (cache.work / "calls").read_text().splitlines():
@@ -232,7 +237,7 @@ def test_the_trace_has_all_that_strace_sees(cache, nvcc):
         if Path(cache.work, path).is_dir() or f"PATH's {Path(path).name}" in traced:
             continue
         if name == "readlink":
-            found = f"the link {path}" in traced or not Path(path).exists()
+            found = not Path(path).exists() or os.path.realpath(path) in resolved
         else:
             found = path in (hashed if name in ("open", "openat", "execve") else traced)
         checked += 1

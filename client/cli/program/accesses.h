@@ -34,6 +34,7 @@ struct accesses {
 	struct buf order; /* pointers to each struct access */
 	struct table by_path;
 	struct table written; /* by absolute path */
+	bool roots_are_unknown; /* a path may have come by any of them */
 	struct buf streams; /* RESULT_TAG_STDOUT and _STDERR fields */
 	size_t last_stream; /* where the latest one was opened */
 	uint32_t last_stream_tag;

@@ -194,7 +194,9 @@ static void tie_to_bases(struct outline *outline, size_t index)
 static void tie_root(struct outline *outline, size_t index)
 {
 	const struct root *root = &outline->roots->at[index];
-	bool named = root->mentioned == root->text.len && root->kind != ROOT_FIXED;
+	bool named = root->kind != ROOT_FIXED &&
+		     (root->mentioned == root->text.len ||
+		      (outline->accesses->roots_are_unknown && root_is_directory(root)));
 
 	if (root->hidden || (root->kind == ROOT_OUTPUT && !root->in_messages))
 		return;

@@ -1,5 +1,6 @@
 #include "client/cli/program/syscalls.h"
 
+#include "client/tracee/hooks.h"
 #include "proto/limits.h"
 #include "proto/util/path.h"
 
@@ -123,6 +124,15 @@ static const struct rule rules[] = {
 	{ NR_IO_URING_SETUP, UNTRACEABLE, NONE, NONE, NONE },
 };
 
+/* NULL for a call of another ABI. */
+static const struct rule *rule_for(long number)
+{
+	for (size_t i = 0; i < COUNT_OF(rules); i++)
+		if (rules[i].number == number)
+			return &rules[i];
+	return NULL;
+}
+
 /* ---- The filter ---- */
 
 #ifdef __x86_64__
@@ -147,18 +157,20 @@ int syscalls_install_filter(void)
 	*at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, OWN_ARCH, 0, 2);
 	*at++ = LOAD(nr);
 	*at++ = SKIP_UNLESS(BPF_JGE, NR_FOREIGN, 1);
-	*at++ = RETURN(SECCOMP_RET_TRACE | COUNT_OF(rules));
+	*at++ = RETURN(SECCOMP_RET_TRACE);
 	for (uint32_t i = 0; i < COUNT_OF(rules); i++) {
 		/* glibc's fstat is a stat with an empty path. */
-		bool may_be_fstat = rules[i].action == STAT && rules[i].flags != NONE;
-		*at++ = SKIP_UNLESS(BPF_JEQ, rules[i].number, may_be_fstat ? 4 : 1);
-		if (may_be_fstat) {
+		bool is_stat = rules[i].action == STAT && rules[i].flags != NONE;
+		bool is_readlink = rules[i].action == READLINK && rules[i].fd != NONE;
+		*at++ = SKIP_UNLESS(BPF_JEQ, rules[i].number, is_stat || is_readlink ? 4 : 1);
+		if (is_stat || is_readlink) {
 			*at = LOAD(args);
-			at++->k += (uint32_t)rules[i].flags * sizeof(uint64_t);
-			*at++ = SKIP_UNLESS(BPF_JSET, AT_EMPTY_PATH, 1);
+			at++->k += is_stat ? (uint32_t)rules[i].flags * sizeof(uint64_t) : 0;
+			*at++ = is_stat ? SKIP_UNLESS(BPF_JSET, AT_EMPTY_PATH, 1)
+					: SKIP_UNLESS(BPF_JEQ, (uint32_t)UNTRACED_FD, 1);
 			*at++ = RETURN(SECCOMP_RET_ALLOW);
 		}
-		*at++ = RETURN(SECCOMP_RET_TRACE | i);
+		*at++ = RETURN(SECCOMP_RET_TRACE);
 	}
 	*at++ = RETURN(SECCOMP_RET_ALLOW);
 
@@ -174,9 +186,14 @@ int syscalls_install_filter(void)
 bool syscall_read(pid_t pid, struct syscall *call)
 {
 	struct user_regs_struct r;
+	struct iovec registers = { &r, sizeof(r) };
 
-	if (ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &(struct iovec){ &r, sizeof(r) }) < 0)
+	if (ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &registers) < 0)
 		return false;
+	if (registers.iov_len != sizeof(r)) {
+		*call = (struct syscall){ .number = NR_FOREIGN };
+		return true;
+	}
 #ifdef __x86_64__
 	*call = (struct syscall){ (long)r.orig_rax,
 				  { r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9 },
@@ -266,44 +283,20 @@ static bool read_path(const struct trace_context *context, const struct tracee *
 
 /* ---- Looking and reading ---- */
 
-/*
- * GCC resolves the path of a system header before it opens it, a link at a time. So a header that
- * is reached by climbing out of a root is opened under a name that does not show it.
- */
 static void note_link(struct accesses *accesses, struct tracee *tracee, const char *path)
 {
-	const struct root_map *roots = &accesses->call->roots;
-
-	if (!strchr(path + 1, '/') && !tracee->may_climb)
-		tracee->root_passed = 0;
-	for (size_t i = 2, len = strlen(path); i < roots->count; i += 2)
-		if (roots->at[i].text.len == len && root_is_directory(&roots->at[i]) &&
-		    !roots->at[i].hidden && path_is_within(path, roots->at[i].text))
-			tracee->root_passed = i;
 	tracee->last_link = accesses_look(accesses, QUESTION_LINK, path);
 }
 
-static void note_climb(struct accesses *accesses, const struct tracee *tracee, const char *path)
+/*
+ * A tool that resolves a path a link at a time then opens it under a name that does not show which
+ * root it came by. client/tracee/hooks.c keeps the usual ones from doing so.
+ */
+static void note_read(struct accesses *accesses, const struct tracee *tracee, const char *path)
 {
-	struct span root = accesses->call->roots.at[tracee->root_passed].text;
-	struct buf spelled = { 0 };
-	struct span above = root;
-
-	if (!tracee->root_passed || !tracee->last_link ||
-	    strcmp(tracee->last_link->path, path) != 0 || path_is_within(path, root))
-		return;
-	buf_append(&spelled, root.data, root.len);
-	while (!path_is_within(path, above) && above.len) {
-		above.len =
-			(size_t)((const uint8_t *)memrchr(above.data, '/', above.len) - above.data);
-		buf_append_text(&spelled, "/..");
-	}
-	buf_append_text(&spelled, path + above.len);
-	if (buf_text(&spelled) && spelled.len < PATH_MAX)
-		accesses_read(accesses, buf_text(&spelled));
-	else
-		invocation_refuse(accesses->call, BYPASS_LIMIT, "a path is too long");
-	buf_deinit(&spelled);
+	accesses_read(accesses, path);
+	accesses->roots_are_unknown |=
+		tracee->last_link && strcmp(tracee->last_link->path, path) == 0;
 }
 
 static bool records_file_times(pid_t pid)
@@ -344,11 +337,15 @@ static void note_listing(struct accesses *accesses, const char *path)
 static bool note_open(struct accesses *accesses, const struct tracee *tracee, const char *path,
 		      int flags)
 {
+	if (flags & O_PATH) {
+		accesses_look(accesses, QUESTION_LINK, path);
+		accesses_look(accesses, "", path);
+		return false;
+	}
 	if ((flags & O_TMPFILE) == O_TMPFILE)
 		return true;
 	if ((flags & O_ACCMODE) == O_RDONLY && !(flags & O_CREAT)) {
-		accesses_read(accesses, path);
-		note_climb(accesses, tracee, path);
+		note_read(accesses, tracee, path);
 		return false;
 	}
 	if ((flags & O_EXCL) && access(path, F_OK) == 0)
@@ -414,9 +411,9 @@ static bool note_path(struct trace_context *context, struct tracee *tracee, cons
 	return false;
 }
 
-bool syscall_entered(struct trace_context *context, struct tracee *tracee, unsigned long index)
+bool syscall_entered(struct trace_context *context, struct tracee *tracee)
 {
-	const struct rule *rule = index < COUNT_OF(rules) ? &rules[index] : NULL;
+	const struct rule *rule = rule_for(tracee->call.number);
 	char path[PATH_MAX];
 
 	if (!rule || rule->action == UNTRACEABLE)
@@ -427,12 +424,7 @@ bool syscall_entered(struct trace_context *context, struct tracee *tracee, unsig
 		return true;
 	if (!read_path(context, tracee, rule, 0, path) || !path[0])
 		return false;
-	bool wanted = note_path(context, tracee, rule, path);
-	/* realpath makes sure of a directory before it leaves it by "..". */
-	tracee->may_climb = rule->action == ACCESS && path[strlen(path) - 1] == '/';
-	if (rule->action == OPEN)
-		tracee->root_passed = 0;
-	return wanted;
+	return note_path(context, tracee, rule, path);
 }
 
 void syscall_executed(struct trace_context *context, const struct tracee *tracee)
@@ -511,10 +503,8 @@ void syscall_returned(struct trace_context *context, const struct tracee *tracee
 {
 	const struct syscall *call = &tracee->call;
 	struct invocation *invocation = context->accesses->call;
-	const struct rule *rule = rules;
+	const struct rule *rule = rule_for(call->number);
 
-	while (rule->number != call->number)
-		rule++;
 	if (rule->action == CONNECT) {
 		if (call->result != -ENOENT && call->result != -ECONNREFUSED)
 			invocation_refuse(invocation, BYPASS_TRACING,

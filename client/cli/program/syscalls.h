@@ -21,10 +21,7 @@ struct tracee {
 	pid_t pid;
 	struct syscall call; /* the latest that it has entered */
 	bool awaits_result;
-	/* While realpath goes along a path, a link at a time. */
-	size_t root_passed;
-	const struct access *last_link;
-	bool may_climb;
+	const struct access *last_link; /* that it asked about */
 };
 
 /* What holds for the whole tree of processes. */
@@ -41,8 +38,8 @@ int syscalls_install_filter(void);
 /* Of a thread that ptrace has stopped. Returns false if it has gone. */
 bool syscall_read(pid_t pid, struct syscall *call);
 
-/* `index` is the filter's SECCOMP_RET_DATA. Returns whether the result is wanted. */
-bool syscall_entered(struct trace_context *context, struct tracee *tracee, unsigned long index);
+/* Returns whether the result is wanted. */
+bool syscall_entered(struct trace_context *context, struct tracee *tracee);
 void syscall_returned(struct trace_context *context, const struct tracee *tracee);
 /* After an exec: the kernel opens a script's interpreter, and the loader, by no system call. */
 void syscall_executed(struct trace_context *context, const struct tracee *tracee);

@@ -1,6 +1,9 @@
 #include "client/cli/program/tracer.h"
 
 #include "client/cli/util/supervise.h"
+#include "client/tracee/hooks.h"
+#include "client/util/process.h"
+#include "proto/util/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -45,9 +48,26 @@ static int stand_in_for_stream(int fd, struct stat *st)
 	return sink >= 0 && fstat(sink, st) == 0 ? sink : fd;
 }
 
+/* Our own descriptor gives the library a name with no space in it, and one that is not traced. */
+static const char *preloads(struct invocation *call)
+{
+	const char *home = process_home(), *others = process_variable("LD_PRELOAD");
+	struct buf list = { 0 };
+	char path[PATH_MAX];
+
+	if (!home || path_join(path, home, TRACEE_LIBRARY) < 0 || access(path, X_OK) < 0)
+		return NULL;
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	buf_printf(&list, "%s%s/proc/%d/fd/%d", others ? others : "", others ? ":" : "", getpid(),
+		   fd);
+	const char *kept = fd < 0 ? NULL : arena_text(&call->arena, buf_text(&list));
+	buf_deinit(&list);
+	return kept;
+}
+
 /* The tracer says with one byte whether it has attached. */
 static void become_program(const struct invocation *call, const struct supervisor *signals, int go,
-			   const int streams[2])
+			   const int streams[2], const char *preload)
 {
 	char traced;
 
@@ -57,8 +77,8 @@ static void become_program(const struct invocation *call, const struct superviso
 		if (streams[i] != STDOUT_FILENO + i)
 			dup2(streams[i], STDOUT_FILENO + i);
 	supervisor_restore(signals);
-	if (traced)
-		syscalls_install_filter();
+	if (traced && syscalls_install_filter() == 0 && preload)
+		setenv("LD_PRELOAD", preload, 1);
 	_exit(supervisor_become(call->path, call->argv));
 }
 
@@ -86,6 +106,7 @@ static int start(struct tracer *tracer, sigset_t *passed)
 {
 	static const struct timeval period = { 0, HEARTBEAT_MS * 1000L };
 	struct supervisor signals;
+	const char *preload = preloads(tracer->context.accesses->call);
 	int go[2], streams[2];
 
 	for (int i = 0; i < 2; i++)
@@ -95,7 +116,7 @@ static int start(struct tracer *tracer, sigset_t *passed)
 	tracer->program = supervisor_fork(&signals);
 	if (tracer->program == 0) {
 		close(go[1]);
-		become_program(tracer->context.accesses->call, &signals, go[0], streams);
+		become_program(tracer->context.accesses->call, &signals, go[0], streams, preload);
 	}
 	int r = tracer->program < 0 ? -errno : 0;
 	if (r == 0 && write(go[1], attach(tracer) ? "\1" : "", 1) == 1) {
@@ -144,15 +165,12 @@ static void note_signal(struct tracer *tracer, int number)
 static void note_stop(struct tracer *tracer, struct tracee *tracee, int status)
 {
 	struct trace_context *context = &tracer->context;
-	unsigned long index;
 	struct syscall left;
 
 	if (status >> 16 == PTRACE_EVENT_SECCOMP) {
 		tracer->filtered = true;
-		tracee->awaits_result =
-			syscall_read(tracee->pid, &tracee->call) &&
-			ptrace(PTRACE_GETEVENTMSG, tracee->pid, NULL, &index) == 0 &&
-			syscall_entered(context, tracee, index);
+		tracee->awaits_result = syscall_read(tracee->pid, &tracee->call) &&
+					syscall_entered(context, tracee);
 	} else if (status >> 16 == PTRACE_EVENT_EXEC && tracer->filtered) {
 		syscall_executed(context, tracee);
 	} else if (WSTOPSIG(status) == SYSCALL_STOP && tracee->awaits_result &&

@@ -1,0 +1,61 @@
+#undef _FORTIFY_SOURCE
+#undef _FILE_OFFSET_BITS
+
+#include "client/tracee/hooks.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define WRITE_BUFFER_SIZE (1 << 20)
+
+char *__realpath_chk(const char *path, char *resolved, size_t size);
+
+/*
+ * GCC resolves the path of each system header, which libc does a link at a time: 24,000 calls for
+ * CUB. The kernel does it in one, and the tracer then sees the path as it was spelled.
+ */
+char *realpath(const char *path, char *resolved)
+{
+	char name[32], found[PATH_MAX];
+	int fd = open(path, O_PATH | O_CLOEXEC);
+
+	if (fd < 0)
+		return NULL;
+	snprintf(name, sizeof(name), "/proc/self/fd/%d", fd);
+	ssize_t len = readlinkat(UNTRACED_FD, name, found, sizeof(found) - 1);
+	close(fd);
+	if (len <= 0 || found[0] != '/') {
+		errno = ENOENT;
+		return NULL;
+	}
+	found[len] = 0;
+	return resolved ? memcpy(resolved, found, (size_t)len + 1) : strdup(found);
+}
+
+char *__realpath_chk(const char *path, char *resolved, size_t size)
+{
+	(void)size;
+	return realpath(path, resolved);
+}
+
+char *canonicalize_file_name(const char *path)
+{
+	return realpath(path, NULL);
+}
+
+/* Every write is two stops, and the preprocessor's 10 MB would go in 4 KiB at a time. */
+FILE *fopen(const char *path, const char *mode)
+{
+	static char buffer[WRITE_BUFFER_SIZE];
+	static _Atomic int taken;
+	FILE *file = fopen64(path, mode);
+
+	if (file && mode[0] == 'w' && strncmp(path, "/dev/", strlen("/dev/")) != 0 && !taken++)
+		setvbuf(file, buffer, _IOFBF, sizeof(buffer));
+	return file;
+}
