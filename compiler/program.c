@@ -50,7 +50,8 @@ bool program_compiles(const struct compiler *compiler, char *const *arguments)
 		if (!header && use.role == OPTION_INCLUDE_DIR && use.value)
 			header = has_header(use.value, program->needed_header);
 		if (!source && use.role == OPTION_OTHER)
-			source = !is_object(argument) && program_takes_input(compiler, argument);
+			source = strcmp(argument, "-") == 0 ||
+				 (!is_object(argument) && program_takes_input(compiler, argument));
 	}
 	return mode && header && source && request.option_count;
 }

@@ -1,24 +1,21 @@
 """nvcc through cubind, beside plain nvcc, ccache and sccache; and what catching it costs others."""
 
 import contextlib
-import importlib.util
 import json
 import os
 import random
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from statistics import median
 
 from measuring import CUB_SORT
 from support import dropin
-from support.gpu import gpu_arch
 from support.harness import DEPS, Cache
 from support.programs import tool
 
-TURNS = 3
+TURNS = 5
 STARTS = 2000
 
 
@@ -95,32 +92,11 @@ def compare_start():
     print(f"A program that compiles nothing: {new:.3f} ms, {new - old:+.3f} on the first release")
 
 
-def compare_library(cache, name):
-    """Each run is as in a new container: an empty build directory, and no daemon yet."""
-    command = [sys.executable, dropin.SOURCES / "jit_programs.py", name]
-
-    def seconds(run):
-        cache.stop()
-        done = run(cache, command, env=dropin.empty_library_caches(cache), timeout=600)
-        return json.loads(done.stdout)["seconds"]
-
-    plain, cold = seconds(dropin.run_directly), seconds(dropin.run)
-    warm = median(seconds(dropin.run) for _ in range(TURNS))
-    print(
-        f"{name}: {plain:.2f} s; cold {cold:.2f} s; warm {warm:.2f} s, {plain / warm:.1f}x faster"
-    )
-
-
 def main():
-    parts = sys.argv[1:] or ["cub", "start", "load_inline", "jax"]
     with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work)) as cache:
-        for mode in ("-cubin", "-c") if "cub" in parts else ():
+        for mode in "-cubin", "-c":
             compare_cub(cache, mode)
-        if "start" in parts:
-            compare_start()
-        for name, module in ("load_inline", "torch"), ("jax", "jax"):
-            if name in parts and gpu_arch() and importlib.util.find_spec(module):
-                compare_library(cache, name)
+    compare_start()
 
 
 if __name__ == "__main__":

@@ -46,3 +46,9 @@ def turns(cache, program, *arguments):
         turn, time = line.split()
         times.setdefault(int(turn), []).append(float(time))
     return [times[turn] for turn in sorted(times)]
+
+
+def in_home(home):
+    """Variables that keep every library's own cache, Inductor's too, in that home."""
+    unset = dict.fromkeys(["XDG_CACHE_HOME", "CUDA_CACHE_PATH", "TRITON_CACHE_DIR"])
+    return {**unset, "HOME": home, "TORCHINDUCTOR_CACHE_DIR": f"{home}/inductor"}

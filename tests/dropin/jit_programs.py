@@ -7,10 +7,9 @@ Prints a digest of the results, and the seconds that they took with imports left
 
 import hashlib
 import json
-import os
+import subprocess
 import sys
 import time
-from pathlib import Path
 
 CUDA_SOURCE = """
 __global__ void square_kernel(const float *x, float *y, int n) {
@@ -56,27 +55,25 @@ def pycuda():
     from pycuda import compiler
 
     yield
-    yield compiler.compile(KERNEL, arch="sm_90", no_extern_c=True, cache_dir=False)
+    yield compiler.compile(KERNEL, arch="sm_90", no_extern_c=True)
 
 
 def tilelang():
     from tilelang.contrib import nvcc
 
     yield
-    cubin = bytes(nvcc.compile_cuda(KERNEL, "cubin", arch=["-arch=sm_90a"]))
-    yield b"twice" if b".text.twice" in cubin else b""  # its line information names a directory
+    ptx = bytes(nvcc.compile_cuda(KERNEL, "ptx", arch=["-arch=sm_90a"]))
+    yield ptx.partition(b".file")[0]  # its line information names a temporary directory
 
 
 def flashinfer():
-    from flashinfer.jit import gen_jit_spec
+    from flashinfer.jit.page import gen_page_module
 
-    source = Path(os.environ["FLASHINFER_WORKSPACE_BASE"], "twice.cu")
-    source.write_text("#include <flashinfer/math.cuh>\n" + KERNEL)
     yield
-    spec = gen_jit_spec("twice", [source])
+    spec = gen_page_module()
     spec.build(verbose=False)
-    library = spec.jit_library_path.read_bytes()
-    yield b"twice" if b"__device_stub__Z5twicePf" in library else b""
+    symbols = subprocess.check_output(["nm", "-D", "--format=just-symbols", spec.jit_library_path])
+    yield symbols  # its objects have nvcc's pid in them
 
 
 def main():

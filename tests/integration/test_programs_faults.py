@@ -111,7 +111,7 @@ def test_a_source_on_standard_input(cache):
     command = ["gcc", "-c", "-xc", f"-I{programs.TOOLKIT}/include", "-", "-o", "k.o"]
     for value in "12":
         with cache.write("in", f"int v{value};").open() as text:
-            assert programs.run(cache, command, stdin=text).outcomes in ([], ["file"])
+            expect("file", cache, command, stdin=text)
         assert f"v{value}".encode() in (cache.work / "k.o").read_bytes()
 
 

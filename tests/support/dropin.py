@@ -68,5 +68,6 @@ def empty_library_caches(cache):
         "CUDA_CACHE_PATH",
         "TORCH_EXTENSIONS_DIR",
         "FLASHINFER_WORKSPACE_BASE",
+        "PYCUDA_CACHE_DIR",
     )
     return {name: tempfile.mkdtemp(dir=cache.work) for name in names}

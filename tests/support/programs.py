@@ -34,6 +34,15 @@ def tool(name):
     return need(TOOLKIT and shutil.which(name, path=TOOLKIT / "bin"), name)
 
 
+def without_gpu(cache):
+    """Variables with which libraries compile all the same. PyCUDA only links to the driver."""
+    stub = cache.work / "stub/libcuda.so.1"
+    if not stub.parent.exists():
+        stub.parent.mkdir()
+        stub.symlink_to(TOOLKIT / "lib64/stubs/libcuda.so")
+    return {"FLASHINFER_CUDA_ARCH_LIST": "9.0", "LD_LIBRARY_PATH": stub.parent}
+
+
 def cubin_command(*more, source="k.cu", output="k.cubin"):
     return [tool("nvcc"), "-cubin", "-arch=sm_90", *more, source, "-o", output]
 

@@ -118,7 +118,7 @@ const struct cli_command cli_run = {
 		"  --fail-on-miss   exit with 1 if the command succeeds but NVRTC or nvJitLink "
 		"ran;\n"
 		"                   with =all, if any compiler ran, or none was asked for\n"
-		"  --only NAME,...  cache only these: nvrtc, nvjitlink, nvvm, nvcc, ptxas\n"
+		"  --only NAME,...  cache only these: nvrtc, nvjitlink, nvvm, nvcc or ptxas\n"
 		"  --real-paths     let the compiler see real paths, which become part of the key\n"
 		"  --record FILE    keep the requests, for `cubinctl prewarm`\n"
 		"\n"

@@ -1,0 +1,124 @@
+"""Every supported stack without a cache, with cubind cold and warm, and with its own cache warm.
+
+usage: bench_stacks.py [NAME...]
+
+Each run is as in a new container: an empty home, and no daemon yet. It rewrites the rows of the
+table in docs/performance.md for the stacks that can run here.
+"""
+
+import contextlib
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from measuring import in_home
+from support import dropin
+from support.gpu import gpu_arch
+from support.harness import CUBINCTL, ROOT, Cache
+from support.programs import without_gpu
+
+HERE = Path(__file__).parent
+JIT = dropin.SOURCES / "jit_programs.py"
+PAGE = ROOT / "docs/performance.md"
+START, END = "<!-- make bench BENCH=stacks writes this table -->", "<!-- end of the table -->"
+HEADING = "| Stack | No cache | cubind cold | cubind warm | Its own cache warm | Machine |"
+TURNS = 3
+
+
+@dataclass
+class Stack:
+    title: str
+    module: str
+    command: list
+    needs_gpu: bool = True
+
+
+STACKS = {
+    "cupy": Stack("CuPy, 62 kernels", "cupy", [HERE / "cupy_workload.py"]),
+    "special": Stack("`torch.special`, 20 functions", "torch", [HERE / "torch_workload.py"]),
+    "load_inline": Stack("`load_inline`, one kernel", "torch", [JIT, "load_inline"]),
+    "jax": Stack("JAX, 14 small functions", "jax", [JIT, "jax"]),
+    "flashinfer": Stack("FlashInfer, its `page` module", "flashinfer", [JIT, "flashinfer"], False),
+    "tilelang": Stack("TileLang, nvcc for a small kernel", "tilelang", [JIT, "tilelang"], False),
+    "pycuda": Stack("PyCUDA, a small kernel", "pycuda", [JIT, "pycuda"], False),
+}
+
+
+class Runs:
+    """Runs one stack, and checks that it gives the same results every time."""
+
+    def __init__(self, cache, stack):
+        self.cache, self.stack = cache, stack
+        self.kept_home = tempfile.mkdtemp(dir=cache.work)
+        self.digests = set()
+
+    def seconds(self, cubind=False, home=None):
+        env = in_home(home or tempfile.mkdtemp(dir=self.cache.work))
+        env |= {} if gpu_arch() else without_gpu(self.cache)
+        command = [*[CUBINCTL, "run", "--"] * cubind, sys.executable, *self.stack.command]
+        report = json.loads(self.cache.run(command, env=env, timeout=900).stdout.splitlines()[-1])
+        if cubind:
+            self.cache.stop()
+        self.digests.add(report["digest"])
+        assert len(self.digests) == 1, f"the results of {self.stack.title} differ"
+        return report["seconds"]
+
+    def row(self, plain, cold):
+        turns = [(self.seconds(True), self.seconds(home=self.kept_home)) for _ in range(TURNS)]
+        warm, own = map(median, zip(*turns))
+        print(
+            f"{self.stack.title}: warm is {plain / warm:.1f}x faster than no cache, and takes"
+            f" {warm / own:.2f}x the time of its own cache; cold takes {cold / plain:.2f}x"
+        )
+        times = [f"{seconds:.3g} s" for seconds in (plain, cold, warm, own)]
+        return f"| {' | '.join([self.stack.title, *times, machine()])} |"
+
+
+def machine():
+    query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader", "--id=0"]
+    gpu = subprocess.check_output(query, text=True).split()[1] if gpu_arch() else "no GPU"
+    return f"{gpu}, {os.cpu_count()} cores"
+
+
+def write_rows(rows):
+    before, _, rest = PAGE.read_text().partition(START)
+    table, _, after = rest.partition(END)
+    by_title = {row.split(" | ")[0][2:]: row for row in [*table.split("\n"), *rows]}
+    kept = [by_title[stack.title] for stack in STACKS.values() if stack.title in by_title]
+    table = "\n".join([HEADING, "|---" * 6 + "|", *kept])
+    PAGE.write_text(f"{before}{START}\n\n{table}\n\n{END}{after}")
+    print(table)
+
+
+def can_run(stack):
+    if importlib.util.find_spec(stack.module) and (gpu_arch() or not stack.needs_gpu):
+        return True
+    print(f"{stack.title}: skipped, for want of {stack.module}{' or a GPU' * stack.needs_gpu}")
+    return False
+
+
+def main():
+    stacks = list(filter(can_run, map(STACKS.__getitem__, sys.argv[1:] or STACKS)))
+    with tempfile.TemporaryDirectory() as work, contextlib.ExitStack() as closing:
+        caches = [Cache(work, f"cache{i}") for i in range(len(stacks))]
+        runs = list(map(Runs, map(closing.enter_context, map(contextlib.closing, caches)), stacks))
+        # The cold runs are long, and most keep one core busy.
+        with ThreadPoolExecutor(max(1, os.cpu_count() // 4)) as pool:
+            colds = [
+                (pool.submit(each.seconds, home=each.kept_home), pool.submit(each.seconds, True))
+                for each in runs
+            ]
+        rows = [each.row(plain.result(), cold.result()) for each, (plain, cold) in zip(runs, colds)]
+    if rows:
+        write_rows(rows)
+
+
+if __name__ == "__main__":
+    main()
