@@ -40,7 +40,8 @@ struct compiler {
 	unsigned kinds; /* a bit for each enum request_kind that it runs */
 	bool fails_on_miss; /* a bare `cubinctl run --fail-on-miss` covers it */
 
-	/* Of the members below, a program has only `options` and `variables`, which are keyed. */
+	/* Of the members below, those that no worker loads have only `options`, and `variables` to
+	 * key. */
 	const struct program *program;
 
 	const char *library; /* its file's name, up to ".so" */

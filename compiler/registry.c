@@ -4,13 +4,13 @@
 #include <string.h>
 
 extern const struct compiler nvrtc_compiler, nvjitlink_compiler, nvvm_compiler, nvcc_compiler,
-	ptxas_compiler, hostcc_compiler;
+	ptxas_compiler, hostcc_compiler, triton_compiler;
 
 const struct compiler *const compilers[] = { &nvrtc_compiler, &nvjitlink_compiler, &nvvm_compiler,
 					     NULL };
 
 const struct compiler *const client_compilers[] = { &nvcc_compiler, &ptxas_compiler,
-						    &hostcc_compiler, NULL };
+						    &hostcc_compiler, &triton_compiler, NULL };
 
 _Static_assert(COUNT_OF(compilers) - 1 <= COMPILERS_MAX, "a toolkit has room for each");
 
@@ -37,7 +37,7 @@ const struct compiler *compiler_run_as(const char *name)
 {
 	const struct compiler *const *each = client_compilers;
 
-	while (*each && !(*each)->program->is_named(name))
+	while (*each && !((*each)->program && (*each)->program->is_named(name)))
 		each++;
 	return *each;
 }

@@ -71,7 +71,7 @@ enum compile_flag {
 	/* Bits 4 to 6 are retired. */
 	COMPILE_HIT_ONLY = COMPILE_LOOKUP_ONLY | 1 << 7, /* but what is found counts as a hit */
 	COMPILE_WANT_ENTRY = 1 << 8,
-	COMPILE_ALREADY_MADE = 1 << 9, /* the client has the result, and waits for nobody's */
+	COMPILE_ALONE = 1 << 9, /* it waits neither for another's lease nor for the remote */
 };
 
 /* The same numbers as cubind_origin. */

@@ -35,6 +35,8 @@ const struct request_type request_types[REQUEST_KIND_END] = {
 	[REQUEST_RUN_DRIVER] = { "nvcc", "input", .client_made = true },
 	[REQUEST_RUN_ASSEMBLER] = { "ptxas", "input", .client_made = true },
 	[REQUEST_RUN_HOST] = { "hostcc", "input", .client_made = true },
+	[REQUEST_PLUGIN_KERNEL] = { "triton", "input", .client_made = true },
+	[REQUEST_PLUGIN_FILE] = { "triton-file", "input", .client_made = true },
 };
 
 enum request_kind request_kind_labelled(const char *label)

@@ -21,6 +21,9 @@ enum request_kind {
 	REQUEST_RUN_DRIVER = 6,
 	REQUEST_RUN_ASSEMBLER = 7,
 	REQUEST_RUN_HOST = 8,
+	/* From a compiler's own plug-in point: a kernel, or another file of its cache. */
+	REQUEST_PLUGIN_KERNEL = 9,
+	REQUEST_PLUGIN_FILE = 10,
 	REQUEST_KIND_END
 };
 

@@ -8,6 +8,13 @@ enum file_tag {
 	FILE_TAG_DATA = 3,
 };
 
+void result_begin_client_made(struct buf *out, int status, uint64_t micros)
+{
+	field_put(out, RESULT_TAG_CLIENT_MADE, span_of("", 0));
+	field_put_number(out, RESULT_TAG_STATUS, (uint64_t)status);
+	field_put_number(out, RESULT_TAG_MICROS, micros);
+}
+
 void result_put_file(struct buf *out, const struct result_file *file)
 {
 	size_t opened = field_open(out, RESULT_TAG_FILE);

@@ -34,6 +34,7 @@ enum result_tag {
 	RESULT_TAG_STDOUT = 9,
 	RESULT_TAG_STDERR = 10,
 	RESULT_TAG_CLIENT_MADE = 11, /* empty; a client replays no result without it */
+	RESULT_TAG_DYNAMIC_SHARED = 12, /* bytes that its kernel is to be launched with */
 	RESULT_TAG_PART = 16, /* plus the enum result_part: its bytes, then one more NUL */
 	RESULT_TAG_PART_STATUS = 48, /* plus the enum result_part: its getter failed with this */
 };
@@ -66,6 +67,8 @@ struct result_file {
 	struct span data;
 };
 
+/* The fields that every client-made result has. */
+void result_begin_client_made(struct buf *out, int status, uint64_t micros);
 void result_put_file(struct buf *out, const struct result_file *file);
 /* Steps through the files: start with reader_of(result->encoded). */
 bool result_next_file(struct reader *reader, struct result_file *file);

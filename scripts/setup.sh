@@ -8,6 +8,7 @@
 # cuda13   the same with nvcc, unless a CUDA 13 toolkit is installed
 # wheels   build/deps/fatbin, and build/deps/cuda-RELEASE for 12.8 and the newest release
 # releases build/deps/cuda-RELEASE for every release
+# triton   build/deps/triton-VERSION
 # released build/deps/released: cubind's first release, built from this repository's history
 # conda    build/deps/NAME: programs that Debian lacks, if micromamba is installed
 # peers    likewise, for the benchmarks
@@ -40,7 +41,7 @@ unpack_wheels() {
 	done
 	$complete && return
 
-	echo "Fetching NVIDIA's wheels into $into: ${wheels[*]}"
+	echo "Fetching wheels into $into: ${wheels[*]}"
 	rm -rf "$into.part"
 	pip_install --no-deps --target "$into.part" "${wheels[@]}"
 	rm -rf "$into"
@@ -83,6 +84,13 @@ step_wheels() {
 
 step_releases() {
 	pins $lists/releases.txt | unpack_releases
+}
+
+step_triton() {
+	local pin
+	for pin in $(pins $lists/triton.txt); do
+		unpack_wheels "$deps/${pin/==/-}" <<<"$pin"
+	done
 }
 
 step_released() {

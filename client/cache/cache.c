@@ -1,6 +1,7 @@
 #include "client/cache/cache.h"
 
 #include "client/fs/naming.h"
+#include "client/util/log.h"
 #include "client/util/process.h"
 #include "client/cache/recorder.h"
 #include "client/cache/run_stats.h"
@@ -49,6 +50,24 @@ static bool may_cache(const struct cache_call *call, struct refusal *refusal)
 	return true;
 }
 
+enum bypass cache_bypass_for(int status)
+{
+	switch (status) {
+	case FAILURE_UNCACHEABLE:
+		return BYPASS_FILE;
+	case FAILURE_TOOLKIT:
+		return BYPASS_TOOLKIT;
+	case FAILURE_LIMIT:
+		return BYPASS_LIMIT;
+	case FAILURE_CRASHED:
+	case FAILURE_TIMED_OUT:
+	case FAILURE_MEMORY:
+		return BYPASS_WORKER_FAILED;
+	default:
+		return status < 0 ? BYPASS_NO_DAEMON : BYPASS_BUSY;
+	}
+}
+
 static bool refuse_for(struct refusal *refusal, int status, const struct disk_view *disk)
 {
 	if (status == FAILURE_UNCACHEABLE && disk->view.trouble) {
@@ -58,20 +77,11 @@ static bool refuse_for(struct refusal *refusal, int status, const struct disk_vi
 		return refuse(refusal, BYPASS_FILE,
 			      disk->view.trouble == -EILSEQ ? FAILURE_INVALID : 0);
 	}
-	switch (status) {
-	case FAILURE_UNCACHEABLE:
-		return refuse(refusal, BYPASS_FILE, 0);
-	case FAILURE_TOOLKIT:
-		return refuse(refusal, BYPASS_TOOLKIT, 0);
-	case FAILURE_LIMIT:
-		return refuse(refusal, BYPASS_LIMIT, FAILURE_LIMIT);
-	case FAILURE_CRASHED:
-	case FAILURE_TIMED_OUT:
-	case FAILURE_MEMORY:
-		return refuse(refusal, BYPASS_WORKER_FAILED, (enum failure)status);
-	default:
-		return refuse(refusal, status < 0 ? BYPASS_NO_DAEMON : BYPASS_BUSY, 0);
-	}
+	enum bypass bypass = cache_bypass_for(status);
+	return refuse(refusal, bypass,
+		      bypass == BYPASS_LIMIT || bypass == BYPASS_WORKER_FAILED
+			      ? (enum failure)status
+			      : 0);
 }
 
 /* Line information names the directory by $PWD, where that leads to it by a link. */
@@ -121,6 +131,15 @@ static bool fetch(const struct cache_call *call, const char *spool, struct rpc_r
 	return true;
 }
 
+static void count_served(const struct compiler *compiler, const struct rpc_reply *served,
+			 uint64_t waited_us)
+{
+	run_stats_append(&(struct run_stats_entry){ .origin = served->origin,
+						    .fails_on_miss = compiler->fails_on_miss,
+						    .compile_us = served->result.micros,
+						    .waited_us = waited_us });
+}
+
 bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct refusal *refusal)
 {
 	struct request request = *call->request;
@@ -140,17 +159,19 @@ bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct r
 	if (!answered)
 		return false;
 	if (!request_type(call->request)->is_step)
-		cache_count_served(call->build->compiler, served, monotonic_us() - started);
+		count_served(call->build->compiler, served, monotonic_us() - started);
 	return true;
 }
 
-void cache_count_served(const struct compiler *compiler, const struct rpc_reply *served,
-			uint64_t waited_us)
+void cache_note_entry(const struct compiler *compiler, const char *name,
+		      const struct rpc_reply *served, uint64_t waited_us)
 {
-	run_stats_append(&(struct run_stats_entry){ .origin = served->origin,
-						    .fails_on_miss = compiler->fails_on_miss,
-						    .compile_us = served->result.micros,
-						    .waited_us = waited_us });
+	const char *spool = process_variable(RECORD_VARIABLE);
+
+	count_served(compiler, served, waited_us);
+	log_served(compiler, name, served->origin, served->result.status, waited_us);
+	if (spool)
+		recorder_add_entry(spool, compiler, name, served->entry);
 }
 
 void cache_count_bypass(const struct compiler *compiler, enum bypass reason)

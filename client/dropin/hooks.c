@@ -3,6 +3,7 @@
  * it came. Until then, the rule in elf.h holds here too.
  */
 #include "client/dropin/function.h"
+#include "client/dropin/python.h"
 #include "client/dropin/route.h"
 
 #include <stdatomic.h>
@@ -26,6 +27,8 @@ static bool answer(struct call *call, const char *version)
 
 	if (name && answer_other_hook(call, name))
 		return true;
+	if (name && names_equal(name, PYTHON_PLUGIN_TRIGGER))
+		python_extend_path();
 	return name && frontend_of_symbol(name) &&
 	       route_lookup(call, &(struct symbol){ name, version });
 }

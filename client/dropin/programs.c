@@ -1,6 +1,7 @@
 #include "client/dropin/programs.h"
 
 #include "client/util/process.h"
+#include "client/util/python_plugin.h"
 #include "compiler/program.h"
 #include "proto/util/path.h"
 
@@ -15,6 +16,13 @@ static bool is_the_real_program(const struct compiler *compiler)
 
 	return realpath("/proc/self/exe", running) &&
 	       compiler_run_as(basename(running)) == compiler;
+}
+
+static bool is_part_of_parents_entry(void)
+{
+	const char *pid = process_variable(INSIDE_VARIABLE);
+
+	return pid && strtol(pid, NULL, 10) == getppid();
 }
 
 /* cubinctl gets the program's own argv[0], and the program's path before its arguments. */
@@ -45,7 +53,7 @@ void programs_catch(char **argv)
 	const struct compiler *compiler = path ? compiler_run_as(basename(path)) : NULL;
 
 	if (compiler && compiler_run_as(basename(argv[0])) == compiler &&
-	    process_selects(compiler) && program_compiles(compiler, argv + 1) &&
-	    is_the_real_program(compiler))
+	    process_selects(compiler) && !is_part_of_parents_entry() &&
+	    program_compiles(compiler, argv + 1) && is_the_real_program(compiler))
 		become_cubinctl(path, argv);
 }

@@ -137,8 +137,7 @@ static int send_compile(struct rpc_connection *connection, const struct rpc_requ
 
 	size_t frame = field_open(out, MSG_COMPILE);
 	field_put_number(out, TAG_FLAGS,
-			 rpc->flags |
-				 (rpc->maker && rpc->maker->called ? COMPILE_ALREADY_MADE : 0));
+			 rpc->flags | (rpc->maker && rpc->maker->called ? COMPILE_ALONE : 0));
 	field_put_text(out, TAG_LIBRARY, rpc->library);
 	size_t request = field_open(out, TAG_REQUEST);
 	request_encode(rpc->canonical, out);

@@ -98,15 +98,9 @@ const char *process_variable(const char *name)
 
 bool process_selects(const struct compiler *compiler)
 {
-	const char *rest = process_variable(ONLY_VARIABLE);
-	struct span name = span_of_text(compiler_selector(compiler));
+	const char *names = process_variable(ONLY_VARIABLE);
 
-	for (size_t len; rest && *rest; rest += len + (rest[len] != 0)) {
-		len = strcspn(rest, ",");
-		if (span_equal(span_of(rest, len), name))
-			return true;
-	}
-	return !rest;
+	return !names || text_list_has(names, ",", compiler_selector(compiler));
 }
 
 int process_keep_fd(int fd)

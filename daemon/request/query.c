@@ -371,7 +371,7 @@ static void handle_miss(struct query *query, bool turn)
 		if (!query->coalescing_since_ms)
 			query->coalescing_since_ms = now_of(query);
 		enter(query, QUERY_COALESCING);
-	} else if (!has_flag(query, COMPILE_AFRESH | COMPILE_ALREADY_MADE) &&
+	} else if (!has_flag(query, COMPILE_AFRESH | COMPILE_ALONE) &&
 		   tier_fetch(query->queries->tier, query->spec.slot, can_share)) {
 		enter(query, QUERY_FETCHING);
 	} else if (!can_compile) {
@@ -497,7 +497,7 @@ void query_start(const struct queries *queries, struct connection *client, struc
 		.ticket = { .user = client->user,
 			    .background = submission->flags & COMPILE_BACKGROUND,
 			    .link = LIST_INIT(query->ticket.link) },
-		.solo = submission->flags & (COMPILE_AFRESH | COMPILE_ALREADY_MADE),
+		.solo = submission->flags & (COMPILE_AFRESH | COMPILE_ALONE),
 	};
 	client->pending = &query->pending;
 	charge(query, message.len);

@@ -148,3 +148,13 @@ bool text_starts_with(const char *text, const char *prefix)
 {
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
+
+bool text_list_has(const char *list, const char *separators, const char *item)
+{
+	for (size_t len; list && *list; list += len + (list[len] != 0)) {
+		len = strcspn(list, separators);
+		if (span_equal(span_of(list, len), span_of_text(item)))
+			return true;
+	}
+	return false;
+}

@@ -51,6 +51,8 @@ int buf_read_file(struct buf *buf, const char *path, size_t limit);
 /* Writes 2 * len digits and a NUL. */
 void hex_encode(char *out, const uint8_t *data, size_t len);
 bool text_starts_with(const char *text, const char *prefix);
+/* Whether `item` is among the parts of `list`, which may be NULL. */
+bool text_list_has(const char *list, const char *separators, const char *item);
 
 /* Past spaces and tabs. Not strspn, which costs several times as much, as every hit calls this. */
 static inline const char *text_skip_spaces(const char *text)

@@ -16,6 +16,7 @@ each_file() {
 	$1 program "$BUILD/lib/libcubind-dropin.so" lib/libcubind-dropin.so
 	$1 program "$BUILD/lib/cubind/cubind-worker" lib/cubind/cubind-worker
 	$1 program "$BUILD/lib/cubind/libcubind-tracee.so" lib/cubind/libcubind-tracee.so
+	$1 data client/triton/cubind_triton.py lib/cubind/python/cubind_triton.py
 	$1 program "$BUILD/bin/cubind" bin/cubind
 	$1 program "$BUILD/bin/cubinctl" bin/cubinctl
 

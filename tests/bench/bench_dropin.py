@@ -1,4 +1,4 @@
-"""The drop-in's speed: start-up; and with a GPU, CuPy, PyTorch and eight ranks that start cold."""
+"""The drop-in's cost to a program's start; and with a GPU, eight ranks that start cold."""
 
 import contextlib
 import importlib.util
@@ -7,7 +7,6 @@ import os
 import random
 import resource
 import shutil
-import statistics
 import sys
 import tempfile
 import time
@@ -20,7 +19,6 @@ from support.harness import CUBINCTL, Cache, children
 
 HERE = Path(__file__).parent
 RANKS = 8
-REPEATS = 5
 STARTUP_SECONDS = 10  # for each program
 
 
@@ -64,39 +62,15 @@ class Workload:
     def __init__(self, cache, name):
         self.cache = cache
         self.command = [sys.executable, HERE / f"{name}_workload.py"]
-        self.kept = dropin.empty_library_caches(cache)
         self.digests = set()
 
-    def run(self, cubind=False, keep=()):
-        """The libraries' caches start out empty, but for those named in `keep`."""
-        env = {**dropin.empty_library_caches(self.cache), **{k: self.kept[k] for k in keep}}
+    def run(self, cubind):
+        env = dropin.empty_library_caches(self.cache)
         prefix = [CUBINCTL, "run", "--"] * cubind
         report = json.loads(self.cache.run([*prefix, *self.command], env=env, timeout=600).stdout)
         self.digests.add(report["digest"])
         assert len(self.digests) == 1, "the results differ"
         return report
-
-    def fill(self, pool):
-        """The two cold runs, side by side: each keeps one core busy."""
-        self.cold = pool.submit(self.run, keep=self.kept)
-        self.first = pool.submit(self.run, cubind=True)
-
-    def compare(self, title, **peers):
-        ways = {name: {"keep": keep} for name, keep in peers.items()}
-        ways["cubind warm"] = {"cubind": True}
-        rounds = [
-            {n: self.run(**how)["seconds"] for n, how in ways.items()} for _ in range(REPEATS)
-        ]
-        times = {
-            "cold": self.cold.result()["seconds"],
-            "cubind cold": self.first.result()["seconds"],
-        }
-        times.update({name: statistics.median(each[name] for each in rounds) for name in ways})
-        print(f"{title} (warm: medians of {REPEATS})")
-        for name, seconds in times.items():
-            print(
-                f"  {name:26} {seconds:7.3f} s  {seconds / times['cubind warm']:6.2f}x cubind warm"
-            )
 
 
 def tree_cpu_seconds(pid):
@@ -110,9 +84,9 @@ def children_cpu_seconds():
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def bench_ranks(cache):
-    workload, daemon = Workload(cache, "cupy"), cache.start()
-    print(f"{RANKS} ranks of the CuPy script, cold together")
+def bench_ranks(cache, name):
+    workload, daemon = Workload(cache, name), cache.start()
+    print(f"{RANKS} ranks of the {name} script, cold together")
     totals = []
     for cubind in False, True:
         before = children_cpu_seconds()
@@ -128,24 +102,19 @@ def bench_ranks(cache):
     ratios = [without / cubind for without, cubind in zip(*totals)]
     compiles, entries = cache.counts("compiles", "entries")
     print(f"  CPU time 1/{ratios[0]:.1f}, or 1/{ratios[1]:.1f} with start-up;", end="")
-    print(f" {compiles} compiles for {entries} kernels")
+    print(f" {compiles} compiles for {entries} entries")
 
 
 def main():
-    bench_startup()
-    if not gpu_arch() or not all(map(importlib.util.find_spec, ["cupy", "torch"])):
-        print("The rest needs a GPU, CuPy and PyTorch, and was skipped.")
-        return
-    with tempfile.TemporaryDirectory() as work:
-        with contextlib.closing(Cache(work)) as cache:
-            cupy, torch = Workload(cache, "cupy"), Workload(cache, "torch")
-            with ThreadPoolExecutor(4) as pool:
-                cupy.fill(pool)
-                torch.fill(pool)
-            cupy.compare("CuPy, 45 operations", **{"CuPy's cache warm": list(cupy.kept)})
-            torch.compare("PyTorch, 20 functions", **{"NVIDIA's cache warm": ["CUDA_CACHE_PATH"]})
-        with contextlib.closing(Cache(work, "ranks")) as cache:
-            bench_ranks(cache)
+    parts = sys.argv[1:] or ["start", "cupy", "triton"]
+    if "start" in parts:
+        bench_startup()
+    for name in filter("start".__ne__, parts):
+        if not gpu_arch() or not importlib.util.find_spec(name):
+            print(f"Ranks of the {name} script need it and a GPU, and were skipped.")
+            continue
+        with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work)) as cache:
+            bench_ranks(cache, name)
 
 
 if __name__ == "__main__":

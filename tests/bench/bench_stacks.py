@@ -43,7 +43,12 @@ class Stack:
 STACKS = {
     "cupy": Stack("CuPy, 62 kernels", "cupy", [HERE / "cupy_workload.py"]),
     "special": Stack("`torch.special`, 20 functions", "torch", [HERE / "torch_workload.py"]),
+    "triton": Stack("Triton, 24 matmul configurations", "triton", [HERE / "triton_workload.py"]),
+    "compile": Stack("`torch.compile`, a two-layer Llama", "transformers", [JIT, "torch_compile"]),
+    "cudnn": Stack("cuDNN attention, 8 shapes", "torch", [JIT, "cudnn"]),
+    "ptx": Stack("PTX given to the driver, 5 kernels", "ctypes", [JIT, "driver_ptx"]),
     "load_inline": Stack("`load_inline`, one kernel", "torch", [JIT, "load_inline"]),
+    "numba": Stack("numba-cuda, 3 kernels", "numba_cuda", [JIT, "numba"]),
     "jax": Stack("JAX, 14 small functions", "jax", [JIT, "jax"]),
     "flashinfer": Stack("FlashInfer, its `page` module", "flashinfer", [JIT, "flashinfer"], False),
     "tilelang": Stack("TileLang, nvcc for a small kernel", "tilelang", [JIT, "tilelang"], False),

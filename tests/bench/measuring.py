@@ -1,6 +1,7 @@
 """What the benchmarks of hits and misses share. Times are in microseconds."""
 
 import sys
+import tempfile
 
 from support.harness import BUILD, ROOT
 
@@ -49,6 +50,10 @@ def turns(cache, program, *arguments):
 
 
 def in_home(home):
-    """Variables that keep every library's own cache, Inductor's too, in that home."""
-    unset = dict.fromkeys(["XDG_CACHE_HOME", "CUDA_CACHE_PATH", "TRITON_CACHE_DIR"])
-    return {**unset, "HOME": home, "TORCHINDUCTOR_CACHE_DIR": f"{home}/inductor"}
+    """Variables that keep every library's cache in that home; but Inductor's graphs are lost."""
+    return {
+        **dict.fromkeys(["XDG_CACHE_HOME", "CUDA_CACHE_PATH"]),
+        "HOME": home,
+        "TRITON_CACHE_DIR": f"{home}/triton",
+        "TORCHINDUCTOR_CACHE_DIR": tempfile.mkdtemp(dir=home),
+    }

@@ -1,4 +1,4 @@
-"""Libraries that run nvcc or ptxas, each as its users call it.
+"""Libraries that compile as they start, each as its users call it.
 
 usage: jit_programs.py NAME
 
@@ -21,6 +21,16 @@ torch::Tensor square(torch::Tensor x) {
     square_kernel<<<(x.numel() + 255) / 256, 256>>>(
         x.data_ptr<float>(), y.data_ptr<float>(), x.numel());
     return y;
+}
+"""
+PTX = """.version 8.0
+.target sm_75
+.address_size 64
+.visible .entry chain(.param .u64 out) {
+    .reg .f32 %%v; .reg .u64 %%p; .reg .u32 %%t;
+    ld.param.u64 %%p, [out]; mov.u32 %%t, %%ntid.x; cvt.rn.f32.u32 %%v, %%t;
+    %s
+    st.f32 [%%p], %%v; ret;
 }
 """
 KERNEL = 'extern "C" __global__ void twice(float *x) { x[threadIdx.x] *= 2; }\n'
@@ -49,6 +59,67 @@ def jax():
     for function in functions:
         yield numpy.asarray(jax.jit(function)(x)).tobytes()
         yield numpy.asarray(jax.jit(lambda y, f=function: f(y * y + 1))(x)).tobytes()
+
+
+def torch_compile():
+    import torch
+    from torch._inductor import config
+    from transformers import LlamaConfig, LlamaModel
+
+    config.deterministic = True  # so that no timing picks among reductions that round otherwise
+    torch.manual_seed(1)
+    sizes = {"hidden_size": 256, "intermediate_size": 512, "vocab_size": 1000}
+    model = LlamaModel(LlamaConfig(num_hidden_layers=2, num_attention_heads=4, **sizes))
+    model, tokens = model.half().cuda().eval(), torch.randint(1000, (2, 64)).cuda()
+    yield
+    with torch.no_grad():
+        yield torch.compile(model)(tokens, use_cache=False)[0].cpu().numpy().tobytes()
+
+
+def cudnn():
+    import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    torch.manual_seed(1)
+    shapes = [(2, 4, length, width) for length in (128, 256, 512, 1024) for width in (64, 128)]
+    inputs = [torch.randn(shape).half().cuda() for shape in shapes]
+    yield
+    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
+        for x in inputs:
+            yield torch.nn.functional.scaled_dot_product_attention(x, x, x).cpu().numpy().tobytes()
+
+
+def driver_ptx():
+    import ctypes
+
+    driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    assert not driver.cuInit(0)
+    assert not driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+    assert not driver.cuCtxSetCurrent(context)
+    data, value = ctypes.c_uint64(), ctypes.c_float()
+    assert not driver.cuMemAlloc_v2(ctypes.byref(data), ctypes.c_size_t(4))
+    step = "div.rn.f32 %v, 0f40400000, %v; sqrt.rn.f32 %v, %v; add.rn.f32 %v, %v, 0f3F800000;\n"
+    yield
+    for steps in range(500, 505):
+        module, kernel = ctypes.c_void_p(), ctypes.c_void_p()
+        assert not driver.cuModuleLoadData(ctypes.byref(module), (PTX % (step * steps)).encode())
+        assert not driver.cuModuleGetFunction(ctypes.byref(kernel), module, b"chain")
+        arguments = (ctypes.c_void_p * 1)(ctypes.addressof(data))
+        assert not driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, arguments, None)
+        assert not driver.cuMemcpyDtoH_v2(ctypes.byref(value), data, ctypes.c_size_t(4))
+        yield bytes(value)
+
+
+def numba():
+    import numpy
+
+    numpy.row_stack = numpy.vstack  # numba-cuda 0.30 wants it, and NumPy 2.5 has dropped it
+    from gpu_programs import numba_kernels
+    from numba import cuda
+
+    cuda.synchronize()
+    yield
+    yield from (array.tobytes() for array in numba_kernels())
 
 
 def pycuda():

@@ -53,6 +53,8 @@ def run_three_ways(cache, module, *arguments):
         ("numba_cuda", [PROGRAMS, "numba_kernels"], 6),
         ("torch", [JIT_PROGRAMS, "load_inline"], 2),
         ("jax", [JIT_PROGRAMS, "jax"], 10),
+        ("triton", [BENCH / "triton_workload.py"], 25),
+        ("transformers", [JIT_PROGRAMS, "torch_compile"], 8),
     ],
     ids=[
         "cupy",
@@ -63,6 +65,8 @@ def run_three_ways(cache, module, *arguments):
         "numba",
         "load_inline",
         "jax",
+        "triton",
+        "torch_compile",
     ],
 )
 def test_everything_is_served(cache, module, arguments, least):
@@ -73,3 +77,11 @@ def test_everything_is_served(cache, module, arguments, least):
 
 def test_cudnn(cache):
     assert sum(run_three_ways(cache, "torch", PROGRAMS, "cudnn_attention").counts) > 0
+
+
+@pytest.mark.parametrize("name", ["cudnn", "driver_ptx"])
+def test_nvidias_own_cache_fills_under_cubind_dir(cache, name):
+    env = {"HOME": cache.work, "CUDA_CACHE_PATH": None}
+    dropin.run(cache, [sys.executable, JIT_PROGRAMS, name], env=env, timeout=300)
+    assert cache.stats()["nvidia_cache_bytes"] > 10000
+    assert not (cache.work / ".nv").exists()

@@ -1,4 +1,4 @@
-"""Which runs of nvcc, ptxas and the host compiler are cached, and that a hit is the whole answer."""
+"""Which runs of nvcc, ptxas and the host compiler are cached, and that a hit is whole."""
 
 import os
 import pty
@@ -145,7 +145,7 @@ def test_the_launcher_in_each_form(cache):
 
 
 def test_cmake_takes_the_launcher(cache):
-    project = "project(k LANGUAGES CUDA)\nadd_library(k k.cu)\ntarget_include_directories(k PRIVATE include)"
+    project = "project(k LANGUAGES CUDA)\ninclude_directories(include)\nadd_library(k k.cu)"
     cache.write("src/CMakeLists.txt", f"cmake_minimum_required(VERSION 3.18)\n{project}")
     tree(cache, "src")
     settings = {

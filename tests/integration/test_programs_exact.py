@@ -199,8 +199,10 @@ def test_another_container_of_one_image_hits(cache):
     cache.write("image/k.cu", USES_V)
     define(cache, "image/v.h", 1)
     container = """
-        mount -t tmpfs none /mnt; cp -r image /mnt/app; cp -a /etc /mnt/etc; mount --bind /mnt/etc /etc
-        hostname "node$$"; echo "$$" >>/etc/ld.so.cache; rm -f /etc/localtime; echo "$$" >/etc/localtime
+        mount -t tmpfs none /mnt; cp -r image /mnt/app
+        cp -a /etc /mnt/etc; mount --bind /mnt/etc /etc
+        hostname "node$$"; echo "$$" >>/etc/ld.so.cache
+        rm -f /etc/localtime; echo "$$" >/etc/localtime
         cd /mnt/app; exec "$@"
     """
     enter = ["unshare", "--mount", "--uts", "sh", "-ec", container, "sh"]

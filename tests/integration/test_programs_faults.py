@@ -25,7 +25,7 @@ for name in sys.argv[2].split(","):
 assert not seccomp.seccomp_load(context)
 os.execv(sys.argv[3], sys.argv[3:])
 """
-# What Docker's default profile denies a container without capabilities, of all that a tracer might use.
+# What Docker's default profile denies, of all that a tracer might use.
 DOCKER = "unshare,mount,umount2,setns,chroot,kcmp,pidfd_getfd,bpf,perf_event_open,fanotify_init"
 DOCKER += ",userfaultfd,io_uring_setup,open_by_handle_at,personality,process_madvise"
 
@@ -122,7 +122,7 @@ def test_a_wrapper_with_effects_of_its_own_runs_every_time(cache):
 
 
 def test_a_process_that_is_left_behind_goes_on_working(cache):
-    """As a compiler cache's server would. It must neither hold the compile up nor lose its calls."""
+    """As sccache's server would. It must neither hold the compile up nor lose its calls."""
     os.mkfifo(cache.work / "go")
     late = "(read -r x <go; cat k.cu >late) <&- >/dev/null 2>&1 &"
     text = f'#!/bin/sh\ncase "$*" in *k.cu*) {late} ;; esac\nexec g++ "$@"\n'
@@ -200,7 +200,7 @@ def test_eight_cold_ranks_compile_once_however_long_it_takes(cache):
     first.wait_until_reached()
     others = list(ranks(cache, 7, first=1, env={"CUBIND_TIMEOUT": 1}))
     wait_until(lambda: cache.stats()["connections"] == 9)
-    # Longer than a holder may be silent, than a client waits for a daemon, and than any job may run.
+    # Longer than a holder may be silent, and than a client waits for a silent daemon.
     with pytest.raises(subprocess.TimeoutExpired):
         others[0].process.wait(7)
     assert [rank.finish().outcomes for rank in (first, *others)] == [["miss"]] + [["shared"]] * 7

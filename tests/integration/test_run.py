@@ -171,3 +171,28 @@ def test_an_installation_whose_path_the_loader_cannot_take(cache, home):
 
     (prefix / "lib" / dropin.DROPIN.name).unlink()
     assert "cannot find the drop-in" in cache.run(command, status=1).stderr
+
+
+def test_nvidias_cache_is_kept_counted_and_cleared_under_cubind_dir(cache):
+    def seen(**env):
+        command = ["sh", "-c", 'echo "$CUDA_CACHE_PATH"']
+        return cache.ctl("run", "--", *command, env={**dropin.variables(cache), **env}).stdout
+
+    kept = cache.dir / "nvidia"
+    assert (
+        seen(CUDA_CACHE_PATH=None) == seen(CUBIND_DIR="cache", CUDA_CACHE_PATH=None) == f"{kept}\n"
+    )
+    assert seen(CUDA_CACHE_PATH="/mine") == "/mine\n"
+    assert seen(CUBIND_DIR=None, CUDA_CACHE_PATH=None) == "\n"
+    assert seen(CUBIND_DIR="/tmp", CUDA_CACHE_PATH=None) == "\n"
+    assert f"CUDA_CACHE_PATH='{kept}'" in cache.ctl("env", env={"CUDA_CACHE_PATH": None}).stdout
+
+    assert cache.stats()["nvidia_cache_bytes"] == 0
+    cache.write(kept / "a/b/entry", "x" * 3000)
+    outside = cache.write("outside/file", "stays")
+    (kept / "link").symlink_to(outside.parent)
+    assert cache.stats()["nvidia_cache_bytes"] == 3000
+    assert "NVIDIA's cache" in cache.ctl("stats").stdout
+    cache.ctl("clear")
+    assert not list(kept.iterdir())
+    assert outside.exists()

@@ -69,5 +69,7 @@ def empty_library_caches(cache):
         "TORCH_EXTENSIONS_DIR",
         "FLASHINFER_WORKSPACE_BASE",
         "PYCUDA_CACHE_DIR",
+        "TRITON_CACHE_DIR",
+        "TORCHINDUCTOR_CACHE_DIR",
     )
     return {name: tempfile.mkdtemp(dir=cache.work) for name in names}

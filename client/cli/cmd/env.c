@@ -57,17 +57,22 @@ static void print_variable(const struct format *format, const char *name, const 
 	puts(format->after_value);
 }
 
+static const char *value_to_print(const struct preload_variable *variable)
+{
+	return variable->holds == HOLDS_FOREIGN ? NULL : process_variable(variable->name);
+}
+
 static int print_variables(const struct format *format)
 {
 	for (const struct preload_variable *each = preload_variables; each->name; each++) {
-		const char *value = process_variable(each->name);
+		const char *value = value_to_print(each);
 		if (value && !format->line_ends && strpbrk(value, "\r\n"))
 			return cli_fail("%s holds a line end, which the %s format cannot",
 					each->name, format->name);
 	}
 	for (const struct preload_variable *each = preload_variables; each->name; each++)
-		if (process_variable(each->name))
-			print_variable(format, each->name, process_variable(each->name));
+		if (value_to_print(each))
+			print_variable(format, each->name, value_to_print(each));
 	return CLI_DONE;
 }
 

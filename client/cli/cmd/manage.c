@@ -1,10 +1,12 @@
 /* The commands that change the store or the daemon: rm, pin, clear and stop. */
 #include "client/cli/cmd/commands.h"
+#include "client/cli/util/nvidia_cache.h"
 #include "client/rpc/connection.h"
 #include "proto/row.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -43,8 +45,12 @@ static int run_pin(int argc, char **argv)
 
 static int run_clear(int argc, char **argv)
 {
+	char path[PATH_MAX];
+
 	cli_operands(argc, argv, 0, 0);
-	return send_with_operands("clear", argc, argv);
+	int status = send_with_operands("clear", argc, argv);
+	int r = status == CLI_DONE && nvidia_cache_locate(path) ? nvidia_cache_clear(path) : 0;
+	return r < 0 ? cli_fail("cannot empty %s: %s", path, strerror(-r)) : status;
 }
 
 /*
@@ -122,7 +128,8 @@ const struct cli_command cli_clear = {
 	.name = "clear",
 	.usage = "",
 	.summary = "Remove every entry",
-	.help = "Pinned entries go too. Counters, bundles and the remote are left as they are.\n",
+	.help = "Pinned entries go too, and NVIDIA's cache where it is kept under CUBIND_DIR.\n"
+		"Counters, bundles and the remote are left as they are.\n",
 	.run = run_clear,
 };
 

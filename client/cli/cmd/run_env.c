@@ -1,7 +1,9 @@
 #include "client/cli/cmd/run_env.h"
 
 #include "client/cli/util/cli.h"
+#include "client/cli/util/nvidia_cache.h"
 #include "client/util/process.h"
+#include "client/util/python_plugin.h"
 #include "proto/location.h"
 #include "proto/util/units.h"
 #include "proto/util/path.h"
@@ -16,13 +18,22 @@
 #define SEPARATORS " :"
 #define UNSPEAKABLE SEPARATORS "$"
 
-const struct preload_variable preload_variables[] = {
-	{ "LD_PRELOAD", HOLDS_TEXT },	   { "CUBIND_REAL_PATHS", HOLDS_TEXT },
-	{ ONLY_VARIABLE, HOLDS_TEXT },	   { "CUBIND_DIR", HOLDS_PATH },
-	{ "CUBIND_SOCKET", HOLDS_PATH },   { "CUBIND_DAEMON", HOLDS_PROGRAM },
-	{ "CUBIND_TOOLKIT", HOLDS_PATHS }, { "CUBIND_BUNDLE", HOLDS_PATHS },
-	{ "CUBIND_SIGN_KEY", HOLDS_PATH }, { "CUBIND_TRUST_KEY", HOLDS_PATHS },
-	{ LOG_VARIABLE, HOLDS_LOG },	   { NULL, HOLDS_TEXT },
+struct preload_variable preload_variables[] = {
+	{ "LD_PRELOAD", HOLDS_TEXT },
+	{ "CUBIND_REAL_PATHS", HOLDS_TEXT },
+	{ ONLY_VARIABLE, HOLDS_TEXT },
+	{ "CUBIND_DIR", HOLDS_PATH },
+	{ "CUBIND_SOCKET", HOLDS_PATH },
+	{ "CUBIND_DAEMON", HOLDS_PROGRAM },
+	{ "CUBIND_TOOLKIT", HOLDS_PATHS },
+	{ "CUBIND_BUNDLE", HOLDS_PATHS },
+	{ "CUBIND_SIGN_KEY", HOLDS_PATH },
+	{ "CUBIND_TRUST_KEY", HOLDS_PATHS },
+	{ LOG_VARIABLE, HOLDS_LOG },
+	{ MANAGER_VARIABLE, HOLDS_FOREIGN },
+	{ "PYTHONPATH", HOLDS_FOREIGN },
+	{ NVIDIA_CACHE_VARIABLE, HOLDS_FOREIGN },
+	{ NULL, HOLDS_TEXT },
 };
 
 static int find_dropin(char path[PATH_MAX])
@@ -162,7 +173,7 @@ static bool names_files(enum preload_holds holds, const char *value)
 		return strchr(value, '/') != NULL;
 	if (holds == HOLDS_LOG)
 		return parse_switch(value) && !log_means_stderr(value);
-	return holds != HOLDS_TEXT;
+	return holds != HOLDS_TEXT && holds != HOLDS_FOREIGN;
 }
 
 static int make_absolute(const struct preload_variable *variable)
@@ -189,6 +200,48 @@ static int make_absolute(const struct preload_variable *variable)
 	return status;
 }
 
+/* It is then ours to print. */
+static int take_over(const char *name, const char *value)
+{
+	struct preload_variable *variable = preload_variables;
+
+	while (strcmp(variable->name, name) != 0)
+		variable++;
+	variable->holds = HOLDS_TEXT;
+	return set_variable(name, value);
+}
+
+/* Its directory comes last, and has one module, so no other import changes. */
+static int add_cache_manager(void)
+{
+	const char *rest = process_variable("PYTHONPATH");
+	struct buf list = { 0 };
+	char dir[PATH_MAX];
+
+	if (!process_selects(compiler_for(REQUEST_PLUGIN_KERNEL)) || !python_plugin_find(dir) ||
+	    (getenv(MANAGER_VARIABLE) && !python_plugin_is_chosen()))
+		return CLI_DONE;
+	buf_append_text(&list, rest ? rest : "");
+	/* With a colon in its path, the drop-in alone leads Python there. */
+	if (!strchr(dir, ':') && !text_list_has(rest, ":", dir))
+		buf_printf(&list, "%s%s", rest ? ":" : "", dir);
+	int status = take_over(MANAGER_VARIABLE, MANAGER_NAME);
+	if (status == CLI_DONE)
+		status = take_over("PYTHONPATH", buf_text(&list));
+	buf_deinit(&list);
+	return status;
+}
+
+static int place_nvidia_cache(void)
+{
+	const char *given = process_variable(NVIDIA_CACHE_VARIABLE);
+	char path[PATH_MAX];
+
+	return nvidia_cache_locate(path) && (!given || strcmp(given, path) == 0)
+		       ? take_over(NVIDIA_CACHE_VARIABLE, path)
+		       : CLI_DONE;
+}
+
 int preload_set_environment(bool real_paths)
 {
 	char dropin[PATH_MAX];
@@ -200,5 +253,7 @@ int preload_set_environment(bool real_paths)
 		status = set_variable("CUBIND_REAL_PATHS", "1");
 	for (size_t i = 0; status == CLI_DONE && preload_variables[i].name; i++)
 		status = make_absolute(&preload_variables[i]);
-	return status;
+	if (status == CLI_DONE)
+		status = add_cache_manager();
+	return status == CLI_DONE ? place_nvidia_cache() : status;
 }

@@ -10,16 +10,18 @@ enum preload_holds {
 	HOLDS_PATHS, /* with colons between them */
 	HOLDS_PROGRAM, /* a path, or a name to look for in PATH */
 	HOLDS_LOG, /* a path, or a word */
+	HOLDS_FOREIGN, /* it is another program's, and has been left as it was */
 };
 
 /* Those that preload_set_environment may set. The last has no name. */
-extern const struct preload_variable {
+extern struct preload_variable {
 	const char *name;
 	enum preload_holds holds;
 } preload_variables[];
 
 /*
- * Adds the drop-in to this process's LD_PRELOAD, and makes the paths in cubind's variables
+ * Adds the drop-in to this process's LD_PRELOAD, turns on Triton's cache manager, places NVIDIA's
+ * cache, and makes the paths in cubind's variables
  * absolute, as children may change directory. Returns CLI_DONE, or CLI_FAILED having said why.
  */
 int preload_set_environment(bool real_paths);

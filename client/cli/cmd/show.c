@@ -184,12 +184,13 @@ static void print_symbol(const char *symbol)
 	putchar('\n');
 }
 
-static void print_cubin_kernels(struct span cubin)
+static void print_cubin_kernels(const struct result *result)
 {
+	uint64_t dynamic = fields_number(result->encoded, RESULT_TAG_DYNAMIC_SHARED, 0);
 	struct buf found = { 0 };
 	struct why why;
 
-	if (image_cubin_usage(cubin, &found, &why) < 0)
+	if (image_cubin_usage(result->parts[PART_CUBIN], &found, &why) < 0)
 		cli_fail("warning: the cubin %s", why.text);
 	const struct kernel_usage *kernels = (const struct kernel_usage *)found.data;
 	for (size_t i = 0; i < found.len / sizeof(*kernels); i++) {
@@ -198,7 +199,7 @@ static void print_cubin_kernels(struct span cubin)
 			puts("REGISTERS   SHARED    STACK  NAME");
 		}
 		printf("%9" PRIu32 " %8" PRIu64 " %8" PRIu32 "  ", kernels[i].registers,
-		       kernels[i].shared_bytes, kernels[i].stack_bytes);
+		       kernels[i].shared_bytes + dynamic, kernels[i].stack_bytes);
 		print_symbol(kernels[i].symbol);
 	}
 	buf_deinit(&found);
@@ -255,7 +256,7 @@ static void describe(struct whole_entry *entry)
 	print_summary(entry);
 	print_request(entry);
 	if (entry->result.parts[PART_CUBIN].len)
-		print_cubin_kernels(entry->result.parts[PART_CUBIN]);
+		print_cubin_kernels(&entry->result);
 	else
 		print_ptx_kernels(part_of(entry, PART_PTX));
 	print_log(entry, PART_LOG, "Log");

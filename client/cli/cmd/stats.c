@@ -2,6 +2,7 @@
 #include "client/cli/cmd/stats.h"
 
 #include "client/cli/cmd/commands.h"
+#include "client/cli/util/nvidia_cache.h"
 #include "client/cli/util/terminal.h"
 #include "client/rpc/connect.h"
 #include "proto/util/units.h"
@@ -78,6 +79,7 @@ static void print_reply(const struct stats_run *run, struct span reply)
 	struct stats stats = { .latencies = { { .of = "hit" }, { .of = "miss" } } };
 	struct buf state = { 0 };
 	struct field field;
+	char path[PATH_MAX];
 
 	for (struct reader fields = reader_of(reply); field_next(&fields, &field);) {
 		if (field.tag == TAG_ROW && !stats.counters.data)
@@ -88,6 +90,8 @@ static void print_reply(const struct stats_run *run, struct span reply)
 			if (strcmp(row_text(field.value, "of"), stats.latencies[i].of) == 0)
 				read_histogram(&stats.latencies[i], field.value);
 	}
+	if (nvidia_cache_locate(path))
+		row_put_number(&state, "nvidia_cache_bytes", nvidia_cache_size(path));
 	stats.state = buf_span(&state);
 	run->print(&stats);
 	buf_deinit(&state);

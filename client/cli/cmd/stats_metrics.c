@@ -36,6 +36,7 @@ static const char *help_for(const char *name)
 		{ "bypassed", "Compiles that ran in a client." },
 		{ "entries", "Entries in the store." },
 		{ "bytes", "The size of the entries in the store." },
+		{ "nvidia_cache_bytes", "The size of NVIDIA's own cache under CUBIND_DIR." },
 		{ "max_bytes", "The cap on the store's size." },
 		{ "store_open", "1 while the store can be used." },
 		{ "workers", "How many compiles may run at once." },

@@ -53,6 +53,10 @@ static void print_state(struct span state)
 	else
 		terminal_printf(RED, "unknown: the store cannot be opened\n");
 	print_count("entries", 0, row_number(state, "entries"));
+	if (row_number(state, "nvidia_cache_bytes")) {
+		print_label("NVIDIA's cache");
+		puts(format_size(row_number(state, "nvidia_cache_bytes")).text);
+	}
 	print_label("queue");
 	printf("%" PRIu64 " running, %" PRIu64 " waiting; room for %" PRIu64 " at once\n",
 	       row_number(state, "running"), row_number(state, "queued"),

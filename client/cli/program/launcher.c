@@ -1,7 +1,6 @@
 #include "client/cli/program/launcher.h"
 
 #include "client/cache/cache.h"
-#include "client/cache/recorder.h"
 #include "client/cli/program/outline.h"
 #include "client/cli/program/outputs.h"
 #include "client/cli/program/tracer.h"
@@ -92,11 +91,7 @@ static void note_failure(struct invocation *call, int status, const struct why *
 		invocation_refuse(call, BYPASS_FILE, "%s changed during the compile",
 				  *changed ? root_map_spell(&call->roots, changed) : "a file");
 	else
-		invocation_refuse(call,
-				  status < 0		    ? BYPASS_NO_DAEMON
-				  : status == FAILURE_LIMIT ? BYPASS_LIMIT
-							    : BYPASS_BUSY,
-				  "%s", why->text);
+		invocation_refuse(call, cache_bypass_for(status), "%s", why->text);
 }
 
 static int ask(struct launch *launch, struct rpc_reply *served, struct why *why)
@@ -121,7 +116,6 @@ static int ask(struct launch *launch, struct rpc_reply *served, struct why *why)
 static void serve(struct launch *launch)
 {
 	struct invocation *call = &launch->call;
-	const char *spool = process_variable(RECORD_VARIABLE);
 	uint64_t started = monotonic_us();
 	struct rpc_reply served = { 0 };
 	struct why why;
@@ -133,13 +127,9 @@ static void serve(struct launch *launch)
 		served.origin = ORIGIN_COMPILED;
 	else if (outputs_replay(call, &served.result))
 		give_verdict(launch->verdict, W_EXITCODE(served.result.status & 0xff, 0));
-	if (!call->refusal.bypass) {
-		cache_count_served(call->compiler, &served, monotonic_us() - started);
-		log_served(call->compiler, call->first_input, served.origin, served.result.status,
-			   monotonic_us() - started);
-	}
-	if (!call->refusal.bypass && spool)
-		recorder_add_entry(spool, call->compiler, call->first_input, served.entry);
+	if (!call->refusal.bypass)
+		cache_note_entry(call->compiler, call->first_input, &served,
+				 monotonic_us() - started);
 	rpc_reply_deinit(&served);
 }
 

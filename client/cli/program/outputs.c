@@ -146,9 +146,7 @@ void outputs_collect(struct accesses *accesses, int status, uint64_t micros, str
 		invocation_refuse(call, BYPASS_WORKER_FAILED,
 				  "it failed with status %d, perhaps for lack of resources",
 				  status);
-	field_put(out, RESULT_TAG_CLIENT_MADE, span_of("", 0));
-	field_put_number(out, RESULT_TAG_STATUS, (uint64_t)status);
-	field_put_number(out, RESULT_TAG_MICROS, micros);
+	result_begin_client_made(out, status, micros);
 	for (const struct written *file; (file = table_next(&accesses->written, &cursor));)
 		collect_file(call, file, out);
 	while (field_next(&streams, &field)) {

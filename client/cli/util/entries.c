@@ -59,7 +59,8 @@ static void fill_parts(struct whole_entry *entry)
 		cubind_format format = sniff_format(file.data);
 		if (format == CUBIND_FORMAT_CUBIN)
 			result->parts[PART_CUBIN] = terminated(entry, file.data);
-		else if (format == CUBIND_FORMAT_PTX && file.data.len && !file.flags)
+		else if (format == CUBIND_FORMAT_PTX &&
+			 memmem(file.data.data, file.data.len, "\n.target ", 9))
 			result->parts[PART_PTX] = terminated(entry, file.data);
 	}
 }

@@ -1,0 +1,199 @@
+"""Triton's kernels and launchers, through its cache manager."""
+
+import contextlib
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from support import dropin, programs
+from support.harness import DEPS, ROOT, wait_until
+from support.needs import need
+from support.programs import expect
+from support.servers import REDIS, Redis
+from support.sharing import keygen
+
+pytestmark = pytest.mark.skipif(bool(dropin.runtime()), reason="Triton does not run under ASan")
+
+PINS = (ROOT / "scripts/requirements/triton.txt").read_text().splitlines()
+VERSIONS = [line.partition("==")[2] for line in PINS if not line.startswith("#")]
+USUAL = VERSIONS[1]
+PROGRAM = dropin.SOURCES / "triton_program.py"
+every_version = pytest.mark.parametrize("version", VERSIONS)
+
+
+def installed(version):
+    return need(next(DEPS.glob(f"triton-{version}"), None), f"Triton {version}")
+
+
+def container(cache, version=USUAL, **more):
+    """Variables with an empty home."""
+    home = tempfile.mkdtemp(dir=cache.work, prefix="home-")
+    stubs = programs.TOOLKIT / "lib64/stubs"
+    return {"PYTHONPATH": installed(version), "HOME": home, "TRITON_LIBCUDA_PATH": stubs, **more}
+
+
+def steps(*names, program=PROGRAM):
+    return [sys.executable, program, *names]
+
+
+def own_files(env):
+    return [path for path in Path(env["HOME"]).rglob("*") if path.is_file()]
+
+
+@every_version
+def test_a_new_container_hits_and_gets_what_triton_alone_gives(cache, version):
+    command = steps(256, 512, "launcher")
+    plain_env, warm_env = container(cache, version), container(cache, version)
+    plain = cache.run(command, env=plain_env).stdout
+    assert expect("miss miss miss", cache, command, env=container(cache, version)).out == plain
+
+    # Under another path, as is Triton itself, and with no C compiler.
+    moved = cache.work / "moved"
+    moved.mkdir()
+    (moved / "site").symlink_to(installed(version))
+    command = steps(*command[2:], program=shutil.copy(PROGRAM, moved))
+    warm_env |= {"PYTHONPATH": moved / "site", "PATH": "/nowhere"}
+    assert expect("hit hit hit", cache, command, env=warm_env).out == plain
+    assert {file.name for file in own_files(warm_env)} == {
+        file.name for file in own_files(plain_env)
+    }
+
+    listed = sorted((entry["kind"], entry["name"], entry["arch"]) for entry in cache.entries())
+    assert listed[:2] == [("triton", "total", "sm_90a")] * 2
+    assert [kind for kind, _, _ in listed[2:]] == ["triton-file"]
+    assert cache.counts("hits_triton", "misses_triton", "hits", "misses") == (3, 3, 3, 3)
+
+
+def test_show_has_registers_and_shared_memory(cache):
+    shared = int(expect("miss", cache, steps(1024), env=container(cache, ARCH=100)).out.split()[1])
+    (entry,) = cache.entries()
+    assert entry["arch"] == "sm_100a"
+    shown = cache.ctl("show", entry["id"]).stdout
+    registers, shown_shared, _, name = shown.partition("NAME\n")[2].split()[:4]
+    assert (int(shown_shared), name) == (shared, "total")
+    assert shared > 0
+    assert int(registers) > 4
+    assert "total.ttgir" in shown
+
+
+def test_what_lies_in_tritons_directory_is_not_believed(cache):
+    env = container(cache)
+    plain = cache.run(steps(256), env=env).stdout
+    for outcome in "miss", "hit":
+        for file in own_files(env):
+            file.write_bytes(file.read_bytes()[:20])
+        assert expect(outcome, cache, steps(256), env=env).out == plain
+
+
+@every_version
+def test_another_ptxas_of_the_same_version_misses(cache, version):
+    bundled = installed(version) / "triton/backends/nvidia/bin"
+    for ptxas in bundled.glob("ptxas*"):
+        shutil.copy(ptxas, cache.work)
+    paths = {"TRITON_PTXAS_PATH": "ptxas", "TRITON_PTXAS_BLACKWELL_PATH": "ptxas-blackwell"}
+    env = container(cache, version, **{name: cache.work / path for name, path in paths.items()})
+    expect("miss", cache, steps(256), env=env)
+    for ptxas in cache.work.glob("ptxas*"):
+        with ptxas.open("ab") as file:
+            file.write(b"another build")
+    expect("miss", cache, steps(256), env=env)
+    assert "input ptxas changed" in cache.ctl("explain").stdout
+
+
+def test_entries_travel_by_bundle_and_by_the_remote(make_cache, tmp_path):
+    need(REDIS, "redis-server")
+    builder, node, other = map(make_cache, ["builder", "node", "other"])
+    signing, trusting = keygen(builder, "key")
+    with contextlib.closing(Redis(tmp_path)) as redis:
+        builder.start("--remote", redis.url, *signing, *trusting)
+        made = expect("miss", builder, steps(256), "--record", "r", env=container(builder)).out
+        wait_until(lambda: builder.stats()["remote_uploads"])
+        builder.ctl("export", "b", "--record", "r", "--arch", "sm_90")
+        node.start("--remote", redis.url, *trusting)
+        other.start("--bundle", "b")
+        for cache in node, other:
+            assert expect("hit", cache, steps(256), env=container(cache)).out == made
+        assert node.stats()["remote_hits"] == other.stats()["bundle_hits"] == 1
+        builder.stop()
+        node.stop()
+
+
+def test_cold_ranks_compile_each_kernel_once(cache):
+    command = steps(128, 256, "launcher")
+    ranks = [programs.start(cache, command, env=container(cache)) for _ in range(4)]
+    assert len({programs.finish(rank).out for rank in ranks}) == 1
+    assert cache.counts("compiles", "entries", "bypassed") == (3, 3, 0)
+
+
+@every_version
+def test_a_compile_that_raises_holds_nobody_up(cache, version):
+    env = container(cache, version)
+    first = programs.start(cache, steps("bad", "bad", "wait"), env=env, stdin=subprocess.PIPE)
+    assert [first.stdout.readline() for _ in range(2)] == ["1 raised\n", "2 raised\n"]
+    assert programs.run(cache, steps("bad"), env=env).out == "1 raised\n"
+    assert programs.finish(first).outcomes == ["worker_failed"] * 2
+    assert not cache.entries()
+
+
+def test_a_rank_that_dies_or_is_interrupted_holds_nobody_up(cache):
+    real = installed(USUAL) / "triton/backends/nvidia/bin/ptxas"
+    text = f'#!/bin/sh\n[ "$1" = --version ] || {{ echo in; read -r go; }}\nexec {real} "$@"\n'
+    env = container(cache, TRITON_PTXAS_PATH=programs.script(cache, "slow", text))
+    first = programs.start(cache, steps(256), env=env, stdin=subprocess.PIPE)
+    assert first.stdout.readline() == "in\n"
+    waiting = [programs.start(cache, steps(256), env=env, stdin=subprocess.DEVNULL) for _ in "ab"]
+    wait_until(lambda: cache.stats()["connections"] == 4)
+    waiting[0].send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in programs.finish(waiting[0], status=None).err
+    first.kill()
+    assert programs.finish(waiting[1]).outcomes == ["miss"]
+    programs.finish(first, status=None)
+
+
+@pytest.mark.parametrize("version", [VERSIONS[0], VERSIONS[-1]])
+def test_dump_override_and_always_compile_work_as_before(cache, version):
+    usual = expect("miss", cache, steps(256), env=container(cache, version)).out
+    env = container(cache, version, TRITON_DUMP_DIR=cache.work / "dump")
+    expect("option", cache, steps(256), env={**env, "TRITON_KERNEL_DUMP": 1})
+    expect("option", cache, steps(256), env={**env, "TRITON_ALWAYS_COMPILE": 1})
+
+    (dumped,) = (cache.work / "dump").iterdir()
+    for file in dumped.iterdir():
+        if file.suffix == ".ttir":
+            file.write_text(file.read_text().replace("arith.addf", "arith.mulf"))
+        else:
+            file.unlink()
+    env = container(cache, version, TRITON_OVERRIDE_DIR=dumped.parent, TRITON_KERNEL_OVERRIDE=1)
+    overridden = expect("option", cache, steps(256), env=env).out
+    assert "Overriding" in overridden
+    assert usual not in overridden
+    del env["TRITON_KERNEL_OVERRIDE"]
+    assert expect("hit", cache, steps(256), env=env).out == usual
+    assert len(cache.entries()) == 1
+
+
+def test_without_a_daemon_triton_uses_its_own_directory(make_cache):
+    cache = make_cache(CUBIND_DAEMON="/nowhere")
+    env = container(cache)
+    cold = expect("no_daemon no_daemon", cache, steps(256, "launcher"), env=env).out
+    assert expect("", cache, steps(256, "launcher"), env=env).out == cold
+
+
+def test_it_is_found_where_pythonpath_is_replaced_or_ignored(cache):
+    site = installed(USUAL)
+    expect("miss", cache, ["env", f"PYTHONPATH={site}", *steps(256)], env=container(cache))
+    code = f"import runpy, sys; sys.path.append('{site}'); "
+    code += f"runpy.run_path('{PROGRAM}', run_name='__main__')"
+    expect("hit", cache, [sys.executable, "-I", "-c", code, 256], env=container(cache))
+    expect("hit", cache, ["env", "-u", "LD_PRELOAD", *steps(256)], env=container(cache))
+
+
+def test_a_users_manager_stays_and_only_leaves_triton_out(cache):
+    own = container(cache, TRITON_CACHE_MANAGER="triton.runtime.cache:FileCacheManager")
+    programs.run(cache, steps(256), env=own)
+    programs.run(cache, steps(512), "--only", "ptxas", env=container(cache))
+    assert [entry["kind"] for entry in cache.entries()] == ["ptxas"] * 2
