@@ -16,6 +16,7 @@ import inspect
 import json
 import os
 import platform
+import re
 import sys
 import sysconfig
 import threading
@@ -91,6 +92,9 @@ DEBUG_SETTINGS = {
 }
 
 
+PTXAS_VERSION = re.compile(rb"ptxas[-\w]*: NVIDIA(?:[^\n]*\n){4}Build [^\n]*\n")
+
+
 def knob(group: str, name: str) -> Any:
     """None in a Triton that lacks it."""
     return getattr(getattr(getattr(triton, "knobs", None), group, None), name, None)
@@ -123,10 +127,17 @@ def digest_of_file(path: str, _stamp: tuple[int, int]) -> str:
 
 
 def kernel_key(key: str, filename: str, caller: dict[str, Any]) -> Key | None:
-    """Triton's own key has only the version of its ptxas."""
+    """Triton's own key has only the version of ptxas, and we take its contents instead.
+
+    That version is remembered from before Inductor changes ptxas, but not in Inductor's workers. So
+    it would give one kernel two keys, by which process happened to compile it.
+    """
     target = caller["target"]
     if target.backend != "cuda":
         return None
+    whole = str(caller.get("key")).encode()
+    if hashlib.sha256(whole).hexdigest() == caller["hash"]:
+        key = hashlib.sha256(PTXAS_VERSION.sub(b"", whole)).hexdigest()
     ptxas = ptxas_for(target.arch)
     status = os.stat(ptxas)
     inputs = {
@@ -146,7 +157,10 @@ def launcher_key(key: str, filename: str, caller: dict[str, Any]) -> Key:
     installed. So it is made anew from the source.
     """
     if "src" in caller:
-        settings = repr(caller.get("config")).replace(os.path.dirname(triton.__file__), "")
+        home = Path(triton.__file__).parent
+        settings = (
+            repr(caller.get("config")).replace(str(home), "").replace(str(home.resolve()), "")
+        )
         key = hashlib.sha256(os.fsencode(caller["src"]) + settings.encode()).hexdigest()
     inputs = {
         "Triton's key": key,
@@ -283,6 +297,12 @@ class CubindManager(FileCacheManager):  # type: ignore[misc]
                 return None
             lookup.wait()
             if lookup.state == HIT:
+                if self.is_group:  # Its metadata has Triton's key.
+                    metadata = {
+                        **json.loads(lookup.files[filename]),
+                        "hash": frame.f_locals["hash"],
+                    }
+                    lookup.files[filename] = json.dumps(metadata).encode()
                 files = lookup.files.items()
                 return {name: write_whole(self._make_path(name), data) for name, data in files}
             lookup.await_compile(frame)

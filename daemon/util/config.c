@@ -82,7 +82,7 @@ static const struct setting settings[] = {
 	{ "trust-key", "FILE", SETTING_PATHS, AT(trust_keys), 0,
 	  "accept entries signed with this public key" },
 	{ "share-uids", "UID,...", SETTING_UIDS, AT(share_uids), 0,
-	  "with --system, share these users' nvcc and ptxas results" },
+	  "with --system, share what these users' own programs compile" },
 	{ "log-level", "LEVEL", SETTING_LOG_LEVEL, AT(log_level), 0,
 	  "error, warn, info or debug (info)" },
 	{ "on-demand", NULL, SETTING_ACTION, AT(on_demand), 0,

@@ -1,12 +1,14 @@
 /* Preloaded, it appends the name of each variable that a process asks for to the file "variables".
  */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
-
-extern char **environ;
-char *getenv(const char *name);
 
 /* It must not allocate: cicc's own malloc calls it. */
 char *getenv(const char *name)

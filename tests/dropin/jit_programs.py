@@ -70,6 +70,7 @@ def torch_compile():
     torch.manual_seed(1)
     sizes = {"hidden_size": 256, "intermediate_size": 512, "vocab_size": 1000}
     model = LlamaModel(LlamaConfig(num_hidden_layers=2, num_attention_heads=4, **sizes))
+    torch.backends.cuda.enable_cudnn_sdp(False)  # which has a row of its own
     model, tokens = model.half().cuda().eval(), torch.randint(1000, (2, 64)).cuda()
     yield
     with torch.no_grad():

@@ -3,7 +3,8 @@
 usage: triton_program.py STEP...
 
 A number compiles a kernel for that block size. `launcher` builds a C module, `bad` compiles a
-kernel that raises, and `wait` waits for the end of standard input. Each step prints a line.
+kernel that raises, and `wait` waits for the end of standard input. A path changes ptxas, as
+Inductor does once Triton has asked for its version. Each step prints a line.
 """
 
 import hashlib
@@ -32,6 +33,7 @@ def compile_kernel(block):
         signature["BLOCK"] = "constexpr"
     source = triton.compiler.ASTSource(total, signature, {"BLOCK": block})
     kernel = triton.compile(source, GPUTarget("cuda", int(os.environ.get("ARCH", "90")), 32))
+    assert kernel.metadata.hash == kernel.hash
     digest = hashlib.sha256(repr(sorted(kernel.asm.items())).encode()).hexdigest()
     return f"{kernel.name} {kernel.metadata.shared} {digest}"
 
@@ -56,6 +58,9 @@ def main():
             except triton.CompilationError as error:
                 errors.append(error)
             said = f"{len(errors)} raised"
+        elif step.startswith("/"):
+            triton.compiler.make_backend(GPUTarget("cuda", 90, 32)).hash()
+            said = os.environ["TRITON_PTXAS_PATH"] = step
         elif step == "wait":
             said = sys.stdin.read()
         else:

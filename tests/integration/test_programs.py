@@ -96,6 +96,7 @@ def test_a_depfile_is_right_where_its_paths_need_escapes(cache, name):
         expect_plain_result(outcome, cache, command, output=top / "k.d")
 
 
+@programs.needs_plain_build
 def test_every_way_of_starting_it_is_caught(cache):
     cache.write("k.cu", kernel(1))
     command = cubin_command()
@@ -116,6 +117,7 @@ def test_every_way_of_starting_it_is_caught(cache):
     expect("miss" + " hit" * 5, cache, dropin.python(ways), env={"PATH": path})
 
 
+@programs.needs_plain_build
 def test_the_variables_of_env_do_as_run_does(cache):
     cache.write("k.cu", kernel(1))
     line = f'eval "$({CUBINCTL} env --only nvcc)"; {shlex.join(cubin_command())}'
@@ -124,6 +126,7 @@ def test_the_variables_of_env_do_as_run_does(cache):
     assert cache.counts("hits_nvcc", "misses_nvcc", "hits", "misses") == (1, 1, 1, 1)
 
 
+@programs.needs_plain_build
 def test_a_script_of_its_name_leads_to_the_real_one(cache):
     cache.write("k.cu", kernel(1))
     wrapper = programs.script(cache, "bin/nvcc", f'#!/bin/sh\nexec {tool("nvcc")} "$@"\n')
@@ -131,6 +134,7 @@ def test_a_script_of_its_name_leads_to_the_real_one(cache):
     expect("hit", cache, [wrapper, *cubin_command()[1:]])
 
 
+@programs.needs_plain_build
 def test_the_launcher_in_each_form(cache):
     cache.write("k.cu", kernel(1))
     command, env = cubin_command(), {"PATH": f"{programs.TOOLKIT}/bin:{os.environ['PATH']}"}
@@ -162,6 +166,7 @@ def test_cmake_takes_the_launcher(cache):
     assert cache.counts("hits", "misses", "bypassed") == (1, 1, 0)
 
 
+@programs.needs_plain_build
 def test_ninja_is_content_after_a_hit_and_rebuilds_after_an_edit(cache):
     ninja = [need_program("ninja"), "-v"]
     for name, outcome in ("one", "miss"), ("two", "hit"):
@@ -285,6 +290,7 @@ def test_what_is_no_compile_runs_untouched(cache):
     assert expect("", cache, [tool("ptxas"), "--version"]).out
 
 
+@programs.needs_plain_build
 def test_only_chooses_among_compilers(cache):
     cache.write("k.cu", kernel(1))
     code = f"""
@@ -301,6 +307,7 @@ def test_only_chooses_among_compilers(cache):
         assert "nvrtc,nvjitlink,nvvm,nvcc,ptxas" in said
 
 
+@programs.needs_plain_build
 def test_a_bare_fail_on_miss_leaves_programs_out(cache):
     cache.write("k.cu", kernel(1))
     expect("miss", cache, cubin_command("-DA"), "--fail-on-miss")

@@ -229,7 +229,7 @@ def test_the_trace_has_all_that_strace_sees(cache, nvcc):
     steps = [line.split(maxsplit=1) for line in trace.splitlines()[1:]]
     traced = {os.path.normpath(path) for _, path in steps}
     hashed = {os.path.normpath(path) for kind, path in steps if kind != "present"}
-    resolved = set(map(os.path.realpath, (path for _, path in steps)))
+    resolved = {os.path.realpath(cache.work / path) for _, path in steps}
 
     missing, checked = set(), 0
     for line in (cache.work / "calls").read_text().splitlines():

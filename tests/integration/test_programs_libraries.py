@@ -9,6 +9,7 @@ from support import dropin, programs
 
 
 @pytest.mark.parametrize("name", ["flashinfer", "tilelang", "pycuda"])
+@programs.needs_plain_build
 def test_a_second_start_compiles_nothing(cache, name):
     if not importlib.util.find_spec(name):
         pytest.skip(f"{name} is not installed")

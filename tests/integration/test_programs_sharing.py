@@ -114,6 +114,7 @@ def test_the_remote_carries_only_what_may_be_shared(system, make_cache, system_d
         node.stop()
 
 
+@programs.needs_plain_build
 def test_a_record_names_them_for_export_and_prewarm_says_what_it_cannot_do(cache, make_cache):
     cache.write("k.cu", kernel(1))
     expect("miss", cache, cubin_command("-DOTHER"))

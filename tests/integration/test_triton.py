@@ -104,6 +104,15 @@ def test_another_ptxas_of_the_same_version_misses(cache, version):
     assert "input ptxas changed" in cache.ctl("explain").stdout
 
 
+def test_inductors_workers_and_their_parent_have_one_key(cache):
+    other = programs.tool("ptxas")
+    in_parent = cache.run(steps(other, 256), env=container(cache)).stdout
+    in_worker = expect("miss", cache, steps(256), env=container(cache, TRITON_PTXAS_PATH=other)).out
+    assert in_worker in in_parent
+    assert expect("hit", cache, steps(other, 256), env=container(cache)).out == in_parent
+    assert expect("miss", cache, steps(256), env=container(cache)).out != in_worker
+
+
 def test_entries_travel_by_bundle_and_by_the_remote(make_cache, tmp_path):
     need(REDIS, "redis-server")
     builder, node, other = map(make_cache, ["builder", "node", "other"])

@@ -7,6 +7,8 @@ import socket
 import tempfile
 from pathlib import Path
 
+import pytest
+
 from support import dropin
 from support.harness import DEPS, ROOT, kernel
 from support.needs import need
@@ -34,6 +36,9 @@ def tool(name):
     return need(TOOLKIT and shutil.which(name, path=TOOLKIT / "bin"), name)
 
 
+needs_plain_build = pytest.mark.skipif(bool(dropin.runtime()), reason="preloads into cicc")
+
+
 def without_gpu(cache):
     """Variables with which libraries compile all the same. PyCUDA only links to the driver."""
     stub = cache.work / "stub/libcuda.so.1"
@@ -55,6 +60,9 @@ def script(cache, path, text):
 
 def start(cache, command, *flags, env=None, wrapper=(), launcher=False, **options):
     """Under `cubinctl run`, or with cubinctl as its launcher. Give the process to `finish`."""
+    # cicc crashes with a sanitizer's runtime preloaded, which this build's drop-in needs.
+    if dropin.runtime() and not flags and str(command[0]).endswith(("bin/nvcc", "bin/ptxas")):
+        launcher = True
     if dropin.runtime() and not cache.pid() and not cache.env.get("CUBIND_DAEMON"):
         cache.stats(status=None)  # starts a daemon that does look for leaks
     fd, log = tempfile.mkstemp(dir=cache.work, prefix="log-")
