@@ -13,7 +13,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-PRODUCTS = ("bin/*", "lib/cubind/*", "lib/libcubind.so.1", "lib/libcubind-*.so")
+PRODUCTS = ("bin/*", "lib/cubind/cubind-*", "lib/libcubind.so.1", "lib/libcubind-*.so")
 
 # Every system has these, and they must match its own loader and NVIDIA's libraries.
 SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|anl|gcc_s|stdc\+\+))\.so")

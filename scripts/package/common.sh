@@ -20,5 +20,5 @@ make_stage() {
 # Strips the programs and libraries of the tree that install.sh has put at $1.
 strip_tree() {
 	"${STRIP:-strip}" --strip-unneeded --remove-section=.comment \
-		"$1"/bin/* "$1"/lib/cubind/* "$1"/lib/libcubind.so.1 "$1"/lib/libcubind-*.so
+		"$1"/bin/* "$1"/lib/cubind/*cubind* "$1"/lib/libcubind.so.1 "$1"/lib/libcubind-*.so
 }

@@ -35,7 +35,7 @@ lay_out() {
 linked_packages() (
 	cd "$stage"
 	touch debian/control
-	dpkg-shlibdeps --warnings=0 -O "$usr"/bin/* "$usr"/lib/cubind/* "$usr"/lib/libcubind.so.1 |
+	dpkg-shlibdeps --warnings=0 -O "$usr"/bin/* "$usr"/lib/cubind/cubind-* "$usr"/lib/libcubind.so.1 |
 		sed 's/^shlibs:Depends=//'
 )
 

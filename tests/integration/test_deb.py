@@ -16,7 +16,7 @@ STAND_IN = """#!/bin/sh
 echo "${0##*/} $*" >>calls
 case "$*" in *"${FAILING:-nothing}"*) exit 1 ;; esac
 """
-TOOLS = ("systemctl", "systemd-sysusers", "deb-systemd-helper", "deb-systemd-invoke")
+TOOLS = ("rm", "systemctl", "systemd-sysusers", "deb-systemd-helper", "deb-systemd-invoke")
 
 
 @pytest.fixture(scope="module")
@@ -67,6 +67,7 @@ def test_dpkg_installs_and_purges_it_in_an_image(root, cache):
     assert "cubind:" in (image / "etc/passwd").read_text() and enabled.is_symlink()
     assert_serves(cache, image / "usr")
     cache.stop()
+    cache.write(image / "usr/lib/cubind/python/__pycache__/cubind_triton.cpython-311.pyc", "")
     output(*dpkg, "--purge", "cubind")
     assert list(image.rglob("*cubin*")) == []
 
@@ -109,6 +110,7 @@ def test_only_a_purge_deletes_the_store(script, cache):
     assert invoked(script("prerm", "remove")) == [
         "stop cubind-prewarm.service cubind.socket cubind.service"
     ]
+    (cache.work / "tools/rm").unlink()
     (cache.work / "tools/rm").symlink_to(shutil.which("rm"))
     store = cache.write("image/var/cache/cubind/store.db", "")
     for action, kept in ("remove", True), ("purge", False):
