@@ -17,6 +17,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import sys
 import sysconfig
 import threading
@@ -253,6 +254,10 @@ class Lookup:
         dropin().cubind_plugin_close(handle)
 
 
+def has_c_compiler() -> bool:
+    return any(map(shutil.which, [os.environ.get("CC", "gcc"), "clang"]))
+
+
 def write_whole(path: str, data: bytes) -> str:
     """What lies there may be cut short, or may be from another ptxas."""
     with contextlib.suppress(OSError), open(path, "rb") as file:
@@ -325,7 +330,8 @@ class CubindManager(FileCacheManager):  # type: ignore[misc]
         self.is_group = True
         group = self.ask(kernel_key, filename, sys._getframe(1))
         if group:
-            super().put_group(filename, group)
+            with contextlib.suppress(OSError):
+                super().put_group(filename, group)
         elif group is None:
             group = super().get_group(filename)
             if group and not obstacle_to(None):
@@ -334,14 +340,23 @@ class CubindManager(FileCacheManager):  # type: ignore[misc]
 
     def get_file(self, filename: str) -> str | None:
         files = self.ask(file_key, filename, sys._getframe(1))
-        path: str | None = super().get_file(filename) if files is None else files.get(filename)
+        # A launcher that lies there is better than none.
+        if files is None or (not files and filename.endswith(".so") and not has_c_compiler()):
+            files = {filename: super().get_file(filename)}
+        path = files.get(filename)
         if path and filename == self.awaited:
             self.finish([])
         return path
 
     def put(self, data: Any, filename: str, binary: bool = True) -> str:
         data = data if isinstance(data, bytes) else str(data)
-        path: str = super().put(data, filename, binary=binary)
+        path: str = self._make_path(filename)
+        try:
+            path = super().put(data, filename, binary=binary)
+        except OSError:
+            # The directory is full or read-only; but Triton alone would have had no need to write.
+            if not self.awaited or not os.path.exists(path):
+                raise
         if self.lookup:
             self.written[filename] = data if isinstance(data, bytes) else os.fsencode(data)
             if filename == self.awaited and not self.is_group:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from support import dropin, programs
 from support.harness import DEPS, ROOT, wait_until
+from support.isolation import need_root
 from support.needs import need
 from support.programs import expect
 from support.servers import REDIS, Redis
@@ -87,6 +88,23 @@ def test_what_lies_in_tritons_directory_is_not_believed(cache):
         for file in own_files(env):
             file.write_bytes(file.read_bytes()[:20])
         assert expect(outcome, cache, steps(256), env=env).out == plain
+
+
+def test_a_directory_that_is_baked_into_an_image_still_serves(cache):
+    """It is read-only, and the image has no C compiler."""
+    need_root()
+    env, command = container(cache), steps(256, "launcher")
+    env["PATH"] = cache.work / "tools"
+    env["PATH"].mkdir()
+    for name in "gcc", "as", "ld":
+        (env["PATH"] / name).symlink_to(shutil.which(name))
+    plain = cache.run(command, env=env).stdout
+    (env["PATH"] / "gcc").unlink()
+
+    script = f'{shutil.which("mount")} --bind -o ro "$HOME" "$HOME"; exec "$@"'
+    enter = [shutil.which("unshare"), "--mount", "/bin/sh", "-ec", script, "sh"]
+    for outcomes in "miss worker_failed", "hit worker_failed":
+        assert expect(outcomes, cache, command, env=env, wrapper=enter).out == plain
 
 
 @every_version
