@@ -5,6 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+bool program_file_is_temporary(const char *path)
+{
+	return text_starts_with(basename(path), "tmpxft_");
+}
+
 bool program_takes_input(const struct compiler *compiler, const char *argument)
 {
 	const char *const *ending = compiler->program->inputs;
@@ -44,7 +49,8 @@ bool program_compiles(const struct compiler *compiler, char *const *arguments)
 		request.option_count++;
 	for (size_t cursor = 0; option_next(&request, &cursor, &use);) {
 		const char *argument = arguments[use.first];
-		if (use.role == OPTION_UNTOUCHED)
+		/* A stage of an nvcc that runs untouched is left so too. */
+		if (use.role == OPTION_UNTOUCHED || program_file_is_temporary(argument))
 			return false;
 		mode |= use.role == OPTION_MODE || (use.role == OPTION_RELOCATABLE && !use.value);
 		if (!header && use.role == OPTION_INCLUDE_DIR && use.value)

@@ -4,6 +4,10 @@
 
 #include "compiler/compiler.h"
 
+/* Whether it is named as nvcc names the files between its stages, some of which it leaves behind.
+ */
+bool program_file_is_temporary(const char *path);
+
 /* Whether an argument that is no option names one of the program's inputs. */
 bool program_takes_input(const struct compiler *compiler, const char *argument);
 

@@ -282,12 +282,16 @@ def test_the_host_compiler_is_cached_only_with_cudas_headers(cache):
     assert cache.counts("hits_hostcc", "misses_hostcc", "bypassed") == (1, 1, 0)
 
 
+@programs.needs_plain_build
 def test_what_is_no_compile_runs_untouched(cache):
     cache.write("k.cu", kernel(1))
     for arguments in (["--version"], ["-M", "k.cu"], ["-E", "k.cu"], ["-c", "--dryrun", "k.cu"]):
         command = [tool("nvcc"), *arguments]
         assert expect("", cache, command).out == cache.run(command).stdout
     assert expect("", cache, [tool("ptxas"), "--version"]).out
+    cache.write("k.cu", kernel(1) + "int main() {}")
+    expect("", cache, [tool("nvcc"), f"-L{programs.TOOLKIT}/lib", "k.cu", "-o", "whole"])
+    cache.run(["./whole"])
 
 
 @programs.needs_plain_build
@@ -297,7 +301,8 @@ def test_only_chooses_among_compilers(cache):
         import subprocess
         from support import direct
         direct.cubin_of(1)
-        subprocess.run({cubin_command()!r}, check=True)
+        subprocess.run([{tool("nvcc")!r}, "-ptx", "k.cu"], check=True)
+        subprocess.run([{tool("ptxas")!r}, "k.ptx"], check=True)
     """
     for only in "nvrtc", "nvcc", "ptxas":
         expect("miss", cache, dropin.python(code), "--only", only)

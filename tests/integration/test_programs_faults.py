@@ -62,7 +62,6 @@ def test_under_a_profile_like_dockers(cache):
     ("action", "call", "outcome"),
     [
         ("refuse", "ptrace", "tracing"),
-        ("refuse", "process_vm_readv", "tracing"),
         ("kill", "ptrace", ""),
     ],
 )

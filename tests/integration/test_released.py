@@ -1,7 +1,7 @@
 """The first release, built from the history, beside this one: files, clients and daemons."""
 
 import pytest
-from support import direct, dropin
+from support import direct, dropin, programs
 from support.harness import BUILD, ROOT, kernel
 from support.releases import first_release
 from support.scripts import run_script
@@ -75,3 +75,11 @@ def test_a_client_and_a_daemon_of_different_releases(cache, builds, client, daem
     assert run_script(cache, script, *sources, env=env) == f"{want}\n"
     assert len(cache.entries()) == 5
     assert cache.counts("compiles") == (4,)
+
+
+def test_nvcc_just_runs_beside_its_daemon(cache, builds):
+    cache.bin = builds["old"] / "bin"
+    cache.start()
+    cache.bin = BUILD / "bin"
+    cache.write("k.cu", kernel(1))
+    programs.expect_plain_result("busy", cache, programs.cubin_command())

@@ -76,7 +76,7 @@ def start(cache, command, *flags, env=None, wrapper=(), launcher=False, **option
 
 
 def finish(process, status=0):
-    """Adds `outcomes`: "hit", "miss", "shared" or a reason for passing through, for each compile."""
+    """Adds `outcomes`: for each compile "hit", "miss", "shared" or why it passed through."""
     process.out, process.err = process.communicate(timeout=120)
     process.lines = process.log.read_text()
     assert status in (None, process.returncode), f"{process.out}{process.err}{process.lines}"

@@ -7,8 +7,6 @@
 
 #include "client/cli/program/invocation.h"
 
-#include <string.h>
-
 /* A path, as the program spelled it, or a question of view.h about one. */
 struct access {
 	const char *question; /* "" for the path itself */
@@ -70,12 +68,6 @@ static inline size_t accesses_count(const struct accesses *accesses)
 static inline struct access *accesses_at(const struct accesses *accesses, size_t index)
 {
 	return ((struct access **)accesses->order.data)[index];
-}
-
-/* Whether it is named as nvcc names its temporary files, some of which it leaves behind. */
-static inline bool is_tool_temporary(const char *path)
-{
-	return text_starts_with(basename(path), "tmpxft_");
 }
 
 /* Whether the path lies right in one of PATH's directories. */

@@ -1,9 +1,10 @@
 #include "client/cli/program/invocation.h"
 
+#include "client/cli/program/survey.h"
+#include "client/cli/program/variables.h"
 #include "client/fs/naming.h"
 #include "client/util/process.h"
 #include "compiler/program.h"
-#include "proto/limits.h"
 #include "proto/roots.h"
 #include "proto/util/path.h"
 #include "proto/util/units.h"
@@ -15,16 +16,6 @@
 
 /* Raise it when the same request and trace could give another result, or mean something else. */
 #define KEY_VERSION "1"
-#define NESTING_MAX 4
-
-/* What the options say, wherever they come from. */
-struct reading {
-	struct invocation *call;
-	bool debug_info;
-	bool real_paths;
-	bool sources_are_temporary;
-	size_t input_count;
-};
 
 bool invocation_refuse(struct invocation *call, enum bypass bypass, const char *format, ...)
 {
@@ -46,118 +37,12 @@ const char *temporary_dir(void)
 	return dir ? dir : "/tmp";
 }
 
-static bool is_in_temporary_dir(const char *path)
-{
-	char dir[PATH_MAX], file[PATH_MAX];
-
-	return realpath(temporary_dir(), dir) && realpath(path, file) &&
-	       path_is_within(file, span_of_text(dir));
-}
-
-/* ---- What the options ask for ---- */
-
-static void survey(struct reading *reading, const struct request *request, int depth);
-
-/* Options in a file, a variable or another option's value. They may be any program's. */
-static void survey_words(struct reading *reading, const char *text, int depth)
-{
-	char *rest = arena_text(&reading->call->arena, text);
-	const char **words = arena_array(&reading->call->arena, strlen(text) + 1, sizeof(*words));
-	struct request request = { .options = words };
-
-	for (char *word; words && (word = strsep(&rest, " \t\r\n,\"'"));)
-		if (*word)
-			words[request.option_count++] = word;
-	for (const struct compiler *const *each = client_compilers; *each; each++) {
-		request.kind = compiler_first_kind(*each);
-		survey(reading, &request, depth + 1);
-	}
-}
-
-static void survey_file(struct reading *reading, const char *path, int depth)
-{
-	struct buf text = { 0 };
-	struct stat st;
-
-	/* A pipe can be read only once. */
-	if (stat(path, &st) < 0 || !S_ISREG(st.st_mode) ||
-	    buf_read_file(&text, path, LIMIT_TEXT) < 0 || !buf_text(&text))
-		invocation_refuse(reading->call, BYPASS_FILE, "the options in %s cannot be read",
-				  path);
-	else
-		survey_words(reading, buf_text(&text), depth);
-	buf_deinit(&text);
-}
-
-static bool names_this_machine(const char *option)
-{
-	const char *equals = strrchr(option, '=');
-
-	return strcmp(equals ? equals + 1 : option, "native") == 0 &&
-	       !text_starts_with(option, "-D");
-}
-
-static void note_output(struct reading *reading, const char **path, const char *option,
-			const struct option_use *use, int depth)
-{
-	if (depth || *path || !use->value || strcmp(use->value, "-") == 0)
-		invocation_refuse(reading->call, BYPASS_OPTION,
-				  "%s cannot be cached as it is given", option);
-	*path = use->value;
-}
-
-static void survey_option(struct reading *reading, const char *option, const struct option_use *use,
-			  int depth)
-{
-	struct invocation *call = reading->call;
-
-	reading->debug_info |= use->role == OPTION_DEBUG_INFO;
-	reading->real_paths |= use->role == OPTION_RELOCATABLE || use->role == OPTION_LTO;
-	call->writes_depfile |= use->role == OPTION_DEPENDENCIES;
-	if (use->role == OPTION_UNCACHEABLE || depth > NESTING_MAX)
-		invocation_refuse(call, BYPASS_OPTION, "the option %s cannot be cached", option);
-	else if (use->role == OPTION_OUTPUT)
-		note_output(reading, &call->output, option, use, depth);
-	else if (use->role == OPTION_DEPFILE)
-		note_output(reading, &call->depfile, option, use, depth);
-	else if (use->role == OPTION_OUTPUT_DIR)
-		note_output(reading, &call->output_dir, option, use, depth);
-	else if (use->role == OPTION_FORWARDED && use->value)
-		survey_words(reading, use->value, depth);
-	else if (use->role == OPTION_OPTIONS_FILE && use->value)
-		survey_file(reading, use->value, depth);
-}
-
-static void survey(struct reading *reading, const struct request *request, int depth)
-{
-	struct invocation *call = reading->call;
-	bool own = request->kind == call->request.kind;
-	struct option_use use;
-
-	for (size_t cursor = 0; option_next(request, &cursor, &use);) {
-		const char *option = request->options[use.first];
-		/* Another program's "-o" or "-g" would begin many of this one's options. */
-		if (own || (use.role != OPTION_OUTPUT && !text_starts_with(option, "-gen")))
-			survey_option(reading, option, &use, depth);
-		if (names_this_machine(request->options[use.last]))
-			invocation_refuse(call, BYPASS_OPTION, "%s depends on the machine", option);
-		if (strcmp(option, "-") == 0)
-			invocation_refuse(call, BYPASS_FILE, "it reads standard input");
-		if (!depth && use.role == OPTION_OTHER && use.first == use.last &&
-		    program_takes_input(call->compiler, option)) {
-			reading->sources_are_temporary &= is_in_temporary_dir(option);
-			if (!reading->input_count++)
-				call->first_input = option;
-		}
-	}
-}
-
 /* ---- Paths ---- */
 
 /* A shell or a depfile would need any other byte escaped; and nvcc splits lists at commas. */
-static bool can_move(const struct reading *reading, struct span path)
+static bool can_move(const struct survey *survey, struct span path)
 {
-	bool lenient = !reading->call->writes_depfile;
+	bool lenient = !survey->call->writes_depfile;
 
 	for (size_t i = 0; i < path.len; i++) {
 		uint8_t byte = path.data[i];
@@ -168,19 +53,19 @@ static bool can_move(const struct reading *reading, struct span path)
 }
 
 /* `text` with a virtual root in place of `root`, which lies inside it. */
-static const char *with_root(struct reading *reading, const char *text, struct span root,
+static const char *with_root(struct survey *survey, const char *text, struct span root,
 			     enum root_kind kind)
 {
-	struct invocation *call = reading->call;
-	bool stays = kind == ROOT_OUTPUT ? reading->real_paths &&
-						   call->compiler->program->names_reach_debug_info
-					 : reading->real_paths;
+	struct invocation *call = survey->call;
+	bool stays = kind == ROOT_OUTPUT
+			     ? survey->real_paths && call->compiler->program->names_reach_debug_info
+			     : survey->real_paths;
 	struct buf out = { 0 };
 
 	while (root.len > 1 && root.data[root.len - 1] == '/')
 		root.len--;
 	size_t index =
-		!stays && can_move(reading, root) ? root_map_add(&call->roots, root, kind) : 0;
+		!stays && can_move(survey, root) ? root_map_add(&call->roots, root, kind) : 0;
 	if (!index || call->roots.at[index].hidden)
 		return text;
 	buf_append(&out, text, (size_t)((const char *)root.data - text));
@@ -193,15 +78,15 @@ static const char *with_root(struct reading *reading, const char *text, struct s
 }
 
 /* The same for the directory of `file`, which ends `text`. */
-static const char *with_directory(struct reading *reading, const char *text, const char *file)
+static const char *with_directory(struct survey *survey, const char *text, const char *file)
 {
 	const char *slash = strrchr(file, '/');
 
 	if (slash)
-		return with_root(reading, text, span_of(file, (size_t)(slash - file)),
+		return with_root(survey, text, span_of(file, (size_t)(slash - file)),
 				 ROOT_DIRECTORY);
 	const char *here = ".";
-	with_root(reading, here, span_of_text(here), ROOT_DIRECTORY);
+	with_root(survey, here, span_of_text(here), ROOT_DIRECTORY);
 	return text;
 }
 
@@ -215,35 +100,35 @@ static bool is_from_mkstemp(const char *input)
 }
 
 /* A source's base name reaches its private symbols, so it is keyed unless it is made up. */
-static const char *input_name(struct reading *reading, const char *input)
+static const char *input_name(struct survey *survey, const char *input)
 {
-	const struct invocation *call = reading->call;
+	const struct invocation *call = survey->call;
 	if (!call->compiler->program->inputs)
-		return with_root(reading, input, span_of_text(input), ROOT_INPUT);
-	const char *name = with_directory(reading, input, input), *ending = strrchr(input, '.');
+		return with_root(survey, input, span_of_text(input), ROOT_INPUT);
+	const char *name = with_directory(survey, input, input), *ending = strrchr(input, '.');
 	if (!call->output || !is_from_mkstemp(input))
 		return name;
-	const char *virtual = with_root(reading, input, span_of_text(input), ROOT_INPUT);
+	const char *virtual = with_root(survey, input, span_of_text(input), ROOT_INPUT);
 	char both[PATH_MAX];
 	snprintf(both, sizeof(both), "%s (%s)", virtual, ending);
-	return virtual == input ? name : arena_text(&reading->call->arena, both);
+	return virtual == input ? name : arena_text(&survey->call->arena, both);
 }
 
-static const char *program_name(struct reading *reading)
+static const char *program_name(struct survey *survey)
 {
-	const char *path = reading->call->path;
+	const char *path = survey->call->path;
 	size_t len = (size_t)(strrchr(path, '/') - path), bin = strlen("/bin");
 
-	if (!reading->call->compiler->program->relocatable)
+	if (!survey->call->compiler->program->relocatable)
 		return path;
 	if (len > bin && strncmp(path + len - bin, "/bin", bin) == 0)
 		len -= bin;
-	return with_root(reading, path, span_of(path, len), ROOT_TOOLCHAIN);
+	return with_root(survey, path, span_of(path, len), ROOT_TOOLCHAIN);
 }
 
-static void add_input(struct reading *reading, struct request_item *item, const char *input)
+static void add_input(struct survey *survey, struct request_item *item, const char *input)
 {
-	struct invocation *call = reading->call;
+	struct invocation *call = survey->call;
 	char *hex = arena_array(&call->arena, 2 * DIGEST_SIZE + 1, 1), path[PATH_MAX];
 	struct observation seen = { 0 };
 
@@ -253,12 +138,12 @@ static void add_input(struct reading *reading, struct request_item *item, const 
 		invocation_refuse(call, BYPASS_FILE, "%s cannot be read", input);
 	if (hex)
 		hex_encode(hex, seen.digest, DIGEST_SIZE);
-	*item = (struct request_item){ input_name(reading, input), span_of_text(hex), 0 };
+	*item = (struct request_item){ input_name(survey, input), span_of_text(hex), 0 };
 }
 
-static void put_options(struct reading *reading, const struct request *given)
+static void put_options(struct survey *survey, const struct request *given)
 {
-	struct invocation *call = reading->call;
+	struct invocation *call = survey->call;
 	const char **options = arena_array(&call->arena, given->option_count + 1, sizeof(*options));
 	struct request_item *items = arena_array(&call->arena, given->option_count, sizeof(*items));
 	struct option_use use;
@@ -268,22 +153,22 @@ static void put_options(struct reading *reading, const struct request *given)
 	call->request.options = options;
 	call->request.option_count = given->option_count + 1;
 	call->request.items = items;
-	*options++ = program_name(reading);
+	*options++ = program_name(survey);
 	memcpy(options, given->options, given->option_count * sizeof(*options));
 	for (size_t cursor = 0; option_next(given, &cursor, &use);) {
 		const char **last = &options[use.last];
 		struct span value = span_of_text(use.value);
 		if (use.role == OPTION_INCLUDE_DIR || use.role == OPTION_LIBRARY_DIR ||
 		    use.role == OPTION_OUTPUT_DIR) {
-			*last = with_root(reading, *last, value, ROOT_DIRECTORY);
+			*last = with_root(survey, *last, value, ROOT_DIRECTORY);
 		} else if (use.role == OPTION_OUTPUT || use.role == OPTION_DEPFILE ||
 			   use.role == OPTION_DEPFILE_TARGET) {
-			*last = with_root(reading, *last, value, ROOT_OUTPUT);
+			*last = with_root(survey, *last, value, ROOT_OUTPUT);
 		} else if (use.role == OPTION_PRE_INCLUDE && value.len && use.value[0] == '/') {
-			*last = with_directory(reading, *last, use.value);
+			*last = with_directory(survey, *last, use.value);
 		} else if (use.role == OPTION_OTHER && use.first == use.last &&
 			   program_takes_input(call->compiler, *last)) {
-			add_input(reading, items, *last);
+			add_input(survey, items, *last);
 			*last = items++->name;
 			call->request.item_count++;
 		}
@@ -292,57 +177,25 @@ static void put_options(struct reading *reading, const struct request *given)
 
 /* ---- Variables ---- */
 
-/* A pattern may end in "*". `variable` is "NAME=VALUE". */
-static bool is_among(const char *variable, const char *const *patterns)
-{
-	for (; patterns && *patterns; patterns++) {
-		size_t len = strcspn(*patterns, "*");
-		if (strncmp(variable, *patterns, len) == 0 &&
-		    ((*patterns)[len] || variable[len] == '='))
-			return true;
-	}
-	return false;
-}
-
-static bool is_search_path(const char *variable)
-{
-	static const char *const names[] = { "LD_LIBRARY_PATH", "LIBRARY_PATH",	      "CPATH",
-					     "C_INCLUDE_PATH",	"CPLUS_INCLUDE_PATH", NULL };
-
-	return is_among(variable, names);
-}
-
-/* The programs run one another, so what any of them reads is keyed for all. */
-static bool is_keyed(const char *variable)
-{
-	static const char *const loader[] = { "LD_PRELOAD", "LD_AUDIT", NULL };
-	bool keyed = is_search_path(variable) || is_among(variable, loader) ||
-		     is_among(variable, compiler_common_variables);
-
-	for (const struct compiler *const *each = client_compilers; !keyed && *each; each++)
-		keyed = is_among(variable, (*each)->variables);
-	return keyed;
-}
-
 static int compare_texts(const void *left, const void *right)
 {
 	return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-static const char **gather_variables(struct reading *reading)
+static const char **gather_variables(struct survey *survey)
 {
-	struct request *request = &reading->call->request;
+	struct request *request = &survey->call->request;
 	size_t count = 0;
 
 	while (environ[count])
 		count++;
-	const char **variables = arena_array(&reading->call->arena, count + 1, sizeof(*variables));
+	const char **variables = arena_array(&survey->call->arena, count + 1, sizeof(*variables));
 	for (size_t i = 0; variables && i < count; i++) {
-		if (!strchr(environ[i], '=') || !is_keyed(environ[i]))
+		if (!strchr(environ[i], '=') || !variable_is_keyed(environ[i]))
 			continue;
 		variables[request->variable_count++] = environ[i];
 		if (strstr(environ[i], "_FLAGS="))
-			survey_words(reading, strchr(environ[i], '=') + 1, 0);
+			survey_words(survey, strchr(environ[i], '=') + 1, 0);
 	}
 	if (variables)
 		qsort(variables, request->variable_count, sizeof(*variables), compare_texts);
@@ -351,16 +204,16 @@ static const char **gather_variables(struct reading *reading)
 }
 
 /* From the end, so that each replacement leaves the earlier entries where they were. */
-static const char *with_search_roots(struct reading *reading, const char *variable)
+static const char *with_search_roots(struct survey *survey, const char *variable)
 {
 	size_t first = strcspn(variable, "=") + 1;
 
 	for (size_t end = strlen(variable), start; end > first; end = start - 1) {
 		for (start = end; start > first && variable[start - 1] != ':';)
 			start--;
-		variable = with_root(reading, variable, span_of(variable + start, end - start),
+		variable = with_root(survey, variable, span_of(variable + start, end - start),
 				     ROOT_DIRECTORY);
-		if (reading->call->arena.failed)
+		if (survey->call->arena.failed)
 			break;
 	}
 	return variable;
@@ -368,9 +221,9 @@ static const char *with_search_roots(struct reading *reading, const char *variab
 
 /* ---- The whole ---- */
 
-static void settle_outputs(struct reading *reading)
+static void settle_outputs(struct survey *survey)
 {
-	struct invocation *call = reading->call;
+	struct invocation *call = survey->call;
 	char derived[PATH_MAX];
 	struct stat st;
 
@@ -380,7 +233,7 @@ static void settle_outputs(struct reading *reading)
 		snprintf(derived, sizeof(derived), "%.*s.d", stem, call->output);
 		call->depfile = arena_text(&call->arena, derived);
 		if (call->depfile)
-			with_root(reading, call->depfile, span_of_text(call->depfile), ROOT_OUTPUT);
+			with_root(survey, call->depfile, span_of_text(call->depfile), ROOT_OUTPUT);
 	}
 	const char *outputs[] = { call->output, call->depfile };
 	for (size_t i = 0; i < COUNT_OF(outputs); i++)
@@ -402,16 +255,16 @@ static bool argv0_leads_to_program(const struct invocation *call)
 		named.st_ino == run.st_ino);
 }
 
-static void name_request(struct reading *reading)
+static void name_request(struct survey *survey)
 {
-	struct invocation *call = reading->call;
+	struct invocation *call = survey->call;
 	struct request *request = &call->request;
-	char *cwd = reading->real_paths ? get_current_dir_name() : NULL, id[64];
+	char *cwd = survey->real_paths ? get_current_dir_name() : NULL, id[64];
 
 	snprintf(id, sizeof(id), "%s-" KEY_VERSION, call->compiler->name);
 	request->compiler = arena_text(&call->arena, id);
 	request->cwd = arena_text(&call->arena, cwd ? cwd : ROOT_PREFIX "0" ROOT_PADDING);
-	call->arena.failed |= reading->real_paths && !cwd;
+	call->arena.failed |= survey->real_paths && !cwd;
 	free(cwd);
 	if (!request->item_count || (!call->compiler->program->inputs && request->item_count > 1))
 		invocation_refuse(call, BYPASS_OPTION,
@@ -422,10 +275,9 @@ static void name_request(struct reading *reading)
 
 bool invocation_read(struct invocation *call)
 {
-	struct reading reading = { .call = call,
-				   .real_paths =
-					   parse_switch(process_variable("CUBIND_REAL_PATHS")),
-				   .sources_are_temporary = true };
+	struct survey survey = { .call = call,
+				 .real_paths = parse_switch(process_variable("CUBIND_REAL_PATHS")),
+				 .sources_are_temporary = true };
 	struct request given = { .kind = compiler_first_kind(call->compiler),
 				 .options = (const char *const *)call->argv + 1 };
 
@@ -434,20 +286,19 @@ bool invocation_read(struct invocation *call)
 	call->request.kind = given.kind;
 	root_map_init(&call->roots, &call->arena);
 	program_view_init(&call->view, &call->roots);
-	survey(&reading, &given, 0);
-	const char **variables = gather_variables(&reading);
-	reading.real_paths |=
-		reading.debug_info &&
-		(!reading.sources_are_temporary || call->compiler->program->names_reach_debug_info);
-	call->ignores_file_times = reading.debug_info && !reading.real_paths;
+	survey_options(&survey, &given, 0);
+	const char **variables = gather_variables(&survey);
+	survey.real_paths |= survey.debug_info && (!survey.sources_are_temporary ||
+						   call->compiler->program->names_reach_debug_info);
+	call->ignores_file_times = survey.debug_info && !survey.real_paths;
 
-	put_options(&reading, &given);
+	put_options(&survey, &given);
 	for (size_t i = 0; i < call->request.variable_count; i++)
-		if (is_search_path(variables[i]))
-			variables[i] = with_search_roots(&reading, variables[i]);
-	settle_outputs(&reading);
+		if (variable_is_search_path(variables[i]))
+			variables[i] = with_search_roots(&survey, variables[i]);
+	settle_outputs(&survey);
 	if (!call->arena.failed)
-		name_request(&reading);
+		name_request(&survey);
 
 	struct why why;
 	if (!argv0_leads_to_program(call))

@@ -13,11 +13,9 @@
 #include "proto/util/units.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -133,7 +131,6 @@ static void serve(struct launch *launch)
 	rpc_reply_deinit(&served);
 }
 
-/* The caller may be waiting for the end of a pipe that we hold. */
 static void stay_as_tracer(struct launch *launch)
 {
 	pid_t parent = getppid();
@@ -141,8 +138,6 @@ static void stay_as_tracer(struct launch *launch)
 	prctl(PR_SET_PDEATHSIG, 0);
 	launch->verdict->released = true;
 	kill(parent, SIGCHLD);
-	for (int fd = 0; fd < FD_SETSIZE; fd++)
-		close(fd);
 	tracer_finish(&launch->tracer);
 }
 

@@ -1,6 +1,7 @@
 #include "client/cli/program/outline.h"
 
 #include "client/cli/program/mentions.h"
+#include "compiler/program.h"
 #include "proto/util/path.h"
 
 #include <stdio.h>
@@ -94,7 +95,7 @@ static bool counts(const struct outline *outline, const struct access *access)
 					  access->path);
 		return false;
 	}
-	if (missing && is_tool_temporary(access->path))
+	if (missing && program_file_is_temporary(access->path))
 		return false;
 	/* A search of PATH has a step of its own, which holds for any PATH that ends the same. */
 	if (missing && !*access->question && path_is_on_path(access->path) &&

@@ -1,5 +1,6 @@
 #include "client/cli/program/outputs.h"
 
+#include "compiler/program.h"
 #include "proto/limits.h"
 #include "proto/roots.h"
 #include "proto/util/io.h"
@@ -90,7 +91,8 @@ static void collect_file(struct invocation *call, const struct written *written,
 	bool gone = access(written->path, F_OK) < 0;
 	struct buf contents = { 0 };
 
-	if (!written->touched || is_tool_temporary(written->path) || (gone && !written->existed))
+	if (!written->touched || program_file_is_temporary(written->path) ||
+	    (gone && !written->existed))
 		return;
 	int r = gone || !file.name ? 0 : read_output(written->path, &contents, &file.flags);
 	if (!file.name)

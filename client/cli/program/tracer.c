@@ -49,15 +49,16 @@ static int stand_in_for_stream(int fd, struct stat *st)
 }
 
 /* Our own descriptor gives the library a name with no space in it, and one that is not traced. */
-static const char *preloads(struct invocation *call)
+static const char *preloads(struct tracer *tracer)
 {
+	struct invocation *call = tracer->context.accesses->call;
 	const char *home = process_home(), *others = process_variable("LD_PRELOAD");
 	struct buf list = { 0 };
 	char path[PATH_MAX];
 
 	if (!home || path_join(path, home, TRACEE_LIBRARY) < 0 || access(path, X_OK) < 0)
 		return NULL;
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	int fd = tracer->library_fd = open(path, O_RDONLY | O_CLOEXEC);
 	buf_printf(&list, "%s%s/proc/%d/fd/%d", others ? others : "", others ? ":" : "", getpid(),
 		   fd);
 	const char *kept = fd < 0 ? NULL : arena_text(&call->arena, buf_text(&list));
@@ -77,7 +78,7 @@ static void become_program(const struct invocation *call, const struct superviso
 		if (streams[i] != STDOUT_FILENO + i)
 			dup2(streams[i], STDOUT_FILENO + i);
 	supervisor_restore(signals);
-	if (traced && syscalls_install_filter() == 0 && preload)
+	if (traced && filter_install() == 0 && preload)
 		setenv("LD_PRELOAD", preload, 1);
 	_exit(supervisor_become(call->path, call->argv));
 }
@@ -106,7 +107,7 @@ static int start(struct tracer *tracer, sigset_t *passed)
 {
 	static const struct timeval period = { 0, HEARTBEAT_MS * 1000L };
 	struct supervisor signals;
-	const char *preload = preloads(tracer->context.accesses->call);
+	const char *preload = preloads(tracer);
 	int go[2], streams[2];
 
 	for (int i = 0; i < 2; i++)
@@ -169,12 +170,12 @@ static void note_stop(struct tracer *tracer, struct tracee *tracee, int status)
 
 	if (status >> 16 == PTRACE_EVENT_SECCOMP) {
 		tracer->filtered = true;
-		tracee->awaits_result = syscall_read(tracee->pid, &tracee->call) &&
+		tracee->awaits_result = tracee_read_call(tracee->pid, &tracee->call) &&
 					syscall_entered(context, tracee);
 	} else if (status >> 16 == PTRACE_EVENT_EXEC && tracer->filtered) {
 		syscall_executed(context, tracee);
 	} else if (WSTOPSIG(status) == SYSCALL_STOP && tracee->awaits_result &&
-		   syscall_read(tracee->pid, &left)) {
+		   tracee_read_call(tracee->pid, &left)) {
 		/* gVisor, like Linux before 4.8, stops at the call's entry once more. */
 		if (left.result == -ENOSYS && left.number == tracee->call.number)
 			return;
@@ -258,6 +259,9 @@ void tracer_finish(struct tracer *tracer)
 {
 	int status;
 
+	for (int fd = 0; fd < FD_SETSIZE; fd++)
+		if (fd <= STDERR_FILENO || fd != tracer->library_fd)
+			close(fd);
 	while (follow(tracer, &status, 0) > 0 || errno == EINTR)
 		;
 }

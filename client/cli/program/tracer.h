@@ -16,6 +16,7 @@ struct tracer {
 
 	struct table tracees; /* by pid */
 	pid_t program;
+	int library_fd; /* by which its processes preload client/tracee/ */
 	bool filtered;
 };
 
@@ -27,7 +28,7 @@ int tracer_run(struct tracer *tracer);
 
 /* Whether the program has left processes behind. They cannot run without their tracer. */
 bool tracer_is_needed(struct tracer *tracer);
-/* Returns once they have all ended. */
+/* Closes our descriptors, whose other ends may be awaited, and returns once all have ended. */
 void tracer_finish(struct tracer *tracer);
 
 #endif

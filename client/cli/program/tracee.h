@@ -1,0 +1,44 @@
+/* Looks into a thread that ptrace has stopped. Whatever fails is a refusal of the run. */
+#ifndef CUBIND_CLIENT_CLI_PROGRAM_TRACEE_H
+#define CUBIND_CLIENT_CLI_PROGRAM_TRACEE_H
+
+#include "client/cli/program/accesses.h"
+#include "client/cli/program/filter.h"
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+struct syscall {
+	long number;
+	uint64_t arguments[6];
+	int64_t result;
+};
+
+/* One thread that is traced. */
+struct tracee {
+	pid_t pid;
+	struct syscall call; /* the latest that it has entered */
+	bool awaits_result;
+	const struct access *last_link; /* that it asked about */
+};
+
+/* What holds for the whole tree of processes. */
+struct trace_context {
+	struct accesses *accesses;
+	struct stat streams[2]; /* the program's standard output and error */
+	bool directory_changed;
+};
+
+/* Returns false if the thread has gone. */
+bool tracee_read_call(pid_t pid, struct syscall *call);
+bool tracee_read_memory(const struct trace_context *context, pid_t pid, uint64_t address, void *out,
+			size_t len);
+/* The path that the call names, as this process would name it. `shift` is added to each index. */
+bool tracee_read_path(const struct trace_context *context, const struct tracee *tracee,
+		      const struct syscall_rule *rule, int shift, char path[PATH_MAX]);
+bool tracee_stat_descriptor(const struct trace_context *context, pid_t pid, int fd,
+			    struct stat *st);
+/* Refuses the run for what errno says. Returns false. */
+bool tracee_lost(const struct trace_context *context);
+
+#endif
