@@ -53,9 +53,10 @@ def real_nvcc(gate):
     return pid
 
 
-def test_under_a_profile_like_dockers(cache):
+@pytest.mark.parametrize("calls", [DOCKER, f"{DOCKER},process_vm_readv"], ids=["like", "stricter"])
+def test_under_a_profile_like_dockers(cache, calls):
     for outcome in "miss", "hit":
-        expect_plain_result(outcome, cache, cubin_command(), wrapper=under("refuse", DOCKER))
+        expect_plain_result(outcome, cache, cubin_command(), wrapper=under("refuse", calls))
 
 
 @pytest.mark.parametrize(

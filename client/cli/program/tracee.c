@@ -12,6 +12,9 @@
 #include <sys/user.h>
 #include <unistd.h>
 
+/* It divides the size of a page, so a read never reaches into one that the text does not. */
+#define TEXT_STEP 256
+
 bool tracee_read_call(pid_t pid, struct syscall *call)
 {
 	struct user_regs_struct r;
@@ -40,10 +43,15 @@ bool tracee_lost(const struct trace_context *context)
 				 "a process cannot be looked into: %s", strerror(errno));
 }
 
-/* A word at a time, as older gVisors and some seccomp profiles have no process_vm_readv. */
 bool tracee_read_memory(const struct trace_context *context, pid_t pid, uint64_t address, void *out,
 			size_t len)
 {
+	struct iovec ours = { out, len }, theirs = { (void *)(uintptr_t)address, len };
+
+	if (process_vm_readv(pid, &ours, 1, &theirs, 1, 0) == (ssize_t)len)
+		return true;
+	/* Older gVisors and some seccomp profiles allow only this, which is a call for each word.
+	 */
 	for (size_t at = 0, taken; at < len; at += taken) {
 		size_t skipped = (address + at) % sizeof(long);
 		errno = 0;
@@ -61,7 +69,7 @@ static bool read_text(const struct trace_context *context, pid_t pid, uint64_t a
 {
 	text[0] = 0;
 	for (size_t at = 0, len; address; at += len) {
-		len = sizeof(long) - (address + at) % sizeof(long);
+		len = TEXT_STEP - (address + at) % TEXT_STEP;
 		if (at + len > PATH_MAX) {
 			errno = ENAMETOOLONG;
 			return tracee_lost(context);
