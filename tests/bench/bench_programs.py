@@ -16,6 +16,7 @@ from support.harness import DEPS, Cache
 from support.programs import tool
 
 TURNS = 5
+MISSES = 9
 STARTS = 2000
 
 
@@ -54,22 +55,23 @@ def compare_cub(cache, mode):
     def through(salt):
         return timed(cache, [cache.bin / "cubinctl", "run", "--", *command(salt)])
 
-    plain, miss, first = [], [], []
-    for salt in range(TURNS):
-        plain.append(timed(cache, command(salt)))
+    plain, miss, first_miss, first = [], [], [], []
+    for salt in range(MISSES):
         cache.stop()
-        miss.append(through(salt))
+        first_miss.append(through(salt))
+        plain.append(timed(cache, command(salt)))
+        miss.append(through(MISSES + salt))
         cache.stop()
         first.append(through(salt))
     hit = median(through(0) for _ in range(21))
-    assert cache.counts("hits", "misses") == (21 + TURNS, TURNS)
+    assert cache.counts("hits", "misses") == (21 + MISSES, 2 * MISSES)
     cache.ctl("stats", "--zero")
 
     nvcc = median(plain)
     print(f"CUB {mode}: nvcc {nvcc:.2f} s")
-    print(
-        f"  a miss, with no daemon yet: {median(miss):.2f} s, {median(miss) / nvcc:.2f}x the time"
-    )
+    for label, times in ("a miss", miss), ("a miss, with no daemon yet", first_miss):
+        ratios = sorted(ours / theirs for ours, theirs in zip(times, plain, strict=True))
+        print(f"  {label}: {median(ratios):.2f}x the time ({ratios[0]:.2f} to {ratios[-1]:.2f})")
     print(f"  a hit: {hit * 1000:.1f} ms, {nvcc / hit:.0f}x faster")
     print(f"  a hit, with no daemon yet: {median(first):.3f} s, {nvcc / median(first):.0f}x faster")
     for name in "ccache", "sccache":
