@@ -148,6 +148,14 @@ def test_the_launcher_in_each_form(cache):
     assert "cannot run nvcc" in missing.stderr
 
 
+def test_the_launcher_runs_the_nvcc_that_is_named_whichever_is_on_path(cache):
+    cache.write("k.cu", kernel(1))
+    other = programs.script(cache, "bin/nvcc", "#!/bin/sh\nexit 9\n")
+    env = {"PATH": f"{other.parent}:{os.environ['PATH']}"}
+    expect("miss", cache, ["nvcc", *cubin_command()], env=env, launcher=True)
+    expect("hit", cache, cubin_command(), env=env, launcher=True)
+
+
 def test_cmake_takes_the_launcher(cache):
     project = "project(k LANGUAGES CUDA)\ninclude_directories(include)\nadd_library(k k.cu)"
     cache.write("src/CMakeLists.txt", f"cmake_minimum_required(VERSION 3.18)\n{project}")

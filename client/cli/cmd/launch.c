@@ -10,15 +10,22 @@ bool cli_is_launch(char **argv)
 	return argv[1] && strchr(argv[1], '/') && compiler_run_as(basename(argv[1]));
 }
 
+/* The tools find their toolkit by argv[0], so a program keeps the one that it would have had. */
+static int launch(const char *path, char **argv)
+{
+	if (preload_remove() != CLI_DONE)
+		return CLI_FAILED;
+	return launcher_run(compiler_run_as(basename(path)), path, argv);
+}
+
 int cli_launch(char **argv)
 {
 	const char *path = argv[1];
-	const struct compiler *compiler = compiler_run_as(basename(path));
 
 	/* The drop-in gives us the argv[0] that the program had. */
-	if (compiler_run_as(basename(argv[0])) == compiler)
+	if (compiler_run_as(basename(argv[0])) == compiler_run_as(basename(path)))
 		argv[1] = argv[0];
-	return preload_remove() == CLI_DONE ? launcher_run(compiler, path, argv + 1) : CLI_FAILED;
+	return launch(path, argv + 1);
 }
 
 /* A build system puts the compiler's path after its launcher. */
@@ -26,7 +33,7 @@ static int run_driver(int argc, char **argv)
 {
 	bool named = argc > 1 && strcmp(basename(argv[1]), argv[0]) == 0;
 
-	return cli_launch(argv + named - 1);
+	return launch(argv[named], argv + named);
 }
 
 const struct cli_command cli_driver = {
