@@ -244,7 +244,8 @@ class Cache:
                 if how != signal.SIGKILL:
                     os.kill(pid, signal.SIGCONT)
                 os.kill(pid, how)
-            wait_until(lambda: not is_running(pid))
+            # Its socket listens on while a child of it is between fork and exec.
+            wait_until(lambda: not is_running(pid) and self.pid() != pid)
         if process:
             status = process.wait()
             assert how != signal.SIGTERM or status in (0, -signal.SIGKILL), self.log.read_text()
