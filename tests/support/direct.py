@@ -121,7 +121,7 @@ def compile_source(
     for expression in names:
         lowered = ctypes.c_char_p()
         if not nvrtc.nvrtcGetLoweredName(program, expression.encode(), ctypes.byref(lowered)):
-            output.lowered[expression] = lowered.value.decode()
+            output.lowered[expression] = lowered.value and lowered.value.decode()
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
     return output
 
