@@ -76,8 +76,8 @@ struct compiler {
 	int (*warm_up)(const struct loaded_compiler *loaded, struct why *why);
 	/* Appends those that it knows, as "75 80 86". */
 	bool (*list_archs)(const struct loaded_compiler *loaded, struct buf *out);
-	/* With this, it can have precompiled headers. */
-	bool (*set_pch_heap_size)(const struct loaded_compiler *loaded, size_t size);
+	/* With this, its compiles can be staged: how it turns a name expression into a line. */
+	const char *name_directive;
 };
 
 /* Ends with NULL. A toolkit is known by the first. */

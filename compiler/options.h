@@ -12,6 +12,7 @@ enum option_role {
 	OPTION_ARCH,
 	OPTION_INCLUDE_DIR,
 	OPTION_PRE_INCLUDE,
+	OPTION_DEFINE,
 	OPTION_DEBUG_INFO, /* paths reach the output, and tools need the real ones */
 	OPTION_RELOCATABLE,
 	OPTION_LTO,

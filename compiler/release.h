@@ -13,7 +13,7 @@
  */
 int release_of_code(struct span code);
 
-/* Whether NVRTC's precompiled headers have passed tests/compat's corpus on that release. */
+/* Whether NVRTC's precompiled headers are known to change no result on that release. */
 bool release_has_sound_pch(int release);
 
 #endif

@@ -1,7 +1,6 @@
 #include "daemon/daemon.h"
 
 #include "daemon/util/resources.h"
-#include "daemon/pch/builder.h"
 #include "daemon/host/dirlock.h"
 #include "daemon/util/alloc.h"
 
@@ -36,8 +35,6 @@ static void daemon_stop(struct daemon *daemon)
 	systemd_notify(&daemon->service, "STOPPING=1");
 	listener_close(&daemon->listener);
 	connections_close(&daemon->connections);
-	builder_cancel(&daemon->prefixes);
-	prefixes_close(&daemon->prefixes);
 	forkservers_close(&daemon->forkservers);
 }
 
@@ -120,7 +117,6 @@ static void on_tick(uv_timer_t *ticker)
 	listener_tick(&daemon->listener);
 	connections_tick(&daemon->connections);
 	jobs_tick(&daemon->jobs);
-	builder_tick(&daemon->prefixes);
 	prefixes_tick(&daemon->prefixes);
 	forkservers_tick(&daemon->forkservers);
 	uint64_t idle_ms = now - daemon->connections.busy_ms;
@@ -199,9 +195,7 @@ static void wire(struct daemon *d)
 	d->scheduler = (struct scheduler){ .config = &d->config };
 	d->prefixes = (struct prefixes){ .loop = loop,
 					 .config = &d->config,
-					 .counters = &d->counters,
-					 .forkservers = &d->forkservers,
-					 .disposal_queue = d->writeback.queue };
+					 .counters = &d->counters };
 	d->jobs = (struct jobs){ .forkservers = &d->forkservers,
 				 .prefixes = &d->prefixes,
 				 .scheduler = &d->scheduler };
@@ -222,7 +216,7 @@ static void wire(struct daemon *d)
 	list_init(&d->tier.fetches);
 	list_init(&d->forkservers.all);
 	list_init(&d->scheduler.users);
-	list_init(&d->prefixes.ready);
+	list_init(&d->prefixes.all);
 	list_init(&d->jobs.all);
 }
 

@@ -19,7 +19,7 @@ PROGRAMS = [
     [
         "daemon",
         "daemon/request daemon/admin",
-        "daemon/explain daemon/pch",
+        "daemon/explain daemon/prefix",
         "daemon/cache daemon/trace daemon/pool",
         "daemon/store daemon/remote",
         "daemon/remote/backend",

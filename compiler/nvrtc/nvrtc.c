@@ -13,13 +13,13 @@ enum {
 /* Options with OPTION_OTHER are here so that their values are not taken for options. */
 static const struct option_rule options[] = {
 	{ "-I", FORM_JOINED, OPTION_INCLUDE_DIR },
-	{ "-D", FORM_JOINED, OPTION_OTHER },
+	{ "-D", FORM_JOINED, OPTION_DEFINE },
 	{ "-arch", FORM_VALUE, OPTION_ARCH },
 	{ "--gpu-architecture", FORM_VALUE, OPTION_ARCH },
 	{ "--include-path", FORM_VALUE, OPTION_INCLUDE_DIR },
 	{ "-include", FORM_VALUE, OPTION_PRE_INCLUDE },
 	{ "--pre-include", FORM_VALUE, OPTION_PRE_INCLUDE },
-	{ "--define-macro", FORM_VALUE, OPTION_OTHER },
+	{ "--define-macro", FORM_VALUE, OPTION_DEFINE },
 	{ "-U", FORM_JOINED, OPTION_OTHER },
 	{ "--undefine-macro", FORM_VALUE, OPTION_OTHER },
 	{ "-Xptxas", FORM_VALUE, OPTION_OTHER },
@@ -146,12 +146,6 @@ static int warm_up(const struct loaded_compiler *loaded, struct why *why)
 	return r;
 }
 
-static bool set_pch_heap_size(const struct loaded_compiler *loaded, size_t size)
-{
-	return nvrtc_api(loaded)->set_pch_heap_size &&
-	       nvrtc_api(loaded)->set_pch_heap_size(size) == 0;
-}
-
 const struct compiler nvrtc_compiler = {
 	.name = "nvrtc",
 	.title = "NVRTC",
@@ -169,7 +163,7 @@ const struct compiler nvrtc_compiler = {
 		     [PART_TILEIR] = "nvrtcGetTileIR" },
 	.functions = { "nvrtcCreateProgram", "nvrtcAddNameExpression", "nvrtcCompileProgram",
 		       "nvrtcGetLoweredName", "nvrtcGetNumSupportedArchs", "nvrtcGetSupportedArchs",
-		       "nvrtcSetPCHHeapSize", "nvrtcInstallBundledHeaders" },
+		       "nvrtcInstallBundledHeaders" },
 	.required = 6,
 	.run = compile,
 	.classify = classify,
@@ -180,5 +174,5 @@ const struct compiler nvrtc_compiler = {
 	.prepare = nvrtc_install_headers,
 	.warm_up = warm_up,
 	.list_archs = list_archs,
-	.set_pch_heap_size = set_pch_heap_size,
+	.name_directive = "#pragma nv_mangled_name ",
 };

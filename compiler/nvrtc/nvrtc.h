@@ -13,7 +13,6 @@ struct nvrtc_api {
 	int (*lowered_name)(void *program, const char *expression, const char **lowered);
 	int (*arch_count)(int *count);
 	int (*archs)(int *archs);
-	int (*set_pch_heap_size)(size_t size); /* NULL before 12.8 */
 	int (*install_headers)(const char *dir, unsigned flags, const char **error); /* 13.3 */
 } __attribute__((may_alias));
 

@@ -6,11 +6,12 @@
 
 #include "compiler/release.h"
 #include "daemon/entry/label.h"
-#include "proto/worker.h"
 
 #include <string.h>
 
 #define FIRST_WITH_PCH RELEASE(12, 8)
+/* The program from which it made them. */
+#define PREFIX_PROGRAM "cubindPrefixOnly"
 
 static int release_of_outputs(const struct result *result)
 {

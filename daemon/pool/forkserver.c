@@ -30,7 +30,9 @@ struct forkserver {
 	struct list link; /* empty once it is retired */
 	struct list workers;
 	struct fork spare;
-	uint64_t server_id;
+	struct forkservers *owner;
+	enum self_test self_test;
+	uint64_t self_test_serial;
 	char id[COMPILER_ID_SIZE];
 	char *library;
 	bool ready;
@@ -72,9 +74,22 @@ static void retire(struct forkserver *parent, const char *broken)
 	drop_spare(parent);
 	/* on_exited closes the process's handle: closing it now would leave a zombie. */
 	if (uv_is_active((uv_handle_t *)&parent->process))
-		uv_process_kill(&parent->process, SIGKILL);
+		uv_kill(-parent->process.pid, SIGKILL);
 	for (struct list *link; (link = list_pop(&parent->workers));)
 		report_gone(CONTAINER_OF(link, struct worker, link), SIGKILL, broken);
+}
+
+static void end_self_test(struct forkserver *parent, bool passed)
+{
+	parent->self_test = passed ? SELF_TEST_PASSED : SELF_TEST_FAILED;
+	if (!passed)
+		log_warn("compiles with %s cannot be paused, so each parses its own headers",
+			 parent->library);
+	list_for_each (link, &parent->workers) {
+		struct worker *worker = CONTAINER_OF(link, struct worker, link);
+		if (worker->tested)
+			worker->tested(worker);
+	}
 }
 
 /* Returns false once there is no more to read. */
@@ -101,6 +116,8 @@ static bool take_report(struct forkserver *parent)
 	}
 	if (report.op == CONTROL_EXITED && report.job == parent->spare.serial)
 		drop_spare(parent);
+	if (report.op == CONTROL_EXITED && report.job == parent->self_test_serial)
+		end_self_test(parent, report.status == 0);
 	list_for_each (link, &parent->workers) {
 		struct worker *worker = CONTAINER_OF(link, struct worker, link);
 		if (report.op == CONTROL_EXITED && worker->serial == report.job) {
@@ -175,7 +192,7 @@ static int forkserver_new(struct forkserver **out, struct forkservers *forkserve
 	struct forkserver *parent = must(calloc(1, sizeof(*parent)));
 	parent->process.data = parent->poll.data = parent;
 	parent->fd = ends[0];
-	parent->server_id = ++forkservers->serial;
+	parent->owner = forkservers;
 	parent->library = must(strdup(library));
 	parent->used_ms = uv_now(forkservers->loop);
 	snprintf(parent->id, sizeof(parent->id), "%s", request->compiler);
@@ -197,10 +214,8 @@ static int forkserver_new(struct forkserver **out, struct forkservers *forkserve
 }
 
 /* If it takes no orders it is dead or stuck; its exit has its jobs tried again. */
-static void send_order(struct forkserver *parent, enum control_op op, uint64_t job, int fd)
+static void send_order(struct forkserver *parent, struct control order, int fd)
 {
-	struct control order = { .op = op, .job = job };
-
 	if (fdpass_send(parent->fd, span_of(&order, sizeof(order)), fd) != sizeof(order))
 		uv_process_kill(&parent->process, SIGKILL);
 }
@@ -213,7 +228,7 @@ static int order_fork(struct fork *fork, struct forkservers *forkservers, struct
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return -errno;
 	*fork = (struct fork){ ++forkservers->serial, ends[0] };
-	send_order(parent, op, fork->serial, ends[1]);
+	send_order(parent, (struct control){ .op = op, .job = fork->serial }, ends[1]);
 	close(ends[1]);
 	return 0;
 }
@@ -248,6 +263,14 @@ static struct forkserver *find_forkserver(struct forkservers *forkservers,
 	return NULL;
 }
 
+static void add_worker(struct forkserver *parent, struct worker *worker, uint64_t serial)
+{
+	worker->parent = parent;
+	worker->serial = serial;
+	list_init(&worker->link);
+	list_append(&parent->workers, &worker->link);
+}
+
 int worker_acquire(struct forkservers *forkservers, struct worker *worker,
 		   const struct request *request, const char *library, int *fd, struct why *why)
 {
@@ -267,11 +290,7 @@ int worker_acquire(struct forkservers *forkservers, struct worker *worker,
 		return why_set(why, FAILURE_BUSY, "the daemon cannot start a worker: %s",
 			       strerror(-r));
 
-	worker->parent = parent;
-	worker->serial = fork.serial;
-	worker->server_id = parent->server_id;
-	list_init(&worker->link);
-	list_append(&parent->workers, &worker->link);
+	add_worker(parent, worker, fork.serial);
 	if (parent->ready)
 		parent->used_ms = uv_now(forkservers->loop);
 	*fd = fork.fd;
@@ -285,21 +304,50 @@ void worker_kill(struct worker *worker)
 	if (!parent)
 		return;
 	if (!list_empty(&parent->link))
-		send_order(parent, CONTROL_KILL, worker->serial, -1);
+		send_order(parent, (struct control){ .op = CONTROL_KILL, .job = worker->serial }, -1);
 	list_remove(&worker->link);
 	worker->parent = NULL;
 }
 
-bool forkserver_keep(struct forkservers *forkservers, uint64_t server_id)
+int worker_fork(struct worker *fork, const struct worker *paused, struct channel *channel)
 {
-	list_for_each (link, &forkservers->all) {
-		struct forkserver *parent = CONTAINER_OF(link, struct forkserver, link);
-		if (parent->server_id == server_id) {
-			parent->used_ms = uv_now(forkservers->loop);
-			return true;
-		}
+	static const uint32_t order[] = { JOB_FORK, 0 };
+	struct forkserver *parent = paused->parent;
+	int ends[2];
+
+	if (!parent || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return -1;
+	bool sent = channel_pass(channel, span_of(order, sizeof(order)), ends[1]);
+	close(ends[1]);
+	if (!sent) {
+		close(ends[0]);
+		return -1;
 	}
-	return false;
+	add_worker(parent, fork, ++parent->owner->serial);
+	return ends[0];
+}
+
+void worker_adopt(struct worker *fork, uint64_t pid)
+{
+	struct control order = { .op = CONTROL_ADOPT, .status = (int32_t)pid, .job = fork->serial };
+
+	if (fork->parent)
+		send_order(fork->parent, order, -1);
+}
+
+enum self_test worker_self_test(struct worker *worker)
+{
+	struct forkserver *parent = worker->parent;
+
+	if (parent && parent->self_test == SELF_TEST_NOT_RUN) {
+		parent->self_test = SELF_TEST_RUNNING;
+		parent->self_test_serial = ++parent->owner->serial;
+		send_order(parent,
+			   (struct control){ .op = CONTROL_SELF_TEST,
+					     .job = parent->self_test_serial },
+			   -1);
+	}
+	return parent ? parent->self_test : SELF_TEST_FAILED;
 }
 
 bool worker_has_started(const struct worker *worker)

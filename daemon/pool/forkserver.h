@@ -5,6 +5,7 @@
 #ifndef CUBIND_DAEMON_POOL_FORKSERVER_H
 #define CUBIND_DAEMON_POOL_FORKSERVER_H
 
+#include "daemon/net/channel.h"
 #include "daemon/util/config.h"
 #include "proto/message.h"
 #include <uv.h>
@@ -28,13 +29,22 @@ struct forkservers {
 	size_t toolkit_count;
 };
 
+/* Whether a fork server's compiler can be staged. */
+enum self_test {
+	SELF_TEST_NOT_RUN,
+	SELF_TEST_RUNNING,
+	SELF_TEST_PASSED,
+	SELF_TEST_FAILED,
+};
+
 struct worker {
 	/* Called at most once. `broken`, unless NULL, says why the compiler could not be loaded. */
 	void (*gone)(struct worker *worker, int wait_status, const char *broken);
+	/* Called, unless it is NULL, when the self-test ends. */
+	void (*tested)(struct worker *worker);
 	struct forkserver *parent; /* NULL once it is gone or killed */
 	struct list link;
 	uint64_t serial;
-	uint64_t server_id; /* the same for forks of one fork server */
 	uint64_t peak_memory; /* once it is gone, if that is known */
 };
 
@@ -60,8 +70,14 @@ int worker_acquire(struct forkservers *forkservers, struct worker *worker,
 		   const struct request *request, const char *library, int *fd, struct why *why);
 /* Kills the worker if it is still there. `gone` is not called after this. */
 void worker_kill(struct worker *worker);
-/* Counts as a use of that fork server. Returns false if it has gone. */
-bool forkserver_keep(struct forkservers *forkservers, uint64_t server_id);
+/*
+ * Has a paused worker, which `channel` leads to, fork another. Returns the fork's socket or -1.
+ * The fork can be killed, and is reported as gone, only after worker_adopt.
+ */
+int worker_fork(struct worker *fork, const struct worker *paused, struct channel *channel);
+void worker_adopt(struct worker *fork, uint64_t pid);
+/* Starts the self-test of the worker's fork server, if that has not been run. */
+enum self_test worker_self_test(struct worker *worker);
 /* False while its fork server is still loading the compiler. */
 bool worker_has_started(const struct worker *worker);
 

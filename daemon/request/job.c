@@ -3,9 +3,9 @@
 #include <assert.h>
 #include "compiler/run.h"
 #include "daemon/entry/label.h"
-#include "daemon/pch/choice.h"
 #include "daemon/trace/file_proxy.h"
 #include "proto/limits.h"
+#include "proto/worker.h"
 #include "proto/util/units.h"
 #include "daemon/util/alloc.h"
 
@@ -17,14 +17,18 @@
 #define ANSWER_MS 4000
 /* How long to wait for another user's job once it depends on that user's files. */
 #define STRANGER_MS 30000
+/* A prefix that takes longer than this to fork has been stopped. */
+#define FORK_MS 4000
 #define LOST_WORKERS_MAX 4
 /* A killed worker that was no larger than this is safe for the client to stand in for. */
 #define SUSPECT_MEMORY (512 * MIB)
 
 /* A job goes through these in order, and may end from any. */
 enum job_state {
-	JOB_CHOOSING, /* the client's answers are about precompiled headers */
+	JOB_CHOOSING, /* there is no worker yet, and the client's answers are about prefixes */
+	JOB_FORKING, /* a prefix has been told to fork the worker */
 	JOB_RUNNING, /* the worker has its order */
+	JOB_WAITING, /* it has paused before the self-test has ended, and then runs again */
 	JOB_ENDED, /* it is freed once its socket has closed */
 };
 
@@ -38,7 +42,7 @@ struct job {
 	struct list in_slot;
 	uint64_t started_ms;
 
-	struct prefix_choice prefix;
+	struct staged staged;
 	struct file_proxy proxy;
 
 	/* The worker's last frame and its exit status come by different ways, in either order. */
@@ -69,8 +73,9 @@ void job_cancel(struct job *job)
 
 	assert_live(job);
 	worker_kill(&job->worker);
-	channel_close(&job->channel);
-	prefix_choice_deinit(&job->prefix);
+	if (!job->channel_closed)
+		channel_close(&job->channel);
+	staged_deinit(&job->staged);
 	connection_withdraw_question(spec->client);
 	list_remove(&job->in_jobs);
 	list_remove(&job->in_slot);
@@ -96,19 +101,31 @@ static const char *compiler_of(const struct job *job)
 	return compiler_for(job->spec->submission->request.kind)->title;
 }
 
+static void repeat(struct job *job, const char *why)
+{
+	log_debug("compiling again, as %s", why);
+	job->spec->repeating = job->spec->started != 0;
+	end(job, (struct job_outcome){ 0 });
+}
+
+static void give_up_on_prefix(struct job *job)
+{
+	prefix_drop(job->staged.choice.chosen->prefix);
+	repeat(job, "a prefix did not fork");
+}
+
 static void fail(struct job *job, enum failure failure, const char *text)
 {
 	struct forkservers *forkservers = job->jobs->forkservers;
 	struct why why;
 
-	/* Whatever went wrong may have been the prefix's doing. */
-	if (job->prefix.chosen && failure != FAILURE_TIMED_OUT) {
-		log_debug("compiling again without precompiled headers: %s", text);
-		job->spec->cuts.count = 0;
-		end(job, (struct job_outcome){ 0 });
+	/* Whatever went wrong may have come of staging. */
+	if (job->staged.plan.count && failure != FAILURE_TIMED_OUT && failure != FAILURE_TOOLKIT) {
+		staged_restrict(&job->staged, (int)failure);
+		repeat(job, text);
 		return;
 	}
-	/* Or that of a limit which the client does not have; it can compile for itself. */
+	/* Or of a limit which the client does not have; it can compile for itself. */
 	if (forkservers->inherited_limit.text[0] &&
 	    (failure == FAILURE_MEMORY || failure == FAILURE_CRASHED ||
 	     failure == FAILURE_TOOLKIT)) {
@@ -142,6 +159,8 @@ static void judge_exit(struct job *job)
 	int signal = WIFSIGNALED(job->wait_status) ? WTERMSIG(job->wait_status) : 0;
 	struct why why;
 
+	if (!signal && WEXITSTATUS(job->wait_status) == WORKER_ABORTED)
+		signal = SIGABRT;
 	if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP) {
 		if (++job->spec->lost_workers < LOST_WORKERS_MAX)
 			end(job, (struct job_outcome){ 0 });
@@ -183,6 +202,8 @@ static void on_closed(struct channel *channel)
 	job->channel_closed = true;
 	if (job->state == JOB_ENDED)
 		free_if_finished(job);
+	else if (job->state == JOB_FORKING)
+		give_up_on_prefix(job);
 	else if (job->exited)
 		judge_exit(job);
 }
@@ -202,37 +223,56 @@ static void fail_if(struct job *job, int status)
 		fail(job, FAILURE_CRASHED, "the worker sent a malformed message");
 }
 
-/* Sends the worker its order, once the client has said enough to choose a prefix or none. */
-static void order_when_ready(struct job *job)
+/* Sends the worker the whole request, or its next stage. */
+static void send_order(struct job *job)
 {
 	const struct submission *submission = job->spec->submission;
 	struct buf order = { 0 };
-	int image = -1;
 
-	assert(job->state == JOB_CHOOSING);
-	if (!prefix_choice_choose(&job->prefix, job->spec->client))
-		return;
 	job->state = JOB_RUNNING;
-
-	size_t frame = field_open(&order, MSG_COMPILE);
-	field_put(&order, TAG_DATA, span_of(submission->key, DIGEST_SIZE));
-	if (job->prefix.chosen)
-		image = prefix_choice_put_order(&job->prefix, &submission->request, &job->proxy,
-						&order);
-	else
+	if (job->staged.plan.count) {
+		staged_put_next(&job->staged, submission->key, &order);
+	} else {
+		size_t frame = field_open(&order, MSG_COMPILE);
+		field_put(&order, TAG_DATA, span_of(submission->key, DIGEST_SIZE));
 		field_put(&order, TAG_REQUEST, submission->encoded);
-	field_close(&order, frame);
-	if (!job->prefix.chosen && job->prefix.cuts.count)
-		job->proxy.snapshot = &job->prefix.snapshot;
-
+		field_close(&order, frame);
+	}
 	if (order.failed)
 		fail(job, FAILURE_BUSY, "the daemon is out of memory");
-	else if (image < 0)
+	else
 		channel_send(&job->channel, buf_span(&order), NULL);
-	else if (!channel_pass(&job->channel, buf_span(&order), image))
-		fail(job, FAILURE_BUSY, "the worker could not be given them");
 	buf_deinit(&order);
 }
+
+static void resume_if_tested(struct worker *worker)
+{
+	struct job *job = CONTAINER_OF(worker, struct job, worker);
+
+	if (job->state != JOB_WAITING || worker_self_test(worker) == SELF_TEST_RUNNING)
+		return;
+	if (worker_self_test(worker) == SELF_TEST_FAILED) {
+		repeat(job, "the self-test did not pass");
+		return;
+	}
+	staged_keep(&job->staged, &job->proxy, worker, &job->channel);
+	send_order(job);
+}
+
+static void take_pause(struct job *job, struct span message)
+{
+	if (job->state == JOB_FORKING) {
+		worker_adopt(&job->worker, fields_number(message, JOB_TAG_PID, 0));
+		send_order(job);
+	} else if (file_proxy_pause(&job->proxy)) {
+		job->state = JOB_WAITING;
+		resume_if_tested(&job->worker);
+	} else {
+		fail_if(job, FAILURE_LIMIT);
+	}
+}
+
+static void start_when_chosen(struct job *job);
 
 bool job_answered(struct job *job, const struct field *answer)
 {
@@ -242,9 +282,9 @@ bool job_answered(struct job *job, const struct field *answer)
 	if (cwd && strlen(cwd) < LIMIT_PATH)
 		spec->cwd = blob_new(span_of(cwd, strlen(cwd) + 1));
 	if (job->state == JOB_CHOOSING) {
-		if (!check_take_answer(&job->prefix.check, spec->client, answer))
+		if (!check_take_answer(&job->staged.choice.check, spec->client, answer))
 			return false;
-		order_when_ready(job);
+		start_when_chosen(job);
 		return true;
 	}
 
@@ -266,6 +306,10 @@ static void take_result(struct job *job, struct span message)
 		fail(job, FAILURE_CRASHED, "the worker sent a malformed result");
 		return;
 	}
+	if (!staged_accept(&job->staged, &result)) {
+		fail(job, (enum failure)DOUBT_OTHER, "the result may depend on lines that were added or moved");
+		return;
+	}
 	label_write(&label, &spec->submission->request, &result);
 	buf_append(&label, spec->label_digests.data, spec->label_digests.len);
 	variant_new(&made, spec->submission->key, OWNER_ANYONE, buf_span(&label),
@@ -276,7 +320,6 @@ static void take_result(struct job *job, struct span message)
 		fail(job, FAILURE_BUSY, "the daemon is out of memory");
 		return;
 	}
-	prefix_choice_learn(&job->prefix, spec->submission, made, &job->proxy);
 	end(job, (struct job_outcome){ .made = made });
 }
 
@@ -288,7 +331,8 @@ static void take_failure(struct job *job, struct span message)
 	if (failure == FAILURE_MEMORY)
 		fail_with_memory_limit(job, FAILURE_MEMORY, "ran out of memory");
 	else if (text && (failure == FAILURE_UNCACHEABLE || failure == FAILURE_LIMIT ||
-			  failure == FAILURE_BUSY))
+			  failure == FAILURE_BUSY ||
+			  (job->staged.plan.count && (failure == DOUBT_NAME || failure == DOUBT_OTHER))))
 		fail(job, (enum failure)failure, text);
 	else
 		fail(job, FAILURE_CRASHED, "the worker sent a malformed failure");
@@ -297,9 +341,12 @@ static void take_failure(struct job *job, struct span message)
 static bool on_admit(struct channel *channel, uint32_t type, size_t len)
 {
 	struct job *job = CONTAINER_OF(channel, struct job, channel);
+	bool pauses = type == JOB_PAUSED && staged_is_unfinished(&job->staged);
 
-	if ((job->state == JOB_RUNNING || type == MSG_FAILURE) &&
-	    file_proxy_admits(&job->proxy, type, len))
+	/* A pause comes in turn when a question would. */
+	if ((job->state == JOB_RUNNING || type == MSG_FAILURE ||
+	     (job->state == JOB_FORKING && pauses)) &&
+	    file_proxy_admits(&job->proxy, pauses ? MSG_USED : type, len))
 		return true;
 	fail(job, FAILURE_CRASHED, "the worker sent a message out of turn");
 	return false;
@@ -314,33 +361,74 @@ static void on_frame(struct channel *channel, const struct field *frame)
 		take_result(job, frame->value);
 	else if (frame->tag == MSG_FAILURE)
 		take_failure(job, frame->value);
+	else if (frame->tag == JOB_PAUSED)
+		take_pause(job, frame->value);
 	else if (frame->tag == MSG_USED)
 		fail_if(job, file_proxy_used(&job->proxy, frame->value));
 	else
 		fail_if(job, file_proxy_question(&job->proxy, frame, job->spec->client));
 }
 
-void job_start(struct jobs *jobs, struct job_spec *spec)
+static void count_start(struct job_spec *spec)
+{
+	const struct submission *submission = spec->submission;
+	struct counters *counters = spec->client->owner->counters;
+
+	if (!request_type(&submission->request)->is_step && !spec->repeating) {
+		counters->values[COUNT_COMPILES]++;
+		if (!spec->started && !(submission->flags & COMPILE_AFRESH))
+			counters_count(counters, COUNT_MISSES, submission->request.kind);
+	}
+	spec->repeating = false;
+	spec->started++;
+}
+
+/* Gets a worker, once the client has said enough to choose a prefix or none. */
+static void start_when_chosen(struct job *job)
 {
 	static const struct channel_ops ops = { on_admit, on_frame, on_closed };
-	const struct submission *submission = spec->submission;
-	struct job *job = must(calloc(1, sizeof(*job)));
+	const struct submission *submission = job->spec->submission;
+	struct forkservers *forkservers = job->jobs->forkservers;
+	struct staged *staged = &job->staged;
+	int fd = -1, failure = 0;
 	struct why why;
-	int fd;
 
-	assert(!spec->job);
-	job->worker.gone = on_worker_gone;
-	int failure = worker_acquire(jobs->forkservers, &job->worker, &submission->request,
-				     submission->library, &fd, &why);
+	if (!prefix_choice_choose(&staged->choice, job->spec->client, &job->proxy))
+		return;
+	if (staged->choice.chosen)
+		fd = staged_fork(staged, &job->worker);
+	else
+		failure = worker_acquire(forkservers, &job->worker, &submission->request,
+					 submission->library, &fd, &why);
 	if (failure) {
-		free(job);
-		spec->ended(spec, &(struct job_outcome){ .failure = (enum failure)failure,
-							 .text = why.text });
+		end(job, (struct job_outcome){ .failure = (enum failure)failure, .text = why.text });
 		return;
 	}
+	if (fd < 0) {
+		give_up_on_prefix(job);
+		return;
+	}
+	count_start(job->spec);
+	job->state = JOB_FORKING;
+	job->started_ms = uv_now(forkservers->loop);
+	job->channel_closed = false;
+	channel_open(&job->channel, forkservers->loop, fd, &ops);
+	if (staged->choice.chosen)
+		return;
+	if (staged->plan.count && worker_self_test(&job->worker) == SELF_TEST_FAILED)
+		staged_deinit(staged);
+	send_order(job);
+}
 
+void job_start(struct jobs *jobs, struct job_spec *spec)
+{
+	struct job *job = must(calloc(1, sizeof(*job)));
+
+	assert(!spec->job);
 	job->jobs = jobs;
 	job->spec = spec;
+	job->worker = (struct worker){ .gone = on_worker_gone, .tested = resume_if_tested };
+	job->channel_closed = true;
 	job->started_ms = uv_now(jobs->forkservers->loop);
 	list_init(&job->in_jobs);
 	list_init(&job->in_slot);
@@ -348,18 +436,11 @@ void job_start(struct jobs *jobs, struct job_spec *spec)
 	list_append(&spec->slot->jobs, &job->in_slot);
 	scheduler_note_start(jobs->scheduler, spec->client->user);
 	spec->job = job;
-	if (!request_type(&submission->request)->is_step) {
-		struct counters *counters = spec->client->owner->counters;
-		counters->values[COUNT_COMPILES]++;
-		if (!spec->started && !(submission->flags & COMPILE_AFRESH))
-			counters_count(counters, COUNT_MISSES, submission->request.kind);
-	}
-	spec->started++;
 	slot_wake(spec->slot);
 
-	channel_open(&job->channel, jobs->forkservers->loop, fd, &ops);
-	prefix_choice_begin(&job->prefix, jobs->prefixes, &spec->cuts, job->worker.server_id);
-	order_when_ready(job);
+	staged_begin(&job->staged, jobs->prefixes, &spec->staging, &spec->submission->request,
+		     spec->client->user->uid);
+	start_when_chosen(job);
 }
 
 bool job_may_suit(const struct job_spec *spec, uint64_t waited_ms)
@@ -399,6 +480,8 @@ void jobs_tick(struct jobs *jobs)
 		/* The client, if it comes back to life, asks again. */
 		if (stalled && (late || holds_others_up(job))) {
 			connection_close(client);
+		} else if (job->state == JOB_FORKING && now - job->started_ms > FORK_MS) {
+			give_up_on_prefix(job);
 		} else if (late) {
 			why_set(&why, 0,
 				"%s timed out: it ran past the time limit of %g s "

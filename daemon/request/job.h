@@ -7,8 +7,7 @@
 #define CUBIND_DAEMON_REQUEST_JOB_H
 
 #include "daemon/cache/memcache.h"
-#include "daemon/pch/cuts.h"
-#include "daemon/pch/prefix.h"
+#include "daemon/prefix/staged.h"
 #include "daemon/pool/scheduler.h"
 #include "daemon/entry/submission.h"
 
@@ -35,7 +34,7 @@ struct job_spec {
 	struct submission *submission;
 	struct slot *slot;
 	struct buf label_digests;
-	struct cuts cuts; /* none for a plain compile */
+	struct staging staging;
 	uint64_t difference; /* check_difference's fingerprint for the likeliest variant; or 0 */
 	/* Called once for each job that is not cancelled; perhaps before job_start returns. */
 	void (*ended)(struct job_spec *spec, const struct job_outcome *outcome);
@@ -44,6 +43,7 @@ struct job_spec {
 	struct job *job; /* the one that is running; or NULL */
 	struct lease *lease; /* in a job's place, for a client-made entry; or NULL */
 	unsigned started;
+	bool repeating; /* the next job does the same compile another way, and is not counted */
 	unsigned lost_workers;
 	struct blob *cwd; /* the client's, once it has told a job */
 };

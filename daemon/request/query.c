@@ -199,7 +199,7 @@ static void hash_for_job(struct work_item *item)
 	/* A compile afresh may be checking what a prefix gave. */
 	if (!(without & SPEEDUP_PREFIX) && !has_flag(query, COMPILE_AFRESH) &&
 	    !is_client_made(query))
-		cuts_find(&query->spec.cuts, request, !(without & SPEEDUP_HOIST));
+		cuts_find(&query->spec.staging.cuts, request);
 }
 
 /* ---- A hit ---- */

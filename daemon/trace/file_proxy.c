@@ -3,7 +3,6 @@
 #include "proto/worker.h"
 #include "proto/limits.h"
 #include "daemon/util/alloc.h"
-#include "daemon/util/digest.h"
 
 #include <errno.h>
 #include <string.h>
@@ -13,11 +12,13 @@ struct finding {
 	struct stamp stamp; /* its `size` is that of the contents read */
 	uint8_t digest[DIGEST_SIZE];
 	bool read;
+	const char *path; /* of a guess */
 };
 
 void file_proxy_deinit(struct file_proxy *proxy)
 {
 	trace_writer_deinit(&proxy->writer);
+	trace_writer_deinit(&proxy->unused);
 	blob_unref(proxy->question);
 	table_deinit(&proxy->guesses, NULL);
 	arena_deinit(&proxy->arena);
@@ -56,10 +57,8 @@ int file_proxy_question(struct file_proxy *proxy, const struct field *question,
 	if (reader.bad || count == 0 || (question->tag == MSG_STAT && count > 1))
 		return -EBADMSG;
 	proxy->question = must(blob_new(question->value));
-	if (client) {
-		field_put(&frame, question->tag, question->value);
-		connection_question(client, question->tag, &frame);
-	}
+	field_put(&frame, question->tag, question->value);
+	connection_question(client, question->tag, &frame);
 	return 0;
 }
 
@@ -86,10 +85,24 @@ static int keep_guess(struct file_proxy *proxy, const char *path, const struct f
 	proxy->guessed_bytes += key.len + GUESS_OVERHEAD;
 	if (proxy->guessed_bytes > GUESSED_BYTES_MAX || table_get(&proxy->guesses, key))
 		return FAILURE_LIMIT;
-	key.data = must(arena_copy(&proxy->arena, key));
-	must_succeed(table_add(&proxy->guesses, key,
-			       must(arena_copy(&proxy->arena, span_of(found, sizeof(*found))))));
+	struct finding *guess = must(arena_copy(&proxy->arena, span_of(found, sizeof(*found))));
+	guess->path = must(arena_copy(&proxy->arena, key));
+	must_succeed(table_add(&proxy->guesses, span_of_text(guess->path), guess));
 	return 0;
+}
+
+bool file_proxy_pause(struct file_proxy *proxy)
+{
+	size_t cursor = 0;
+	bool fits = true;
+
+	for (const struct finding *guess; (guess = table_next(&proxy->guesses, &cursor));)
+		if (guess->read)
+			fits &= trace_writer_add(&proxy->unused, guess->path, &guess->stamp,
+						 guess->digest);
+	table_deinit(&proxy->guesses, NULL);
+	proxy->guessed_bytes = 0;
+	return fits;
 }
 
 /* The worker learns no more of a file than a trace would say. */
@@ -105,19 +118,6 @@ static void put_file(struct file_proxy *proxy, struct buf *reply, const struct f
 	buf_append(reply, &stamp, sizeof(stamp));
 	buf_append(reply, contents.data, contents.len);
 	field_close(reply, opened);
-}
-
-void file_proxy_inherit(struct file_proxy *proxy, const struct trace_step *step,
-			const struct stamp *stamp, uint64_t size, struct buf *order)
-{
-	struct finding found = { .stamp = *stamp };
-
-	found.stamp.size = size;
-	if (step->digest)
-		memcpy(found.digest, step->digest, DIGEST_SIZE);
-	order->failed |= !trace_writer_add(&proxy->writer, step->path, stamp, step->digest);
-	field_put_text(order, TAG_PATH, step->path);
-	put_file(proxy, order, &found, span_of(NULL, 0));
 }
 
 int file_proxy_answer(struct file_proxy *proxy, const struct field *answer,
@@ -144,14 +144,9 @@ int file_proxy_answer(struct file_proxy *proxy, const struct field *answer,
 			break;
 		}
 		found.read = reading && found.stamp.kind == PATH_FILE;
-		if (found.read && client)
+		if (found.read)
 			connection_learn(client, &found.stamp, contents, found.digest);
-		else if (found.read)
-			digest_of(found.digest, contents, span_of(NULL, 0));
 		found.stamp.size = contents.len;
-		if (proxy->snapshot)
-			snapshot_note(proxy->snapshot, path, &found.stamp,
-				      found.read ? contents : span_of(NULL, 0));
 		r = count++ ? keep_guess(proxy, path, &found) : trace(proxy, path, &found);
 		put_file(proxy, &reply, &found, contents);
 	}

@@ -10,7 +10,6 @@
 #define CUBIND_DAEMON_TRACE_FILE_PROXY_H
 
 #include "daemon/net/connection.h"
-#include "daemon/trace/snapshot.h"
 #include "daemon/trace/writer.h"
 #include "proto/util/arena.h"
 #include "daemon/util/blob.h"
@@ -22,7 +21,7 @@ struct file_proxy {
 	struct table guesses; /* by path */
 	size_t guessed_bytes;
 	size_t bytes_traced; /* of the contents that the compiler was given */
-	struct snapshot *snapshot; /* that notes every answer; or NULL */
+	struct trace_writer unused; /* files that the worker held at a pause, and had not used */
 	struct arena arena;
 };
 
@@ -31,13 +30,10 @@ void file_proxy_deinit(struct file_proxy *proxy);
 /* Whether the worker may send such a frame now. */
 bool file_proxy_admits(const struct file_proxy *proxy, uint32_t type, size_t len);
 
-/* Traces a step of a prefix, which holds with that stamp, and appends it to JOB_TAG_INHERITED. */
-void file_proxy_inherit(struct file_proxy *proxy, const struct trace_step *step,
-			const struct stamp *stamp, uint64_t size, struct buf *order);
+/* The worker has paused, and has forgotten its guesses. Returns false past the limits. */
+bool file_proxy_pause(struct file_proxy *proxy);
 
 /*
- * With no client, the caller finds the answer to a question itself.
- *
  * These return 0; -EBADMSG if the message is malformed; or the enum failure that ends the job:
  * FAILURE_UNCACHEABLE, FAILURE_LIMIT or FAILURE_BUSY.
  */

@@ -57,7 +57,7 @@ static const struct setting settings[] = {
 	{ "compile-memory", "SIZE", SETTING_SIZE, AT(compile_memory), 1,
 	  "memory for one compile (8G, or what there is)" },
 	{ "prefix-memory", "SIZE", SETTING_SIZE, AT(prefix_memory), 0,
-	  "memory for precompiled headers (2G, or an eighth)" },
+	  "memory for paused compiles (2G, or an eighth)" },
 	{ "prefix-timeout", "SECONDS", SETTING_DURATION, AT(prefix_timeout), 1,
 	  "drop them when unused this long (600)" },
 	{ "without", "NAME,...", SETTING_SPEEDUPS, AT(without), 0, "turn off " SPEEDUP_NAMES },
@@ -320,6 +320,10 @@ static void fill_defaults(struct config *config)
 		config->compile_memory = machine.memory < 8 * GIB ? machine.memory : 8 * GIB;
 	if (config->prefix_memory == UNSET)
 		config->prefix_memory = machine.memory < 16 * GIB ? machine.memory / 8 : 2 * GIB;
+	if (config->prefix_memory > machine.memory / 2)
+		config->prefix_memory = machine.memory / 2;
+	if (!config->prefix_memory)
+		config->without |= SPEEDUP_PREFIX;
 	if (config->idle_timeout == UNSET)
 		config->idle_timeout = config->on_demand ? 1800 * 1000 : 0;
 	if (!config->user_connections)

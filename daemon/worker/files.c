@@ -6,7 +6,6 @@
 #include "daemon/worker/prefetch.h"
 #include "proto/util/arena.h"
 #include "proto/limits.h"
-#include "proto/util/path.h"
 #include "proto/util/table.h"
 #include "compiler/compiler.h"
 
@@ -16,6 +15,7 @@
 #include <unistd.h>
 
 #define BATCH_MAX 96
+#define SEED_BASE 0x9E3779B97F4A7C15
 /* Guessing stops once this much has been read and not used. */
 #define WASTED_MAX (16 * MIB)
 
@@ -23,22 +23,23 @@ static struct {
 	pthread_mutex_t lock; /* -split-compile runs threads */
 	struct stream *daemon;
 	const struct request *request;
-	const char *program; /* its base name */
+	const char *program; /* its name */
 	struct arena arena;
 	struct table by_path;
 	struct table given_names; /* base names of the program and its in-memory headers */
 	struct buf inodes; /* a uint32_t for each of the daemon's numbers */
 	uint32_t inode_count;
-	uint32_t inherited_inodes;
-	struct table inherited_names; /* by folded path */
-	struct table aliased; /* inodes that have several of those */
+	struct buf guessed; /* every struct file that has been guessed at */
 	struct buf guesses; /* a stack of struct file pointers */
 	size_t guessed_bytes;
 	size_t wasted;
 	struct buf out; /* frames that have not been sent yet */
-	uint64_t seed;
+	/* The seed is a polynomial in SEED_BASE: the key, and then the digests of the files. */
+	uint64_t key;
+	uint64_t key_weight;
+	uint64_t digest_sum;
 	bool saw_open;
-} files = { .lock = PTHREAD_MUTEX_INITIALIZER };
+} files = { .lock = PTHREAD_MUTEX_INITIALIZER, .key_weight = 1 };
 
 static bool is_given_name(const char *path)
 {
@@ -71,6 +72,7 @@ static void propose(const char *path)
 	struct file *file = add_file(path);
 	files.guessed_bytes += cost;
 	buf_append(&files.guesses, &file, sizeof(struct file *));
+	buf_append(&files.guessed, &file, sizeof(struct file *));
 }
 
 static void flush(void)
@@ -106,8 +108,6 @@ static void take_answer(struct file *file, struct span answer, bool read)
 	if (!stamp_split(answer, &stamp, &contents))
 		_exit(EXIT_FAILURE);
 	file->kind = (enum path_kind)stamp.kind;
-	if (file->inherited && (file->kind != PATH_FILE || file->digest != stamp.mount))
-		job_abort(FAILURE_UNCACHEABLE, "a header changed during the compile");
 	file->inode = stamp.inode;
 	file->size = stamp.size;
 	file->digest = stamp.mount;
@@ -160,59 +160,6 @@ static void enter_in_trace(struct file *file)
 	file->traced = true;
 }
 
-/* Makes the path absolute, drops "." and cancels "..", all as text. */
-static struct span fold(const char *path)
-{
-	const char *parts[] = { *path == '/' ? "" : files.request->cwd, path };
-	char *folded = arena_array(&files.arena, strlen(parts[0]) + strlen(path) + 2, 1);
-	size_t len = 0;
-
-	for (size_t i = 0; i < COUNT_OF(parts); i++)
-		path_fold_into(folded, &len, span_of_text(parts[i]));
-	return span_of(folded, len);
-}
-
-static struct span inode_key(const struct file *file)
-{
-	return span_of(&file->inode, sizeof(file->inode));
-}
-
-/*
- * A plain compile knows a file with #pragma once by its inode, but precompiled headers know it by
- * its folded path. The two agree only where a file has one such path, and the path one file.
- * Returns whether the precompiled headers know that file by that name.
- */
-static bool is_inherited_name(const struct file *file)
-{
-	const struct file *first = table_get(&files.inherited_names, fold(file->path));
-
-	if (first && first->inode != file->inode)
-		job_abort(FAILURE_UNCACHEABLE, "two headers have one name");
-	return first != NULL;
-}
-
-static void inherit_name(struct file *file, bool is_new)
-{
-	if (is_inherited_name(file))
-		return;
-	table_add(&files.inherited_names, fold(file->path), file);
-	if (!is_new && !table_get(&files.aliased, inode_key(file)))
-		table_add(&files.aliased, inode_key(file), file);
-}
-
-static void check_name(const struct file *file, bool opening)
-{
-	bool known = is_inherited_name(file) && !table_get(&files.aliased, inode_key(file));
-
-	if (opening && !known && file->inode <= files.inherited_inodes)
-		job_abort(FAILURE_UNCACHEABLE, "a header has two names");
-}
-
-static void add_to_seed(const struct file *file)
-{
-	files.seed = files.seed * 0x9E3779B97F4A7C15 + file->digest;
-}
-
 static void trace(struct file *file, bool opening)
 {
 	/*
@@ -225,68 +172,77 @@ static void trace(struct file *file, bool opening)
 	else
 		report_use(file);
 	enter_in_trace(file);
-	if (file->kind == PATH_FILE && file->inode <= files.inherited_inodes &&
-	    !strcmp(basename(file->path), files.program))
-		job_abort(FAILURE_UNCACHEABLE, "the program is one of its own headers");
 	if (!file->contents.data)
 		return;
 	files.wasted -= file->contents.len;
-	if (!file->inherited)
-		add_to_seed(file);
+	files.key_weight *= SEED_BASE;
+	files.digest_sum = files.digest_sum * SEED_BASE + file->digest;
 	prefetch_includes(file->path, file->contents, propose);
 }
 
-/* Leaves all as if the compiler had just looked those paths up. */
-static void inherit(struct span steps)
+void files_begin(struct stream *daemon, const struct request *request)
 {
-	struct reader reader = reader_of(steps);
-	struct field path, answer;
-
-	while (field_next(&reader, &path) && field_next(&reader, &answer)) {
-		const char *text = field_text(&reader, &path);
-		struct file *file = table_get(&files.by_path, span_of_text(text));
-		/* NVRTC would have found the program's text under that name. */
-		if (!strcmp(basename(text), files.program))
-			job_abort(FAILURE_UNCACHEABLE,
-				  "the program is named as one of its headers");
-		if (!file)
-			file = add_file(text);
-		take_answer(file, answer.value, false);
-		uint32_t inodes_before = files.inode_count;
-		enter_in_trace(file);
-		if (file->kind == PATH_FILE)
-			inherit_name(file, file->inode > inodes_before);
-		file->inherited = file->digest != 0;
-		if (file->inherited)
-			add_to_seed(file);
-	}
-	files.inherited_inodes = files.inode_count;
-	files.saw_open = steps.len != 0;
-}
-
-void files_begin(struct stream *daemon, const struct request *request, uint64_t seed,
-		 struct span inherited)
-{
-	const char *name = request->name ? request->name : "default_program";
-
 	files.daemon = daemon;
 	files.request = request;
-	files.program = basename(name);
-	files.seed = seed;
+	files.program = request->name ? request->name : "default_program";
 	if (!request_type(request)->has_source)
 		return;
-	add_given_name(name);
+	add_given_name(files.program);
 	for (size_t i = 0; i < request->item_count; i++)
 		add_given_name(request->items[i].name);
-	inherit(inherited);
 	prefetch_begin(request);
-	prefetch_includes(name, span_of_text(request->source), propose);
 }
 
-/* The name that stands in for a program's is nobody's file. */
-static bool is_stand_in(const char *base)
+void files_set_key(struct span key)
 {
-	return !strcmp(base, PREFIX_PROGRAM) && !strcmp(base, files.program);
+	memcpy(&files.key, key.data, sizeof(files.key));
+}
+
+void files_guess_includes(struct span source)
+{
+	if (files.daemon && source.len)
+		prefetch_includes(files.program, source, propose);
+}
+
+void files_pause(void)
+{
+	struct file **guessed = (struct file **)files.guessed.data;
+
+	flush();
+	for (size_t i = 0; i < files.guessed.len / sizeof(struct file *); i++)
+		if (!guessed[i]->traced)
+			table_remove(&files.by_path, span_of_text(guessed[i]->path));
+	files.guessed.len = files.guesses.len = files.guessed_bytes = 0;
+}
+
+void files_begin_fork(void)
+{
+	files.inodes.len = 0;
+	for (uint32_t inode = 0; inode <= files.inode_count; inode++)
+		buf_append(&files.inodes, &inode, sizeof(inode));
+}
+
+bool files_name_program(const char *program)
+{
+	size_t cursor = 0;
+
+	add_given_name(program);
+	for (const struct file *file; (file = table_next(&files.by_path, &cursor));)
+		if (file->traced && !strcmp(basename(file->path), basename(program)))
+			return false;
+	return true;
+}
+
+bool files_include(const char *program)
+{
+	const struct file *own = files_look_up(program, false);
+	size_t cursor = 0;
+
+	for (const struct file *file; (file = table_next(&files.by_path, &cursor));)
+		if (file->opened && (!strcmp(basename(file->path), basename(program)) ||
+				     (own->kind == PATH_FILE && file->inode == own->inode)))
+			return true;
+	return false;
 }
 
 static bool is_built_in(const char *base)
@@ -306,8 +262,7 @@ const struct file *files_look_up(const char *path, bool opening)
 	if (!files.daemon || !*path)
 		return &absent;
 	/* A linker stats the files that line information names, only to note their dates. */
-	if (!opening &&
-	    (!request_type(files.request)->has_source || is_stand_in(base) || is_built_in(base)))
+	if (!opening && (!request_type(files.request)->has_source || is_built_in(base)))
 		return &absent;
 	if (!request_type(files.request)->has_source || strlen(path) >= LIMIT_PATH)
 		job_abort_untraced("fopen", path);
@@ -319,15 +274,14 @@ const struct file *files_look_up(const char *path, bool opening)
 		file = add_file(path);
 	if (!file->traced || (opening && file->kind == PATH_FILE && !file->contents.data))
 		trace(file, opening);
-	if (file->kind == PATH_FILE && files.inherited_inodes)
-		check_name(file, opening);
+	file->opened |= opening;
 	pthread_mutex_unlock(&files.lock);
 	return file;
 }
 
 uint64_t files_seed(void)
 {
-	return files.seed;
+	return files.key * files.key_weight + files.digest_sum;
 }
 
 bool files_end(void)

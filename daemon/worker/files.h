@@ -13,13 +13,24 @@ struct file {
 	struct span contents; /* `data` is NULL for a file that has not been read */
 	uint64_t digest; /* its start */
 	bool traced;
-	bool inherited; /* it was read when the precompiled headers were made */
+	bool opened;
 	char path[];
 };
 
-/* Until this call no file exists. `inherited` is the value of JOB_TAG_INHERITED, or empty. */
-void files_begin(struct stream *daemon, const struct request *request, uint64_t seed,
-		 struct span inherited);
+/* Until this call no file exists. */
+void files_begin(struct stream *daemon, const struct request *request);
+void files_set_key(struct span key);
+/* Notes the paths that the source, or a stage of it, will probably ask for. */
+void files_guess_includes(struct span source);
+
+/* Brings the trace up to date, and forgets the guesses that were not used, as the daemon does. */
+void files_pause(void);
+/* In a fork, for which the daemon numbers the inodes afresh, from the trace alone. */
+void files_begin_fork(void);
+/* Gives a staged compile's real name. False if a header has been looked for by that base name. */
+bool files_name_program(const char *program);
+/* Whether the compiler has tried to open a header with the program's base name or its inode. */
+bool files_include(const char *program);
 
 /* What is at the path, which is then in the trace. Any thread may call it. */
 const struct file *files_look_up(const char *path, bool opening);

@@ -3,17 +3,21 @@
 #include "daemon/worker/guards.h"
 
 #include "proto/util/why.h"
+#include "proto/worker.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <seccomp.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 static int job_fd = -1;
+static int printed_fd = -1; /* what the compiler prints can be read here */
 
 void job_abort(enum failure failure, const char *text)
 {
@@ -35,7 +39,24 @@ void job_abort_untraced(const char *call, const char *path)
 
 void guards_begin(int fd)
 {
+	int ends[2];
+
 	job_fd = fd;
+	close(printed_fd);
+	if (pipe2(ends, O_NONBLOCK) < 0 || dup3(ends[1], STDOUT_FILENO, 0) < 0 ||
+	    dup3(ends[1], STDERR_FILENO, 0) < 0)
+		job_abort(FAILURE_BUSY, "the worker could not confine itself");
+	close(ends[1]);
+	printed_fd = ends[0];
+}
+
+void guards_refuse_printing(void)
+{
+	char byte;
+
+	fflush(stdout);
+	if (read(printed_fd, &byte, 1) > 0)
+		job_abort(FAILURE_UNCACHEABLE, "the compiler printed outside its log");
 }
 
 /* ---- Memory: NVRTC reports a failed allocation with the status of a syntax error. ---- */
@@ -131,6 +152,12 @@ static sighandler_t ignored_signal(int number, sighandler_t handler)
 	return SIG_DFL;
 }
 
+static _Noreturn void exit_as_aborted(void)
+{
+	_exit(WORKER_ABORTED);
+}
+
+HOOK(abort, exit_as_aborted);
 HOOK(sigaction, ignored_sigaction);
 HOOK(signal, ignored_signal);
 
@@ -173,6 +200,8 @@ UNTRACEABLE(lstat64);
 UNTRACEABLE(statfs);
 UNTRACEABLE(mkdir);
 UNTRACEABLE(chdir);
+UNTRACEABLE(unlink);
+UNTRACEABLE(mkstemp);
 UNTRACEABLE(system);
 UNTRACEABLE_AT(__lxstat, NULL);
 UNTRACEABLE_AT(__lxstat64, NULL);

@@ -7,8 +7,10 @@
 /* Makes a forbidden system call end the job. The compilers can install no handlers at all. */
 void guards_own_signals(void);
 
-/* Arms the rest, for a job whose socket is `fd`. */
+/* Arms the rest, for a job whose socket is `fd`. A fork of a job calls it again. */
 void guards_begin(int fd);
+/* Ends the job if anything has been written to the standard streams. */
+void guards_refuse_printing(void);
 
 /* Safe in a signal handler, and with no memory left. */
 _Noreturn void job_abort(enum failure failure, const char *text);

@@ -6,7 +6,7 @@
 #include "daemon/worker/guards.h"
 
 #include "daemon/worker/files.h"
-#include "daemon/worker/pch.h"
+#include "daemon/worker/staging.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -31,12 +31,17 @@ static bool exists(const struct file *file)
 	return false;
 }
 
+static const struct file *look_up(const char *path, bool opening)
+{
+	const struct file *file = staging_look_up(path, opening);
+
+	return file ? file : files_look_up(path, opening);
+}
+
 static int stat_path(const char *path, struct stat *st)
 {
-	if (pch_owns(path))
-		return pch_stat(path, st);
+	const struct file *file = look_up(path, false);
 
-	const struct file *file = files_look_up(path, false);
 	if (!exists(file))
 		return -1;
 	*st = (struct stat){ .st_dev = 1,
@@ -58,16 +63,15 @@ static ssize_t read_directory(void *cookie, char *out, size_t len)
 
 static FILE *open_path(const char *path, const char *mode)
 {
-	if (pch_owns(path))
-		return pch_open(path);
 	if (mode[0] != 'r' || strchr(mode, '+'))
 		job_abort(FAILURE_UNCACHEABLE, "the compiler wanted to write a file");
 
-	const struct file *file = files_look_up(path, true);
+	const struct file *file = look_up(path, true);
 	if (!exists(file))
 		return NULL;
 	if (file->kind == PATH_DIRECTORY)
 		return fopencookie(NULL, "r", (cookie_io_functions_t){ .read = read_directory });
+	staging_note_header(file->contents);
 	return fmemopen((void *)file->contents.data, file->contents.len, "r");
 }
 
@@ -102,12 +106,12 @@ static time_t fixed_time(time_t *out)
  */
 static pid_t derived_pid(void)
 {
+	staging_note_getpid();
 	return (pid_t)((files_seed() ^ files_seed() >> 32) & INT32_MAX);
 }
 
 static long guarded_mmap(void *at, size_t len, int protection, int flags, int fd, off_t offset)
 {
-	pch_place(&at, len, &flags, &fd);
 	long address = syscall(SYS_mmap, at, len, protection, flags, fd, offset);
 	if (address == -1 && errno == ENOMEM)
 		guards_granted(NULL);

@@ -4,6 +4,8 @@
 #include "daemon/worker/guards.h"
 #include "daemon/worker/prefault.h"
 #include "daemon/worker/sandbox.h"
+#include "daemon/worker/self_test.h"
+#include "daemon/worker/staging.h"
 #include "proto/fdpass.h"
 #include "proto/stream.h"
 #include "proto/util/table.h"
@@ -56,14 +58,29 @@ static int prepare(struct worker_setup *setup, const struct compiler *compiler, 
 	return compiler->warm_up ? compiler->warm_up(&setup->compiler, why) : 0;
 }
 
+static void report_lost(uint64_t job)
+{
+	report((struct control){ .op = CONTROL_EXITED, .status = SIGKILL, .job = job });
+}
+
+static void add_child(uint64_t job, pid_t pid)
+{
+	struct child *child = malloc(sizeof(*child));
+
+	if (child)
+		*child = (struct child){ job, pid };
+	if (child && table_add(&children, span_of(&child->pid, sizeof(pid)), child) == 0)
+		return;
+	kill(pid, SIGKILL);
+	report_lost(job);
+	free(child);
+}
+
 static void start_child(const struct worker_setup *setup, const struct control *order, int fd,
 			int signal_fd)
 {
-	uint64_t job = order->job;
-	struct child *child = calloc(1, sizeof(*child));
 	pid_t parent = (pid_t)syscall(SYS_getpid);
-	bool room = child && table_reserve(&children, children.count + 1) == 0;
-	pid_t pid = room && fd >= 0 ? fork() : -1;
+	pid_t pid = fd >= 0 || order->op == CONTROL_SELF_TEST ? fork() : -1;
 	sigset_t none;
 
 	if (pid == 0) {
@@ -73,6 +90,8 @@ static void start_child(const struct worker_setup *setup, const struct control *
 		close(signal_fd);
 		sigemptyset(&none);
 		sigprocmask(SIG_SETMASK, &none, NULL);
+		if (order->op == CONTROL_SELF_TEST)
+			self_test_run(&setup->compiler);
 		child_run(setup, fd, order->op == CONTROL_SPARE);
 	}
 	if (pid < 0) {
@@ -80,13 +99,23 @@ static void start_child(const struct worker_setup *setup, const struct control *
 		message_put_failure(&refusal, FAILURE_BUSY, "the daemon could not start a worker");
 		stream_send(&(struct stream){ .fd = fd }, &refusal);
 		buf_deinit(&refusal);
-		report((struct control){ .op = CONTROL_EXITED, .status = SIGKILL, .job = job });
-		free(child);
+		report_lost(order->job);
 	} else {
-		*child = (struct child){ job, pid };
-		table_add(&children, span_of(&child->pid, sizeof(pid)), child);
+		add_child(order->job, pid);
 	}
 	close(fd);
+}
+
+/* The pid is a job's own word, so it must be that of a child which is not yet known. */
+static void adopt(uint64_t job, pid_t pid)
+{
+	siginfo_t ignored;
+
+	if (pid > 0 && !table_get(&children, span_of(&pid, sizeof(pid))) &&
+	    waitid(P_PID, (id_t)pid, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0)
+		add_child(job, pid);
+	else
+		report_lost(job);
 }
 
 static bool take_order(const struct worker_setup *setup, int signal_fd)
@@ -96,7 +125,9 @@ static bool take_order(const struct worker_setup *setup, int signal_fd)
 
 	if (fdpass_receive(CONTROL_FD, &order, sizeof(order), &fd) != sizeof(order))
 		return false;
-	if (order.op == CONTROL_RUN || order.op == CONTROL_SPARE)
+	if (order.op == CONTROL_ADOPT)
+		adopt(order.job, order.status);
+	else if (order.op != CONTROL_KILL)
 		start_child(setup, &order, fd, signal_fd);
 
 	/* Only the parent can do this safely: the pid is not reused until it is reaped. */
@@ -117,6 +148,8 @@ static void reap_children(int signal_fd)
 		;
 	for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
 		struct child *child = table_remove(&children, span_of(&pid, sizeof(pid)));
+		if (!child)
+			continue;
 		report((struct control){ .op = CONTROL_EXITED,
 					 .status = status,
 					 .job = child->job,
@@ -153,6 +186,7 @@ int main(int argc, char **argv)
 	struct worker_setup setup = { 0 };
 	struct why why;
 
+	staging_init();
 	if (argc == 2 && strcmp(argv[1], "check-sandbox") == 0)
 		_exit(sandbox_enter() < 0 ? WORKER_NO_SANDBOX : EXIT_SUCCESS);
 	if (argc != 6 || !compiler_named(argv[1]) || !parse_count(argv[4], &setup.memory_limit)) {

@@ -7,8 +7,6 @@
 #include <seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 static const char *const allowed[] = {
 	"read",
@@ -17,6 +15,8 @@ static const char *const allowed[] = {
 	"sendto",
 	"recvmsg",
 	"close",
+	"pipe2",
+	"dup3",
 	"lseek",
 	"brk",
 	"mmap",
@@ -54,9 +54,12 @@ static const char *const ignored[] = {
 	"mlock", "munlock", "fadvise64", "fsync", "fdatasync", "sched_setaffinity", "setpriority",
 };
 
-/* A filter cannot read clone3's flags, and libc then uses clone. The rest are optional too. */
+/*
+ * A filter cannot read clone3's flags, and libc then uses clone. Nor can it tell a fork's own pid
+ * from another's, and without tgkill libc aborts by a fault. The rest are optional too.
+ */
 static const char *const missing[] = {
-	"clone3", "membarrier", "getcpu", "get_mempolicy", "set_mempolicy", "mbind",
+	"clone3", "tgkill", "membarrier", "getcpu", "get_mempolicy", "set_mempolicy", "mbind",
 };
 
 static int add_each(scmp_filter_ctx filter, uint32_t action, const char *const *names, size_t count)
@@ -73,7 +76,6 @@ static int add_each(scmp_filter_ctx filter, uint32_t action, const char *const *
 
 static int add_rules(scmp_filter_ctx filter)
 {
-	scmp_datum_t self = (scmp_datum_t)syscall(SYS_getpid);
 	int r = add_each(filter, SCMP_ACT_ALLOW, allowed, COUNT_OF(allowed));
 
 	if (r == 0)
@@ -84,11 +86,14 @@ static int add_rules(scmp_filter_ctx filter)
 	if (r == 0)
 		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
 				     SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD));
-	/* abort() signals the process itself, and NVRTC raises its own limits on stack and CPU
-	 * time. */
 	if (r == 0)
-		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(tgkill), 1,
-				     SCMP_A0(SCMP_CMP_EQ, self));
+		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(clone), 1,
+				     SCMP_A0(SCMP_CMP_EQ, SANDBOX_FORK_FLAGS));
+	if (r == 0)
+		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(prctl), 2,
+				     SCMP_A0(SCMP_CMP_EQ, PR_SET_PDEATHSIG),
+				     SCMP_A1(SCMP_CMP_EQ, SIGKILL));
+	/* NVRTC raises its own limits on stack and CPU time. */
 	if (r == 0)
 		r = seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(prlimit64), 2,
 				     SCMP_A0(SCMP_CMP_EQ, 0), SCMP_A1(SCMP_CMP_EQ, RLIMIT_STACK));

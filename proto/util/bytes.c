@@ -1,5 +1,6 @@
 #include "proto/util/bytes.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -157,4 +158,18 @@ bool text_list_has(const char *list, const char *separators, const char *item)
 			return true;
 	}
 	return false;
+}
+
+bool is_word_character(char c)
+{
+	return isalnum((unsigned char)c) || c == '_';
+}
+
+struct span word_at(const char *at)
+{
+	size_t len = 0;
+
+	while (is_word_character(at[len]))
+		len++;
+	return span_of(at, len);
 }

@@ -54,6 +54,10 @@ bool text_starts_with(const char *text, const char *prefix);
 /* Whether `item` is among the parts of `list`, which may be NULL. */
 bool text_list_has(const char *list, const char *separators, const char *item);
 
+bool is_word_character(char c);
+/* The identifier, keyword or number that starts at `at`, which may be empty. */
+struct span word_at(const char *at);
+
 /* Past spaces and tabs. Not strspn, which costs several times as much, as every hit calls this. */
 static inline const char *text_skip_spaces(const char *text)
 {
