@@ -193,9 +193,8 @@ static void wire(struct daemon *d)
 					       .config = &d->config,
 					       .executable = d->upgrade.worker };
 	d->scheduler = (struct scheduler){ .config = &d->config };
-	d->prefixes = (struct prefixes){ .loop = loop,
-					 .config = &d->config,
-					 .counters = &d->counters };
+	d->prefixes =
+		(struct prefixes){ .loop = loop, .config = &d->config, .counters = &d->counters };
 	d->jobs = (struct jobs){ .forkservers = &d->forkservers,
 				 .prefixes = &d->prefixes,
 				 .scheduler = &d->scheduler };

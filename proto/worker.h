@@ -39,7 +39,7 @@
 #define PAUSE_PATH "/cubind/pause/"
 /* The program's base name until the last stage. Its length is the room for the real one. */
 #define STAND_IN_MARK "cubindStandIn"
-#define STAND_IN_NAME                                                              \
+#define STAND_IN_NAME                                                                  \
 	STAND_IN_MARK "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" \
 		      "zyxwvutsrqponmlkjihgfedcba9876543210ZYXWVUTSRQPONMLKJ"
 

@@ -11,7 +11,7 @@
 # triton   build/deps/triton-VERSION
 # released build/deps/released: cubind's first release, built from this repository's history
 # conda    build/deps/NAME: programs that Debian lacks, if micromamba is installed
-# peers    likewise, for the benchmarks
+# peers    likewise, and CUDA 12.4, for the benchmarks
 # promtool build/deps/promtool
 set -euo pipefail
 
@@ -138,6 +138,7 @@ step_peers() {
 	for pin in $(pins $lists/peers.txt); do
 		fetch_conda "$pin" || echo "The benchmarks will use the installed ${pin%=*}, if any." >&2
 	done
+	pins $lists/releases.txt | sed -n '/^12\.4 /p' | unpack_releases
 }
 
 # Its package is only unpacked: installing it would start a server.

@@ -304,7 +304,8 @@ void worker_kill(struct worker *worker)
 	if (!parent)
 		return;
 	if (!list_empty(&parent->link))
-		send_order(parent, (struct control){ .op = CONTROL_KILL, .job = worker->serial }, -1);
+		send_order(parent, (struct control){ .op = CONTROL_KILL, .job = worker->serial },
+			   -1);
 	list_remove(&worker->link);
 	worker->parent = NULL;
 }

@@ -41,7 +41,8 @@ bool prefix_choice_choose(struct prefix_choice *choice, struct connection *clien
 	while (choice->next < choice->count && !choice->chosen) {
 		const struct candidate *candidate = &choice->candidates[choice->next];
 		if (!choice->checking)
-			check_begin(&choice->check, &candidate->prefix->traces[choice->trace], false);
+			check_begin(&choice->check, &candidate->prefix->traces[choice->trace],
+				    false);
 		enum check_outcome outcome = check_run(&choice->check, client);
 		choice->checking = outcome == CHECK_ASKED;
 		if (outcome == CHECK_ASKED)

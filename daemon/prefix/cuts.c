@@ -139,9 +139,9 @@ static size_t scale_for(const struct request *request)
 			return 0;
 		bytes += strlen(name);
 	}
-	size_t least = MAX((strlen(request->source) + ADDED_BYTES_MAX) / STAGED_TEXT_BYTES,
-			   MAX(request->name_count, bytes / STAGED_EXPRESSION_BYTES) /
-				   STAGED_EXPRESSIONS);
+	size_t least =
+		MAX((strlen(request->source) + ADDED_BYTES_MAX) / STAGED_TEXT_BYTES,
+		    MAX(request->name_count, bytes / STAGED_EXPRESSION_BYTES) / STAGED_EXPRESSIONS);
 	while (scale <= least)
 		scale *= 2;
 	return scale <= SCALE_MAX ? scale : 0;
@@ -173,8 +173,8 @@ void cuts_find(struct cuts *cuts, const struct request *request)
 	*cuts = (struct cuts){ 0 };
 	/* Debugging information and IR name a lambda by a count of lines, to which pauses add. */
 	if (!request->source || !compiler_for(request->kind)->name_directive ||
-	    option_find(request, OPTION_DEBUG_INFO, NULL) || option_find(request, OPTION_LTO, NULL) ||
-	    option_find(request, OPTION_OPTIX, NULL))
+	    option_find(request, OPTION_DEBUG_INFO, NULL) ||
+	    option_find(request, OPTION_LTO, NULL) || option_find(request, OPTION_OPTIX, NULL))
 		return;
 	if (option_find(request, OPTION_PRE_INCLUDE, NULL))
 		add_cut(&scan, scan.source);

@@ -31,7 +31,8 @@ void macros_find(struct macros *macros, const struct request *request)
 	struct option_use use;
 
 	macros->count = 0;
-	for (size_t cursor = 0; macros->count < MACROS_MAX && option_next(request, &cursor, &use);) {
+	for (size_t cursor = 0;
+	     macros->count < MACROS_MAX && option_next(request, &cursor, &use);) {
 		if (use.role != OPTION_DEFINE || !use.value || !isalpha((unsigned char)*use.value))
 			continue;
 		struct span name = word_at(use.value);
@@ -97,15 +98,16 @@ void moves_put_typedef_guard(const struct moves *moves, size_t line, struct buf 
 	put_scope_check("__cubind_before", out);
 	for (const char *at = moves->typedef_names; *at; at = strchr(at, ' ') + 1) {
 		int len = (int)word_at(at).len;
-		buf_printf(out, "#ifdef %.*s\n#error\n#endif\n#define %.*s " GUARD "(%zu)\n", len, at,
-			   len, at, FIRST_NUMBER - 1 - (size_t)(at - moves->typedef_names));
+		buf_printf(out, "#ifdef %.*s\n#error\n#endif\n#define %.*s " GUARD "(%zu)\n", len,
+			   at, len, at, FIRST_NUMBER - 1 - (size_t)(at - moves->typedef_names));
 	}
 }
 
 void moves_put_typedef_check(const struct moves *moves, struct buf *out)
 {
 	for (const char *at = moves->typedef_names; *at; at = strchr(at, ' ') + 1)
-		put_release(word_at(at), FIRST_NUMBER - 1 - (size_t)(at - moves->typedef_names), out);
+		put_release(word_at(at), FIRST_NUMBER - 1 - (size_t)(at - moves->typedef_names),
+			    out);
 	put_scope_check("__cubind_after", out);
 }
 

@@ -39,7 +39,8 @@ bool moves_any(const struct moves *moves);
 /* Gives the request the options for the leading headers. */
 void moves_set_options(const struct moves *moves, struct request *request, struct arena *arena);
 
-/* These append lines: in place of the typedefs, which begin on `line`; and before their new place. */
+/* These append lines: in place of the typedefs, which begin on `line`; and before their new place.
+ */
 void moves_put_typedef_guard(const struct moves *moves, size_t line, struct buf *out);
 void moves_put_typedef_check(const struct moves *moves, struct buf *out);
 /* Appends the lines that give the macros their values. */

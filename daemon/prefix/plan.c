@@ -112,7 +112,9 @@ static void name_stages(struct plan *plan, const struct cuts *cuts)
 void plan_init(struct plan *plan, const struct request *request, const struct cuts *cuts,
 	       const struct moves *moves, bool keep_name)
 {
-	*plan = (struct plan){ .request = request, .lead = *request, .moves = *moves, .scale = cuts->scale };
+	*plan = (struct plan){
+		.request = request, .lead = *request, .moves = *moves, .scale = cuts->scale
+	};
 	plan->lead.source = "";
 	plan->lead.name_count = 0;
 	moves_set_options(moves, &plan->lead, &plan->arena);

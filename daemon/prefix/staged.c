@@ -35,7 +35,8 @@ void staged_begin(struct staged *staged, struct prefixes *prefixes, struct stagi
 		return;
 	if (restrictions & KEEP_ORDER || prefixes->config->without & SPEEDUP_HOIST)
 		moves = (struct moves){ 0 };
-	plan_init(&staged->plan, request, cuts, &moves, restrictions & KEEP_NAME || cuts->needs_name);
+	plan_init(&staged->plan, request, cuts, &moves,
+		  restrictions & KEEP_NAME || cuts->needs_name);
 	prefix_choice_begin(&staged->choice, prefixes, &staged->plan);
 }
 
@@ -80,14 +81,15 @@ static bool is_worth_keeping(const struct staged *staged, size_t bytes)
 	return gain >= COSTLY_BYTES || (staged->repeats && staged->bytes_kept);
 }
 
-void staged_keep(struct staged *staged, const struct file_proxy *proxy,
-		 const struct worker *worker, struct channel *channel)
+void staged_keep(struct staged *staged, const struct file_proxy *proxy, const struct worker *worker,
+		 struct channel *channel)
 {
 	if (!is_worth_keeping(staged, proxy->bytes_traced))
 		return;
 	staged->bytes_kept = proxy->bytes_traced;
-	struct prefix *prefix = prefix_new(
-		staged->prefixes, staged->plan.stages[staged->given - 1].digest, proxy, worker, channel);
+	struct prefix *prefix =
+		prefix_new(staged->prefixes, staged->plan.stages[staged->given - 1].digest, proxy,
+			   worker, channel);
 	if (prefix)
 		staged->made[staged->made_count++] = prefix;
 	/* Whether the headers used what was moved shows only in the result. */

@@ -307,7 +307,8 @@ static void take_result(struct job *job, struct span message)
 		return;
 	}
 	if (!staged_accept(&job->staged, &result)) {
-		fail(job, (enum failure)DOUBT_OTHER, "the result may depend on lines that were added or moved");
+		fail(job, (enum failure)DOUBT_OTHER,
+		     "the result may depend on lines that were added or moved");
 		return;
 	}
 	label_write(&label, &spec->submission->request, &result);
@@ -330,9 +331,10 @@ static void take_failure(struct job *job, struct span message)
 
 	if (failure == FAILURE_MEMORY)
 		fail_with_memory_limit(job, FAILURE_MEMORY, "ran out of memory");
-	else if (text && (failure == FAILURE_UNCACHEABLE || failure == FAILURE_LIMIT ||
-			  failure == FAILURE_BUSY ||
-			  (job->staged.plan.count && (failure == DOUBT_NAME || failure == DOUBT_OTHER))))
+	else if (text &&
+		 (failure == FAILURE_UNCACHEABLE || failure == FAILURE_LIMIT ||
+		  failure == FAILURE_BUSY ||
+		  (job->staged.plan.count && (failure == DOUBT_NAME || failure == DOUBT_OTHER))))
 		fail(job, (enum failure)failure, text);
 	else
 		fail(job, FAILURE_CRASHED, "the worker sent a malformed failure");
@@ -401,7 +403,8 @@ static void start_when_chosen(struct job *job)
 		failure = worker_acquire(forkservers, &job->worker, &submission->request,
 					 submission->library, &fd, &why);
 	if (failure) {
-		end(job, (struct job_outcome){ .failure = (enum failure)failure, .text = why.text });
+		end(job,
+		    (struct job_outcome){ .failure = (enum failure)failure, .text = why.text });
 		return;
 	}
 	if (fd < 0) {

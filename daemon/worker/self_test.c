@@ -12,17 +12,17 @@
 #define PROGRAM "dir/self_test.cu"
 
 /* State that a header leaves behind. */
-#define HEADER                                                \
-	"#pragma pack(push, 2)\n"                             \
-	"namespace { __device__ int hidden; }\n"              \
-	"template <class T> __global__ void fill(T *p) {\n"   \
+#define HEADER                                              \
+	"#pragma pack(push, 2)\n"                           \
+	"namespace { __device__ int hidden; }\n"            \
+	"template <class T> __global__ void fill(T *p) {\n" \
 	"    *p = [=](T x) { return x + hidden; }(p[1]);\n}\n"
-#define LEAD "struct Before;\n#include \"lead.h\"\n"
+#define LEAD "__device__ void external() {}\n#include \"lead.h\"\n"
 /* The program's name and line numbers in the code, in private symbols and in a warning. */
-#define REST                                                                       \
-	"struct Packed { char a; int b; };\n"                                      \
-	"static __global__ void k(const char **p) {\n"                             \
-	"    int unused;\n"                                                        \
+#define REST                                           \
+	"struct Packed { char a; int b; };\n"          \
+	"static __global__ void k(const char **p) {\n" \
+	"    int unused;\n"                            \
 	"    p[sizeof(Packed)] = __FILE__; p[__LINE__] = __BASE_FILE__; hidden++;\n}"
 
 static const char *const expressions[] = { "k", "fill<int>", "&hidden", "k" };

@@ -16,6 +16,8 @@
 #define END_OF_TEXT 0xFF
 #define END_OF_ROOM "cubindEndOfRoom0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLM"
 #define NAME_COPIES_MAX 32
+#define MODULE_ID_START "_00000000_128_"
+_Static_assert(sizeof(STAND_IN_NAME) == 128 + 1, "a module id has its length");
 
 /* A part of the compiler's memory that is yet to be written, and is full of END_OF_TEXT. */
 struct room {
@@ -40,6 +42,7 @@ static struct {
 	char *name_copies[NAME_COPIES_MAX];
 	bool name_is_key[NAME_COPIES_MAX];
 	size_t name_copy_count;
+	char *in_module_id; /* one more copy; or NULL */
 
 	struct buf headers; /* a struct span for each that has been opened */
 	char *watched;
@@ -122,7 +125,15 @@ static void find_name_copies(void)
 	}
 }
 
-/* A copy made since parsing began is in a string, a symbol or the log, which cannot be mended. */
+/* At the first external definition it makes "_HASH_LENGTH_NAME_SYMBOL", for private symbols. */
+static bool is_in_module_id(const char *copy)
+{
+	const char *id = copy - strlen(MODULE_ID_START);
+
+	return memcmp(id, MODULE_ID_START, strlen(MODULE_ID_START)) == 0 && id[-1] == 0;
+}
+
+/* Any other copy made since parsing began is in a string, a symbol or the log. */
 void staging_check(void)
 {
 	char **known = staging.name_copies, **end = known + staging.name_copy_count;
@@ -131,10 +142,24 @@ void staging_check(void)
 	     staging.stand_in_name && !staging.checked && (at = find_in_heap(at, STAND_IN_NAME));) {
 		while (known < end && *known < at)
 			known++;
-		if (known == end || *known != at)
+		if (known < end && *known == at)
+			continue;
+		if (!is_in_module_id(at) || (staging.in_module_id && staging.in_module_id != at))
 			doubt(DOUBT_NAME, "the leading text uses the program's name");
+		staging.in_module_id = at;
 	}
 	staging.checked = true;
+}
+
+static void replace_module_id(const char *base)
+{
+	char *at = staging.in_module_id - strlen("128_");
+	const char *rest = staging.in_module_id + strlen(STAND_IN_NAME);
+
+	at += snprintf(at, sizeof("128_"), "%zu_", strlen(base));
+	for (; *base; base++)
+		*at++ = is_word_character(*base) ? *base : (char)'_';
+	memmove(at, rest, strlen(rest) + 1);
 }
 
 static void fill(struct room *room, struct span text)
@@ -153,8 +178,11 @@ static void replace_name(const char *name)
 	if (!files_name_program(staging.program))
 		doubt(DOUBT_NAME, "the program is named as one of its headers");
 	for (size_t i = 0; i < staging.name_copy_count; i++)
-		if (!staging.name_is_key[i] && memcmp(staging.name_copies[i], STAND_IN_NAME, room) == 0)
+		if (!staging.name_is_key[i] &&
+		    memcmp(staging.name_copies[i], STAND_IN_NAME, room) == 0)
 			strncpy(staging.name_copies[i], basename(name), room);
+	if (staging.in_module_id)
+		replace_module_id(basename(name));
 }
 
 static int compare_texts(const void *a, const void *b)

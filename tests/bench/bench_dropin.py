@@ -59,9 +59,9 @@ def bench_startup():
 class Workload:
     """Runs one script, and checks that it gives the same results every time."""
 
-    def __init__(self, cache, name):
+    def __init__(self, cache, name, *arguments):
         self.cache = cache
-        self.command = [sys.executable, HERE / f"{name}_workload.py"]
+        self.command = [sys.executable, HERE / f"{name}_workload.py", *arguments]
         self.digests = set()
 
     def run(self, cubind):

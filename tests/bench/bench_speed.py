@@ -6,12 +6,10 @@ The names choose among the measures below. --write puts the table and the plot i
 """
 
 import contextlib
-import ctypes
 import importlib.util
 import itertools
 import json
 import os
-import re
 import sys
 import tempfile
 import time
@@ -21,7 +19,7 @@ from statistics import median
 
 import report
 from bench_dropin import Workload
-from measuring import CUB_SORT, HITS, direct_compile, requests, turns
+from measuring import CUB_REDUCE, CUB_SORT, HITS, requests, turns
 from report import Row
 from support import direct, wire
 from support.dropin import empty_library_caches
@@ -30,14 +28,6 @@ from support.harness import BUILD, ROOT, SAXPY, Cache, kernel, wait_until
 from support.scripts import host_variables
 from support.servers import Redis
 from support.sources import filled_table
-
-CUB_REDUCE = """#include <cub/block/block_reduce.cuh>
-extern "C" __global__ void sum(float *data) {
-    using Reduce = cub::BlockReduce<float, 256>;
-    __shared__ Reduce::TempStorage storage;
-    data[0] = Reduce(storage).Sum(data[threadIdx.x] + SALT);
-}
-"""
 
 # By its way in other_caches.py: our way that does as much, and its name.
 PEERS = {
@@ -77,44 +67,27 @@ def small_miss(cache):
     yield Row("small miss", "NVRTC, warmed up", 1.15, *(each[5:] for each in times))
 
 
-def prefixed_miss(cache, name, source):
-    def write(turn):
-        return cache.write("cub.cu", source.replace("SALT", str(turn)))
-
-    built = cache.stats()["prefix_builds"]
-    for turn in -1, -2:
-        requests(cache, write(turn))
-    wait_until(lambda: cache.stats()["prefix_builds"] > built)
-    ways = [lambda t: requests(cache, write(t))[0], lambda t: direct_compile(cache, write(t))]
-    return Row(f"CUB {name}, a miss with a known prefix", "NVRTC", 1 / 4, *alternate(ways, 9))
-
-
-def cub_miss(cache):
-    yield prefixed_miss(cache, "reduction", CUB_REDUCE)
-    yield prefixed_miss(cache, "radix sort", CUB_SORT)
-
-
 def cupy_cold(cache):
-    def run(way, turn):
+    def run(way, turn, arguments):
         env = {"CUPY_NVRTC_USE_PCH": "1" if way == "pch" else "0"}
-        with contextlib.closing(Cache(cache.work, f"{way}{turn}", **env)) as empty:
-            report = Workload(empty, "cupy").run(cubind=way == "cubind")
+        name = "-".join([way, str(turn), *arguments])
+        with contextlib.closing(Cache(cache.work, name, **env)) as empty:
+            report = Workload(empty, "cupy", *arguments).run(cubind=way == "cubind")
         return report["seconds"], report["digest"]
 
-    rows = [
-        Row("CuPy script, all cold", "no cubind", 1 / 1.5),
-        Row("CuPy script, all cold", "no cubind, `CUPY_NVRTC_USE_PCH=1`", None),
-    ]
-    if has_cupy():
-        with ThreadPoolExecutor(3 if len(os.sched_getaffinity(0)) >= 8 else 1) as pool:
-            rounds = [
-                list(pool.map(run, ["cubind", "plain", "pch"], [turn] * 3)) for turn in range(3)
-            ]
-        assert len({digest for each in rounds for _, digest in each}) == 1, "the results differ"
-        ours, *theirs = ([seconds * 1e6 for seconds, _ in way] for way in zip(*rounds))
-        for row, times in zip(rows, theirs):
-            row.ours, row.theirs = ours, times
-    yield from rows
+    for work, *arguments in ["CuPy script, all cold"], ["another CuPy script, all cold", "other"]:
+        rows = [Row(work, "no cubind", 1 / 2), Row(work, "no cubind, `CUPY_NVRTC_USE_PCH=1`", None)]
+        if has_cupy():
+            with ThreadPoolExecutor(3 if len(os.sched_getaffinity(0)) >= 8 else 1) as pool:
+                rounds = [
+                    list(pool.map(run, ["cubind", "plain", "pch"], [turn] * 3, [arguments] * 3))
+                    for turn in range(3)
+                ]
+            assert len({digest for each in rounds for _, digest in each}) == 1, "the results differ"
+            ours, *theirs = ([seconds * 1e6 for seconds, _ in way] for way in zip(*rounds))
+            for row, times in zip(rows, theirs):
+                row.ours, row.theirs = ours, times
+        yield from rows
 
 
 def file_cache(cache):
@@ -229,23 +202,14 @@ def other_caches(cache):
 
 
 MEASURES = (
-    *(small_miss, cub_miss, cupy_cold),
+    *(small_miss, cupy_cold),
     *(file_cache, headers, crowd, busy, large_store, fresh_process, other_caches),
 )
 
 
-def machine():
-    model = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
-    major, minor = ctypes.c_int(), ctypes.c_int()
-    direct.load("libnvrtc").nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
-    gpu = f"an sm_{gpu_arch()} GPU" if gpu_arch() else "no GPU"
-    cores = f"{len(os.sched_getaffinity(0))} cores ({model or os.uname().machine})"
-    return f"{cores}, NVRTC {major.value}.{minor.value} and {gpu}"
-
-
 def main():
     names, rows = [word for word in sys.argv[1:] if word != "--write"], []
-    print(f"On {machine()}:\n\n{report.HEADING}")
+    print(f"On {report.machine()}:\n\n{report.HEADING}")
     for measure in MEASURES:
         if names and measure.__name__ not in names:
             continue
@@ -254,7 +218,7 @@ def main():
                 rows.append(row)
                 print(report.line(row), flush=True)
     if "--write" in sys.argv:
-        report.write_docs(ROOT / "docs", rows, machine())
+        report.write_docs(ROOT / "docs", rows, report.machine())
 
 
 if __name__ == "__main__":

@@ -7,6 +7,14 @@ from support.harness import BUILD, ROOT
 
 HITS = BUILD / "bench/hits"
 
+CUB_REDUCE = """#include <cub/block/block_reduce.cuh>
+extern "C" __global__ void sum(float *data) {
+    using Reduce = cub::BlockReduce<float, 256>;
+    __shared__ Reduce::TempStorage storage;
+    data[0] = Reduce(storage).Sum(data[threadIdx.x] + SALT);
+}
+"""
+
 CUB_SORT = """#include <cub/block/block_radix_sort.cuh>
 extern "C" __global__ void sort(int *data) {
     using Sort = cub::BlockRadixSort<int, 128, 4>;

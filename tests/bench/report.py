@@ -2,9 +2,14 @@
 
 import html
 import math
+import os
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
+
+from support import direct
+from support.gpu import gpu_arch
 
 
 def p99(times):
@@ -98,14 +103,25 @@ def plot(rows):
     )
 
 
-def write_docs(docs, rows, machine):
-    (docs / "performance.svg").write_text(plot(rows))
-    page = docs / "performance.md"
-    table = "\n".join([f"On {machine}:\n", HEADING, *map(line, rows)])
+def machine():
+    model = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1]
+    major, minor = direct.release()
+    gpu = f"an sm_{gpu_arch()} GPU" if gpu_arch() else "no GPU"
+    cores = f"{len(os.sched_getaffinity(0))} cores ({model or os.uname().machine})"
+    return f"{cores}, NVRTC {major}.{minor} and {gpu}"
+
+
+def replace_table(page, script, table):
     text, count = re.subn(
-        r"(?s)(<!-- bench_speed.py -->\n).*?(\n<!-- end -->)",
+        rf"(?s)(<!-- {script} -->\n).*?(\n<!-- end -->)",
         lambda found: found[1] + table + "\n" + found[2],
         page.read_text(),
     )
     assert count == 1, f"{page} has no place for the table"
     page.write_text(text)
+
+
+def write_docs(docs, rows, where):
+    (docs / "performance.svg").write_text(plot(rows))
+    table = "\n".join([f"On {where}:\n", HEADING, *map(line, rows)])
+    replace_table(docs / "performance.md", "bench_speed.py", table)

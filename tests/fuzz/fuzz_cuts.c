@@ -1,26 +1,26 @@
-/* The cuts of any source: hoisting moves whole lines, and neither adds nor loses any. */
-#include "daemon/pch/cuts.h"
-#include "daemon/pch/typedefs.h"
-#include "proto/util/arena.h"
+/* The cuts and the plan of any source: every cut ends a line, and no text is lost. */
+#include "daemon/prefix/hints.h"
+#include "daemon/prefix/plan.h"
 #include "tests/fuzz/fuzz.h"
 
-static void check_hoisting(struct span lead, struct span source)
-{
-	struct buf moved = { 0 }, names = { 0 }, probe = { 0 };
+#include <string.h>
 
-	typedefs_put_rest(lead, &moved);
-	assert(moved.len < lead.len && moved.data[moved.len - 1] == '\n');
-	typedefs_put_lines(lead, &moved);
-	assert(moved.len == lead.len && moved.data[moved.len - 1] == '\n');
-	typedefs_put_names(lead, &names);
-	assert(typedefs_among(lead, buf_span(&names)));
-	assert(!typedefs_among(lead, span_of(NULL, 0)));
-	typedefs_put_probe(lead, &probe);
-	assert(typedefs_tested_by(lead, span_of_text(buf_text(&probe))));
-	typedefs_tested_by(lead, source);
-	buf_deinit(&moved);
-	buf_deinit(&names);
-	buf_deinit(&probe);
+static void check_plan(const struct request *request, const struct cuts *cuts)
+{
+	const char *rest = request->source + cuts->at[cuts->count - 1].offset;
+	struct hint hint = { 0 };
+	struct moves moves;
+	struct plan plan;
+	size_t total = 0;
+
+	hint_note_miss(&hint, request, cuts, &moves);
+	plan_init(&plan, request, cuts, &moves, cuts->needs_name);
+	assert(plan.count == cuts->count + 1);
+	for (size_t i = 0; i < plan.count; i++)
+		total += strlen(plan.stages[i].text);
+	assert(total > strlen(request->source));
+	assert(strcmp(strchr(plan.stages[cuts->count].text, 0) - strlen(rest), rest) == 0);
+	plan_deinit(&plan);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -29,15 +29,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct request request = { .kind = REQUEST_COMPILE,
 				   .compiler = "",
 				   .cwd = "/",
+				   .name = "k.cu",
 				   .source = arena_copy(&arena, span_of(data, size)) };
 	struct cuts cuts;
 
-	cuts_find(&cuts, &request, true);
-	for (const struct cut *cut = cuts.at; cut < cuts.at + cuts.count; cut++) {
-		assert(cut->lead.len <= size && cut->lead.data[cut->lead.len - 1] == '\n');
-		if (cut->hoists)
-			check_hoisting(cut->lead, span_of(request.source, size));
+	cuts_find(&cuts, &request);
+	for (const struct place *cut = cuts.at; cut < cuts.at + cuts.count; cut++) {
+		assert(cut->offset <= size && (cut == cuts.at || cut[-1].offset < cut->offset));
+		assert(!request.source[cut->offset] || request.source[cut->offset - 1] == '\n');
 	}
+	if (cuts.count)
+		check_plan(&request, &cuts);
 	arena_deinit(&arena);
 	return 0;
 }

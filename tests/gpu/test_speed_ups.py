@@ -2,7 +2,6 @@
 
 import pytest
 from support.gpu import gpu_arch
-from support.harness import wait_until
 from support.scripts import run_script
 
 pytestmark = pytest.mark.skipif(not gpu_arch(), reason="there is no GPU")
@@ -34,9 +33,8 @@ def launch(cache, source, times=1):
 
 def test_a_kernel_from_a_prefix(cache):
     for salt in range(3):
-        wait_until(lambda salt=salt: salt < 2 or cache.stats()["prefix_builds"])
         assert launch(cache, SUM.replace("SALT", str(salt))) == [sum(range(salt, salt + 64))]
-    assert cache.stats()["prefix_compiles"]
+    assert cache.stats()["prefix_compiles"] == 2
 
 
 def test_a_large_kernel(cache):

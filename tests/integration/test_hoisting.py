@@ -1,56 +1,32 @@
-"""Prefixes that pass over typedefs: they are made only where the order cannot matter."""
+"""Prefixes that pass over typedefs and -D macros: used only where the order cannot matter."""
 
 import pytest
 from support import direct
 from support.direct import cubin_of
-from support.harness import CUDA12, kernel, wait_until
-from support.needs import need
-from support.prefixes import INCLUDE, SUBTLE, SUBTLE_BODY, all_of, miss, repeat, start, used
+from support.harness import kernel
+from support.prefixes import INCLUDE, all_of, miss, repeats, start, used
 from support.scripts import run_script
 from support.sources import BULK
 
 LEAD = "typedef float X;\n" + INCLUDE
 
 
-@pytest.mark.parametrize(
-    ("toolkit", "option"),
-    [
-        *((None, option) for option in ("-std=c++20", "-rdc=true")),
-        (CUDA12, "-rdc=true"),
-    ],
-    ids=lambda value: getattr(value, "name", value),
-)
-def test_the_whole_answer_is_that_of_a_plain_compile(make_cache, toolkit, option):
-    cache, plain = make_cache(), make_cache("plain", CUBIND_WITHOUT="prefix")
-    flags = ["--toolkit", toolkit] if toolkit and need(toolkit.is_dir(), toolkit) else []
-    lead = '#include "first.h"\n\n  typedef {} X;\r\ntypedef {} Y; \n// Now:\n' + INCLUDE
-    cache.write("first.h", "template <class X> __device__ X same(X x) { return x; }\n")
-    start(cache, header=SUBTLE)
-    assert "MiB" in repeat(cache, option, flags=flags, lead=lead.format("float", "bool"))
-    cache.write("late.h", "#pragma once\n#define LATE same(X(p[3])) / Y(p[4])\n")
-    body = SUBTLE_BODY.replace("narrow<int>(1)", "__LINE__")
-    cache.write("other.cu", lead.format("unsigned long long", "signed char") + body)
-    flags += ["--name", "fill<Y>", "--name", "&hidden"]
-    got = all_of(cache, "other.cu", option, flags=flags)
-    assert got == all_of(plain, "other.cu", option, flags=flags)
-    assert "fill<Y>\t_Z4fillIaEvPT_" in got[2]
-    assert (used(cache), used(plain)) == (1, 0)
-
-
-def test_it_serves_the_names_that_were_probed_in_their_places(cache):
-    cache.write("first.h", "")
-    start(cache, header="#define V 1\n")
-    first, both = '#include "first.h"\n', "typedef int X;\ntypedef int Y;\n"
-    assert "MiB" in repeat(cache, lead=first + both + INCLUDE)
+def test_one_prefix_serves_every_type_and_the_names_that_it_guards(cache):
+    cache.write("first.h", "template <class Y> __device__ Y same(Y y) { return y; }\n")
+    start(cache)
+    first = '#include "first.h"\n'
+    miss(cache, 0, lead=first + "typedef int X;\r\n\n  typedef int Y; \n// Now:\n" + INCLUDE)
     for lead, served in (
-        (first + "typedef short Y;\ntypedef char X;\n", True),
-        (first + "typedef short Y;\n", True),
-        (first + "typedef short Y;\ntypedef int Z;\n", False),
-        ("typedef short Y;\n" + first, False),
+        (first + "typedef short Y;\ntypedef char X;\n\n// Now:\n", False),
+        (first + "typedef short Y;\ntypedef char X;\n// Now:\n", True),
+        (first + "typedef short Y;\n// Now:\n", True),
+        (first + "typedef short Y;\ntypedef int Z;\n// Now:\n", False),
+        (first + "typedef unsigned short Y;\n// Now:\n", True),
     ):
-        before = used(cache)
-        assert miss(cache, "V + sizeof(Y)", lead=lead + INCLUDE) == cubin_of(3)
+        before, line = used(cache), lead.count("\n") + 2
+        assert miss(cache, "V + sizeof(Y) + __LINE__", lead=lead + INCLUDE) == cubin_of(3 + line)
         assert used(cache) - before == served
+    assert repeats(cache) == 0
 
 
 def calling(name):
@@ -66,6 +42,8 @@ ENTANGLED = {
     "pasted": ("#define C(a) a##y\n", calling("C(X)")),
     "behind ifndef": ("", "#ifndef /**/ Xy\n" + calling("Xy") + "#endif\n"),
     "behind defined": ("", "#if !defined \\\n (Xy)\ntypedef float Xy;\n#endif\n"),
+    "behind an earlier macro": ("#define HAS defined Xy\n", "#if !HAS\n#define FOUND\n#endif\n"),
+    "made a string": ("#define Q(x) #x\n#define S(x) Q(x)\n", "enum { A = sizeof(S(Xy)) };\n"),
     "made a macro": ("", "#define Xy Other\n", "-w"),
     "a macro already": ("", "", "-DXy=Other"),
     "a type made a macro": ("", "#define short long\n"),
@@ -80,26 +58,28 @@ def test_it_is_refused_where_the_order_may_matter(cache, case):
     cache.write("first.h", first)
     start(cache, header=header)
     lead = '#include "first.h"\ntypedef float Xy;\n' + INCLUDE
-    assert "may depend on a typedef" in repeat(cache, *options, lead=lead)
-    got = miss(cache, 1, *options, lead=lead)
-    assert got == direct.compile_file("k.cu", *options, cwd=cache.work).cubin
-    assert cache.counts("prefix_builds", "prefix_compiles") == (0, 0)
+    repeated = []
+    for value in range(2):
+        got = miss(cache, value, *options, lead=lead)
+        assert got == direct.compile_file("k.cu", *options, cwd=cache.work).cubin
+        repeated.append(repeats(cache))
+    # The typedef is then a part of the prefix.
+    assert 0 < repeated[0] == repeated[1] and used(cache) == 1
 
 
 def test_a_header_in_memory_may_not_test_the_name_either(cache):
     start(cache)
     script = """
         headers = {"guard.h": "#ifndef X\\ntypedef float X;\\n#endif\\n"}
-        for source in sys.argv[1:]:
-            cubind.compile(source, name="k.cu", arch="sm_90", headers=headers)
+        cubind.compile(sys.argv[1], name="k.cu", arch="sm_90", headers=headers)
     """
-    run_script(cache, script, *(f'{LEAD}#include "guard.h"\n{kernel(i)}' for i in (1, 2)))
-    wait_until(lambda: "may depend on a typedef" in cache.log.read_text())
+    run_script(cache, script, f'{LEAD}#include "guard.h"\n{kernel(1)}')
+    assert "tests the name of a typedef" in cache.log.read_text()
 
 
 def test_a_header_that_comes_to_use_the_name(cache):
     start(cache)
-    assert "MiB" in repeat(cache, lead=LEAD)
+    miss(cache, 0, lead=LEAD)
     cache.write("big.h", "#define V size\nenum { size = sizeof(X) };\n" + BULK)
     assert miss(cache, "V", lead=LEAD) == cubin_of(4) and used(cache) == 0
 
@@ -107,31 +87,66 @@ def test_a_header_that_comes_to_use_the_name(cache):
 @pytest.mark.parametrize(
     ("body", "status"), [("typedef int X;\n", 1), ("#warning here\n", 0)], ids=["error", "warning"]
 )
-def test_a_log_is_the_plain_compiles(cache, body, status):
+def test_a_log_is_the_plain_compiles_and_the_prefix_stays(cache, body, status):
     start(cache)
-    assert "MiB" in repeat(cache, lead=LEAD)
+    miss(cache, 0, lead=LEAD)
     cache.write("k.cu", LEAD + body + kernel(1))
     want = direct.compile_file("k.cu", cwd=cache.work)
     assert want.log and want.log in all_of(cache, "k.cu", status=status)[1]
     assert used(cache) == 0
+    assert miss(cache, "sizeof(X)", lead=LEAD.replace("float", "char")) == cubin_of(1)
+    assert used(cache) == 1
 
 
 @pytest.mark.parametrize(
-    ("lead", "options", "flags"),
+    ("lead", "flags"),
     [
-        pytest.param(LEAD, [], ["--without=hoist"], id="switched off"),
-        pytest.param(LEAD, ["-G"], [], id="debugging"),
-        pytest.param("// spliced \\\n" + LEAD, [], [], id="in a comment"),
-        pytest.param("#if 0\ntypedef float X;\n#endif\n" + INCLUDE, [], [], id="conditional"),
-        pytest.param("typedef float X;\n#line 50\n" + INCLUDE, [], [], id="renumbered"),
-        pytest.param("typedef float4 X;\n" + INCLUDE, [], [], id="not built in"),
-        pytest.param("typedef float X; struct S;\n" + INCLUDE, [], [], id="not alone"),
+        pytest.param("typedef {} X;\n", ["--without=hoist"], id="switched off"),
+        pytest.param("// spliced \\\ntypedef {} X;\n", [], id="in a comment"),
+        pytest.param("#if 0\ntypedef {} X;\n#endif\n", [], id="conditional"),
+        pytest.param("typedef {} X;\n#line 50\n", [], id="renumbered"),
+        pytest.param("typedef {}4 X;\n", [], id="not built in"),
+        pytest.param("typedef {} X; struct S;\n", [], id="not alone"),
     ],
 )
-def test_none_is_tried(cache, lead, options, flags):
+def test_it_is_not_tried(cache, lead, flags):
     start(cache, *flags)
-    for value in range(3):
-        miss(cache, value, *options, lead=lead)
-    # Had one been tried, it would have been reported first.
-    assert "MiB" in repeat(cache, "-DOTHER")
-    assert cache.log.read_text().count("precompiled headers") == 1 and used(cache) == 0
+    for kind in "float", "int":
+        miss(cache, 0, lead=lead.format(kind) + INCLUDE)
+    assert (used(cache), repeats(cache)) == (0, 0)
+
+
+@pytest.mark.parametrize("spelling", ["-DN={}", "-D|N={}", "--define-macro=N={}"])
+def test_a_sweep_of_a_macro_is_forked_from_the_third_value_on(cache, spelling):
+    start(
+        cache, header="#ifndef N\n#define N 0\n#endif\n#define V (N + SEEN)\nenum { E = SEEN };\n"
+    )
+    for value in range(5):
+        options = ["-DSEEN=100", *spelling.format(value).split("|")]
+        assert miss(cache, "V", *options) == cubin_of(100 + value)
+    assert (used(cache), repeats(cache)) == (3, 0)
+
+
+LOOP = "for (int i = 0; i < *p; i++) p[i + 1] += p[i];"
+SEEING = {
+    "used": "enum { V = N };\n",
+    "in an #if": "#if N > 2\n#define V 1\n#else\n#define V 2\n#endif\n",
+    "made a string": "#define Q(x) #x\n#define S(x) Q(x)\nenum { V = sizeof(S(N)) };\n",
+    "pasted": "#define Q(x) x##0\n#define S(x) Q(x)\nenum { V = S(N) };\n",
+    "in pragma pack": "#pragma pack(N)\nstruct S { char a; double b; };\n#define V sizeof(S)\n",
+    "in pragma unroll": (
+        f"template <class T> __device__ int f(T *p) {{\n#pragma unroll N\n{LOOP} return 0; }}\n"
+        "#define V f(p)\n"
+    ),
+    "redefined": "#undef N\n#define N 7\n#define V N\n",
+    "undefined": "#undef N\nenum { N = 7 };\n#define V N\n",
+}
+
+
+@pytest.mark.parametrize("case", SEEING)
+def test_a_macro_that_the_headers_see_stays_in_its_place(cache, case):
+    start(cache, header=SEEING[case])
+    for value in 1, 2, 4, 16:
+        got = miss(cache, "V", "-w", f"-DN={value}")
+        assert got == direct.compile_file("k.cu", "-w", f"-DN={value}", cwd=cache.work).cubin
+    assert (used(cache), repeats(cache)) == (0, 1)

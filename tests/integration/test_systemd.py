@@ -1,7 +1,6 @@
 """The units: as systemd's tools judge them, and with their command lines run. None is started."""
 
 import contextlib
-import itertools
 import re
 import shlex
 import shutil
@@ -9,7 +8,7 @@ import shutil
 import pytest
 from support import direct
 from support.activation import Notices
-from support.harness import ROOT, SAXPY, kernel, wait_until
+from support.harness import ROOT, SAXPY, kernel
 from support.installing import files_in, make, output, plain_build_only
 from support.needs import need_program
 from support.sharing import compile_command, record
@@ -83,15 +82,10 @@ def traced(file):
 
 
 def compile_from_a_prefix(cache):
-    """Misses with one large header, until one starts from its precompiled image."""
     cache.write("big.h", BULK)
-    values = itertools.count()
-
-    def miss():
-        cache.compile(cache.write("k.cu", '#include "big.h"\n' + kernel(next(values))).name)
-        return cache.stats()["prefix_compiles"]
-
-    wait_until(miss, timeout=60)
+    for value in range(2):
+        cache.compile(cache.write("k.cu", '#include "big.h"\n' + kernel(value)).name)
+    assert cache.stats()["prefix_compiles"] == 1
 
 
 @pytest.mark.parametrize(("directory", "scope"), [(SYSTEM, "--system"), (USER, "--user")])

@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 from support import wire
-from support.harness import kernel, wait_until
+from support.harness import kernel
 from support.sources import BULK
 from support.terminal import on_terminal
 
@@ -73,14 +73,13 @@ def test_each_kind_of_entry_builds_the_same_from_anywhere(cache):
     assert cache.entries() == entries
 
 
-def test_what_began_from_precompiled_headers_is_built_again_without(cache):
+def test_what_began_from_a_prefix_is_built_again_without(cache):
     cache.write("v.h", "#define V 1\n" + BULK)
     for value in range(3):
-        wait_until(lambda ready=value // 2: cache.counts("prefix_builds") == (ready,))
         cache.write("k.cu", '#include "v.h"\n' + kernel(f"V + {value}"))
         cache.compile("k.cu")
     assert "3 built again, 0 different" in cache.ctl("verify", "--recompile").stdout
-    assert cache.counts("prefix_compiles") == (1,)
+    assert cache.counts("prefix_compiles") == (2,)
 
 
 def test_an_entry_whose_file_changed_gives_way_to_another(cache):

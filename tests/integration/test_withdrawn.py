@@ -4,9 +4,9 @@ import contextlib
 
 import pytest
 from support import direct
-from support.harness import WHEELS, kernel
+from support.harness import WHEELS, kernel, wait_until
 from support.needs import need
-from support.prefixes import INCLUDE, repeat, start
+from support.prefixes import INCLUDE, miss, start
 from support.releases import first_release
 from support.servers import HOST, REDIS, Redis
 from support.sharing import keygen
@@ -25,7 +25,9 @@ def miscompile(old, *flags):
     need(WHEELS["13.5"].is_dir(), "the wheels of CUDA 13.5")
     old.bin = first_release() / "bin"
     start(old, *flags, header=PACKED)
-    assert "MiB" in repeat(old, flags=FAULTY)
+    for value in 100, 101:
+        miss(old, value, flags=FAULTY)
+    wait_until(lambda: old.stats()["prefix_builds"])
     old.write("sized.cu", SIZED)
     old.write("plain.cu", kernel(1))
     assert old.compile("sized.cu", flags=FAULTY)[0] != sixteen()

@@ -33,7 +33,7 @@ ARGUMENT_BOMB = "#define D(x) x x x x x x x x\n" + "D(" * 14 + "1" + ")" * 14 + 
 HUGE_ARRAY = "__device__ char big[1 << 30] = {1};\n" + kernel("big[*p]")
 DEEP_NESTING = kernel("(" * 100_000 + "1" + ")" * 100_000)
 
-# Enough to make a header worth precompiling, and quick to read.
+# Enough to make a header worth a prefix, and quick to read.
 BULK = "// A line of a large header, of which the compiler makes nothing at all.\n" * 4000
 
 

@@ -33,6 +33,8 @@ COMMON = [
     ("enum { C@ = __COUNTER__, L@ = __LINE__ };", "C@ + L@ + __COUNTER__"),
     ("static __device__ int s@ = @;", "s@++", "&s@"),
     ("namespace { __device__ int h@ = 4; struct A@ { int x; }; }", "h@++", "&h@"),
+    ("__device__ int e@(int x) { return x + @; }", "e@(*p)"),
+    ("__device__ int a_rather_long_name@;", "a_rather_long_name@"),
     ("__constant__ float c@[2] = {1, @};", "c@[*p]", "&c@"),
     ("inline __device__ int f@(int x) { return [=](int y) { return x * y; }(@); }", "f@(*p)"),
     (
@@ -178,7 +180,10 @@ class Family:
         forms = ['#include "{}"\n', "#include <{}>\n", "  #  include <{}> // Why.\r\n"]
         if not plainly:
             forms += ["#if 1\n#include <{}>\n#endif\n", '#include <{0}>\n#include "{0}"\n']
-            forms += ["#include \\\n<{}> /* Two\nlines. */\n", "#undef H\n#define H <{}>\n#include H\n"]
+            forms += [
+                "#include \\\n<{}> /* Two\nlines. */\n",
+                "#undef H\n#define H <{}>\n#include H\n",
+            ]
             forms += ['extern "C++" {{\n#include <{}>\n}}\n']
         return Text(self.random.choice(forms).format(name), text.uses, text.expressions)
 
@@ -278,8 +283,12 @@ def main(plain, first, families, toolkit=None):
             want = directly(case, toolkit) if is_direct else through_daemon(case, plain, toolkit)
             if got != want:
                 different += 1
-                print(f"Seed {seed}, case {turn} differs: {case | {'headers': list(case['headers'])}}")
-                print(*list(difflib.unified_diff(as_lines(want), as_lines(got), n=1))[:30], sep="\n")
+                print(
+                    f"Seed {seed}, case {turn} differs: {case | {'headers': list(case['headers'])}}"
+                )
+                print(
+                    *list(difflib.unified_diff(as_lines(want), as_lines(got), n=1))[:30], sep="\n"
+                )
     return different != 0
 
 

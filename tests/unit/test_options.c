@@ -83,8 +83,8 @@ static void lookalikes_and_values_are_not_taken_for_options(void **state)
 		{ { "-g" }, OPTION_OTHER, NULL, 0 },
 		{ { "-archive", "x" }, OPTION_OTHER, NULL, 0 },
 		{ { "--pch-verbose=true" }, OPTION_OTHER, NULL, 0 },
-		{ { "-DX=-G" }, OPTION_OTHER, "X=-G", 0 },
-		{ { "-D", "-Ia" }, OPTION_OTHER, "-Ia", 1 },
+		{ { "-DX=-G" }, OPTION_DEFINE, "X=-G", 0 },
+		{ { "-D", "-Ia" }, OPTION_DEFINE, "-Ia", 1 },
 		{ { "-Xptxas", "-v" }, OPTION_OTHER, "-v", 1 },
 	};
 

@@ -4,6 +4,7 @@
 #include "daemon/worker/sandbox.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -43,7 +44,10 @@ static void it_cannot_reach_files_programs_or_other_processes(void **state)
 	assert_true(forbidden(SYS_socket, AF_UNIX, SOCK_STREAM, 0));
 	assert_true(forbidden(SYS_clone, SIGCHLD, 0, 0));
 	assert_true(forbidden(SYS_kill, getpid(), 0, 0));
-	assert_true(forbidden(SYS_tgkill, getpid(), getpid(), 0));
+	/* It fails with no effect, or this process would be killed. */
+	assert_false(forbidden(SYS_tgkill, getpid(), getpid(), SIGKILL));
+	assert_true(forbidden(SYS_prctl, PR_SET_PDEATHSIG, 0, 0));
+	assert_true(forbidden(SYS_setsid, 0, 0, 0));
 	assert_true(forbidden(SYS_prlimit64, 0, RLIMIT_AS, (long)&limit));
 	assert_true(forbidden(SYS_prlimit64, getpid(), RLIMIT_STACK, 0));
 }

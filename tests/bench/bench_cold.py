@@ -1,0 +1,114 @@
+"""Misses with CUB's headers, beside plain NVRTC. Every compile is in a process of its own.
+
+usage: bench_cold.py [--write]
+
+Each round has an empty cache and a running daemon, and takes the two ways in turns. Loading the
+compiler is left out of NVRTC's time, and is in that of a round's first miss. --write puts the table
+into docs/performance.md.
+"""
+
+import contextlib
+import json
+import sys
+import tempfile
+
+import report
+from measuring import CUB_REDUCE, CUB_SORT
+from report import Row
+from support import direct
+from support.harness import ROOT, WHEELS, Cache
+from support.scripts import host_variables
+
+ROUNDS = 5
+INCLUDE, KERNEL = CUB_REDUCE.split("\n", 1)
+TEMPLATE = KERNEL.replace('extern "C"', "template <int SALT>")
+DECLARATIONS = "struct Pair { int a, b; };\n__device__ int twice(int x) { return 2 * x; }\n"
+
+COMPILE = """
+import json, sys, time
+from pathlib import Path
+from support import direct
+way, case = sys.argv[1], json.loads(sys.argv[2])
+source, name, names = case["source"], case["name"], case.get("names", [])
+options = [*case.get("options", []), *case["includes"]]
+toolkit = case.get("toolkit") and Path(case["toolkit"])
+if way == "direct":
+    direct.load("libnvrtc", toolkit)
+    started = time.perf_counter()
+    got = direct.compile_source(source, name, *options, names=names, toolkit=toolkit)
+else:
+    import cubind
+    started = time.perf_counter()
+    got = cubind.compile(source, name=name, arch="sm_90", options=options, toolkit=toolkit,
+                         name_expressions=names, default_includes=False)
+    assert got.origin == "compiled"
+print((time.perf_counter() - started) * 1e6)
+assert got.cubin
+"""
+
+
+def salted(source, **more):
+    return lambda turn: {"source": source.replace("SALT", str(turn)), **more}
+
+
+def expressions(turn):
+    return {"source": f"{INCLUDE}\n{TEMPLATE}", "names": [f"sum<{turn}>"]}
+
+
+def sweep(turn):
+    return {"source": CUB_REDUCE, "options": [f"-DSALT={turn}"]}
+
+
+def works():
+    """For each: its compiles by their turn, and a row for each turn that is timed."""
+
+    def second(work, aim=1 / 4):
+        return {1: Row(work, "NVRTC", aim)}
+
+    yield salted(CUB_REDUCE), {0: Row("first miss", "NVRTC", 1.1), **second("second miss")}
+    yield salted(CUB_SORT), second("second miss, a radix sort")
+    yield salted(DECLARATIONS + CUB_REDUCE), second("second miss, after a struct and a function")
+    pre_include = ["--pre-include=cub/block/block_reduce.cuh"]
+    yield salted(KERNEL, options=pre_include), second("second miss, by `--pre-include`")
+    for release in "12.4", list(WHEELS)[-1]:
+        work = second(f"second miss, on NVRTC {release}")
+        yield salted(CUB_REDUCE, toolkit=str(WHEELS[release])), work
+    yield expressions, second("second miss, with another name expression")
+    yield sweep, {2: Row("third value of a `-D` macro", "NVRTC", 1 / 4)}
+
+
+def timed(cache, way, case, turn):
+    case = {"name": f"kernel{turn}.cu", "includes": direct.default_includes(), **case}
+    env = host_variables(cache)
+    env["PYTHONPATH"] = f"{env['PYTHONPATH']}:{ROOT / 'tests'}"
+    return float(cache.run([sys.executable, "-c", COMPILE, way, json.dumps(case)], env=env).stdout)
+
+
+def measure(case_for, rows):
+    for _ in range(ROUNDS):
+        with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work)) as cache:
+            cache.start()
+            for turn in range(max(rows) + 1):
+                ours = timed(cache, "cubind", case_for(turn), turn)
+                if turn in rows:
+                    rows[turn].ours.append(ours)
+            for turn, row in rows.items():
+                row.theirs.append(timed(cache, "direct", case_for(turn), turn))
+    return rows.values()
+
+
+def main():
+    lines = ["| Work | cubind | NVRTC | Times as fast |", "|---|---|---|---|"]
+    print(*lines, sep="\n")
+    for case_for, rows in works():
+        for row in measure(case_for, rows):
+            ours, theirs = map(report.duration, row.figures()[0])
+            lines.append(f"| {row.work} | {ours} | {theirs} | {1 / row.ratio():.2f} |")
+            print(lines[-1], "misses its aim" * row.misses_aim(), flush=True)
+    if "--write" in sys.argv:
+        table = "\n".join([f"On {report.machine()}:\n", *lines])
+        report.replace_table(ROOT / "docs/performance.md", "bench_cold.py", table)
+
+
+if __name__ == "__main__":
+    main()
