@@ -139,6 +139,7 @@ step_peers() {
 		fetch_conda "$pin" || echo "The benchmarks will use the installed ${pin%=*}, if any." >&2
 	done
 	pins $lists/releases.txt | sed -n '/^12\.4 /p' | unpack_releases
+	pins $lists/headers-12.4.txt | unpack_wheels $deps/headers-12.4
 }
 
 # Its package is only unpacked: installing it would start a server.

@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define FAILED_HEADER_BYTES_MAX 16384
+
 struct miss_record {
 	struct store_work item;
 	struct counters *counters;
@@ -77,6 +79,10 @@ static void write_record(struct miss_record *record, struct span label)
 				  .outcome = outcome_of(miss, row != 0),
 				  .reason = miss_reason_name(explanation.report.reason),
 				  .cause = report_close(&explanation.report) };
+	/* Some programs fail hundreds of times, each with one more header than the last. */
+	if (miss->made && miss->made->failed &&
+	    request_header_bytes(&submission->request) > FAILED_HEADER_BYTES_MAX)
+		whole.len = brief;
 	history_add_miss(store, &past, whole, brief);
 	log_debug("%s for uid %u missed: %s", past.name, (unsigned)submission->uid, past.cause);
 	report_deinit(&explanation.report);

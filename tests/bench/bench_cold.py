@@ -1,10 +1,10 @@
 """Misses with CUB's headers, beside plain NVRTC. Every compile is in a process of its own.
 
-usage: bench_cold.py [--write]
+usage: bench_cold.py [--write | jitify]
 
 Each round has an empty cache and a running daemon, and takes the two ways in turns. Loading the
 compiler is left out of NVRTC's time, and is in that of a round's first miss. --write puts the table
-into docs/performance.md.
+into docs/performance.md. `jitify` needs CuPy.
 """
 
 import contextlib
@@ -13,10 +13,11 @@ import sys
 import tempfile
 
 import report
+from bench_dropin import Workload
 from measuring import CUB_REDUCE, CUB_SORT
 from report import Row
 from support import direct
-from support.harness import ROOT, WHEELS, Cache
+from support.harness import CUDA_LATEST, DEPS, ROOT, WHEELS, Cache
 from support.scripts import host_variables
 
 ROUNDS = 5
@@ -70,9 +71,11 @@ def works():
     yield salted(DECLARATIONS + CUB_REDUCE), second("second miss, after a struct and a function")
     pre_include = ["--pre-include=cub/block/block_reduce.cuh"]
     yield salted(KERNEL, options=pre_include), second("second miss, by `--pre-include`")
-    for release in "12.4", list(WHEELS)[-1]:
-        work = second(f"second miss, on NVRTC {release}")
-        yield salted(CUB_REDUCE, toolkit=str(WHEELS[release])), work
+    old = [f"-I{DEPS}/headers-12.4/nvidia/cuda_runtime/include", direct.default_includes()[-1]]
+    on_old = salted(CUB_REDUCE, toolkit=str(WHEELS["12.4"]), includes=old)
+    yield on_old, second("second miss, on NVRTC 12.4")
+    on_latest = salted(CUB_REDUCE, toolkit=str(CUDA_LATEST))
+    yield on_latest, second(f"second miss, on NVRTC {list(WHEELS)[-1]}")
     yield expressions, second("second miss, with another name expression")
     yield sweep, {2: Row("third value of a `-D` macro", "NVRTC", 1 / 4)}
 
@@ -85,19 +88,32 @@ def timed(cache, way, case, turn):
 
 
 def measure(case_for, rows):
-    for _ in range(ROUNDS):
+    # A first miss is long, and the noise in its time is as large as its margin.
+    for _ in range(ROUNDS * (3 if 0 in rows else 1)):
         with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work)) as cache:
             cache.start()
             for turn in range(max(rows) + 1):
                 ours = timed(cache, "cubind", case_for(turn), turn)
                 if turn in rows:
                     rows[turn].ours.append(ours)
-            for turn, row in rows.items():
-                row.theirs.append(timed(cache, "direct", case_for(turn), turn))
+                    rows[turn].theirs.append(timed(cache, "direct", case_for(turn), turn))
     return rows.values()
 
 
+def jitify():
+    """Cold, this takes as long as it does without cubind: a quarter of an hour or so."""
+    with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work)) as cache:
+        workload = Workload(cache, "jitify", direct.toolkit_root() / "include")
+        cold, warm = (workload.run(cubind=True, timeout=3600)["seconds"] for _ in range(2))
+        entries, size = cache.counts("entries", "bytes")
+    print(
+        f"Jitify 1: {cold:.0f} s cold, {warm:.1f} s warm; {size / 1e6:.1f} MB in {entries} entries"
+    )
+
+
 def main():
+    if "jitify" in sys.argv:
+        return jitify()
     lines = ["| Work | cubind | NVRTC | Times as fast |", "|---|---|---|---|"]
     print(*lines, sep="\n")
     for case_for, rows in works():

@@ -64,10 +64,12 @@ class Workload:
         self.command = [sys.executable, HERE / f"{name}_workload.py", *arguments]
         self.digests = set()
 
-    def run(self, cubind):
+    def run(self, cubind, timeout=600):
         env = dropin.empty_library_caches(self.cache)
         prefix = [CUBINCTL, "run", "--"] * cubind
-        report = json.loads(self.cache.run([*prefix, *self.command], env=env, timeout=600).stdout)
+        report = json.loads(
+            self.cache.run([*prefix, *self.command], env=env, timeout=timeout).stdout
+        )
         self.digests.add(report["digest"])
         assert len(self.digests) == 1, "the results differ"
         return report

@@ -18,6 +18,7 @@ COLUMNS = {
     "LTO-IR": r"test_compile\[ltoir",
     "Links": r"test_link|test_a_link",
     "Drop-in": r"test_dropin|test_random_spellings|test_a_directory|test_split",
+    "Paused compiles": r"test_staging",
     "libNVVM": r"test_nvvm",
     "Tile kernels": r"test_tile",
     "Bundled headers": r"test_bundled",

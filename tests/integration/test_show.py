@@ -138,3 +138,18 @@ def test_an_imported_entry_has_no_request(cache, make_cache):
     assert (cache.work / "k.cubin").read_bytes() == cubin
     done = other.ctl("verify", "--recompile", status=1)
     assert "1 without a kept request" in done.stdout and "no entry could be built" in done.stderr
+
+
+def test_compile_errors_do_not_each_keep_their_headers(cache):
+    """Jitify compiles again for each missing header, with all earlier ones in memory."""
+    script = """
+        import random
+        headers, source = {}, "".join(f"#include <{i}.h>\\n" for i in range(20))
+        for i in range(20):
+            with raises(cubind.CompileError, f"{i}.h"):
+                cubind.compile(source, arch="sm_90", headers=headers)
+            headers[f"{i}.h"] = "// " + random.Random(i).randbytes(10_000).hex()
+    """
+    run_script(cache, script)
+    cache.stop()
+    assert cache.stats()["entries"] == 20 and cache.stats()["bytes"] < 100_000
