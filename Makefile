@@ -61,5 +61,5 @@ distclean:
 
 # The tests come last, as they use what the parts define.
 include $(filter-out tests/build.mk,$(wildcard */build.mk) $(wildcard */*/build.mk))
-include tests/build.mk scripts/lint.mk scripts/targets.mk scripts/install.mk
+include scripts/optional.mk tests/build.mk scripts/lint.mk scripts/targets.mk scripts/install.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -2,8 +2,10 @@
 
 #include "daemon/util/resources.h"
 #include "daemon/host/dirlock.h"
+#include "daemon/reload.h"
 #include "daemon/util/alloc.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -132,28 +134,29 @@ static void on_tick(uv_timer_t *ticker)
 
 static void on_signal(uv_signal_t *handle, int number)
 {
-	log_info("%s; stopping", strsignal(number));
-	daemon_stop(handle->data);
+	struct daemon *daemon = handle->data;
+
+	if (number != SIGHUP) {
+		log_info("%s; stopping", strsignal(number));
+		daemon_stop(daemon);
+	} else if (daemon->state == DAEMON_SERVING) {
+		reload_start(&daemon->memcache, &daemon->keyring);
+	}
 }
 
 static void start_handles(struct daemon *daemon)
 {
-	static const int stop_signals[COUNT_OF(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP };
-	struct sigaction inherited;
+	static const int numbers[COUNT_OF(daemon->signals)] = { SIGTERM, SIGINT, SIGHUP };
 
 	daemon->before_waiting.data = daemon->ticker.data = daemon;
 	must_succeed(uv_prepare_init(&daemon->loop, &daemon->before_waiting));
 	must_succeed(uv_prepare_start(&daemon->before_waiting, before_waiting));
 	must_succeed(uv_timer_init(&daemon->loop, &daemon->ticker));
 	must_succeed(uv_timer_start(&daemon->ticker, on_tick, TICK_MS, TICK_MS));
-	for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+	for (size_t i = 0; i < COUNT_OF(numbers); i++) {
 		daemon->signals[i].data = daemon;
 		must_succeed(uv_signal_init(&daemon->loop, &daemon->signals[i]));
-		/* nohup is honoured. */
-		sigaction(stop_signals[i], NULL, &inherited);
-		if (stop_signals[i] != SIGHUP || inherited.sa_handler != SIG_IGN)
-			must_succeed(
-				uv_signal_start(&daemon->signals[i], on_signal, stop_signals[i]));
+		must_succeed(uv_signal_start(&daemon->signals[i], on_signal, numbers[i]));
 	}
 	uv_update_time(&daemon->loop);
 	daemon->connections.busy_ms = uv_now(&daemon->loop);
@@ -185,7 +188,8 @@ static void wire(struct daemon *d)
 					 .config = &d->config,
 					 .bundles = &d->bundles,
 					 .read_queue = workqueue_new(loop, 1),
-					 .bundle_queue = workqueue_new(loop, 1) };
+					 .bundle_queue = workqueue_new(loop, 1),
+					 .keyring = &d->keyring };
 	d->writeback =
 		(struct writeback){ .memcache = &d->memcache, .queue = workqueue_new(loop, 1) };
 	d->tier = (struct tier){ .writeback = &d->writeback, .keyring = &d->keyring };
@@ -235,18 +239,19 @@ static int take_directory(struct daemon *daemon, struct why *why)
 static int open_shared_tiers(struct daemon *daemon, struct why *why)
 {
 	const struct config *config = &daemon->config;
-	int r = config->sign_key ? keyring_load_secret(&daemon->keyring, config->sign_key, why) : 0;
+	/* Nobody is there to see that a daemon which a request has started would not come up. */
+	bool on_request = config->on_demand || daemon->service.listen_path[0];
+	int r = load_keys(&daemon->keyring, config, why);
 
-	daemon->keyring.serves_others = config->system;
-	for (size_t i = 0; r == 0 && i < config->trust_keys.count; i++)
-		r = keyring_load_trusted(&daemon->keyring, config->trust_keys.paths[i], why);
-	for (size_t i = 0; r == 0 && i < config->bundles.count; i++)
-		r = bundles_add(&daemon->bundles, config->bundles.paths[i], why);
+	if (r == 0)
+		r = load_bundles(&daemon->bundles, config, on_request, why);
 	daemon->connections.only_own =
 		daemon->forkservers.toolkit_count && !config->bundles.count && !config->remote;
-	return r == 0 && config->remote
-		       ? tier_connect(&daemon->tier, config, &daemon->counters, why)
-		       : r;
+	if (r < 0 || !config->remote)
+		return r;
+	r = tier_connect(&daemon->tier, config, &daemon->counters, why);
+	daemon->misconfigured = r == -EINVAL;
+	return r;
 }
 
 static int open_parts(struct daemon *daemon, struct why *why)

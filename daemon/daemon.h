@@ -23,6 +23,7 @@ struct daemon {
 	uv_signal_t signals[3];
 
 	struct config config;
+	bool misconfigured; /* daemon_start failed for a setting that is wrong as it is written */
 	struct counters counters;
 	struct location place;
 	struct stat dir_stat;

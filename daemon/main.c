@@ -18,6 +18,8 @@
 #include <unistd.h>
 
 #define LOG_MAX (1 << 20)
+/* The units do not restart the daemon after this status. */
+#define EXIT_BAD_SETTING 2
 
 /* A daemon that kept a client's pipe open would hang whoever waits for its end. */
 static void close_inherited(void)
@@ -120,7 +122,7 @@ static int serve(struct daemon *daemon)
 	if ((!config->on_demand && systemd_attach(&daemon->service, &why) < 0) ||
 	    daemon_start(daemon, &why) < 0) {
 		log_error("%s", why.text);
-		return EXIT_FAILURE;
+		return daemon->misconfigured ? EXIT_BAD_SETTING : EXIT_FAILURE;
 	}
 	if (ready_fd >= 0)
 		announce_ready(daemon, ready_fd);
@@ -129,6 +131,7 @@ static int serve(struct daemon *daemon)
 	if (dirlock_is_shared(daemon->listener.dir_fd))
 		log_warn("the store in %s is writable by its group, whose members can plant code",
 			 daemon->place.dir);
+	bundles_log_absent(&daemon->bundles);
 	if (!daemon->forkservers.sandbox)
 		log_warn("seccomp is not available, so compiles run without a sandbox");
 	log_info(CUBIND_VERSION " is listening on %s, with up to %s in %s and %" PRIu64 " workers",
@@ -152,7 +155,7 @@ int main(int argc, char **argv)
 	systemd_init(&daemon->service);
 	if (config_parse(&daemon->config, argc, argv, &why) < 0) {
 		log_error("%s; see cubind --help", why.text);
-		status = 2;
+		status = EXIT_BAD_SETTING;
 	} else if (daemon->config.help) {
 		config_print_help(stdout);
 	} else if (daemon->config.version) {

@@ -13,6 +13,8 @@
 #define LIMIT_BUNDLE_ENTRIES ((size_t)1 << 24)
 #define LIMIT_ENTRY LIMIT_REQUEST /* sealed, so that one fits in a command */
 
+#define PUSH_NAMES_MAX 16 /* in one command */
+
 /* Lies in the file as it does here. */
 struct bundle_row {
 	uint8_t key[DIGEST_SIZE];
@@ -40,7 +42,7 @@ void bundle_close(struct bundle *bundle);
 /* Appends to the rows what ends a bundle. */
 void bundle_finish_index(struct buf *rows, bundle_digest_fn *digest_of_bytes);
 
-/* The fields in the data of the commands "export" and "import", and of their replies. */
+/* The fields in the data of the commands "export", "import", "push" and "describe". */
 enum transfer_tag {
 	/* A sealed entry: in the reply to export, and in import. */
 	TRANSFER_ENTRY = 1,
@@ -59,6 +61,11 @@ enum transfer_tag {
 	TRANSFER_NAME = 9,
 	/* In the reply to export, empty: an entry was left out, as it is one user's own. */
 	TRANSFER_WITHHELD = 10,
+	/* Likewise, as its signer is revoked, or it has no signature and is not the daemon's own.
+	 */
+	TRANSFER_UNVOUCHED = 11,
+	/* In export: the reply has a TRANSFER_NAME in place of each entry, for "push". */
+	TRANSFER_NAMES_ONLY = 12,
 };
 
 /* A sealed entry's key follows its mark. */

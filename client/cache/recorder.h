@@ -29,6 +29,7 @@ enum call_tag {
 	CALL_TAG_FEED = 8, /* struct record_feed */
 	CALL_TAG_TOOLKIT_DIR = 9, /* struct record_toolkit_dir */
 	CALL_TAG_DEFAULT_INCLUDES = 10, /* how many of the last options libcubind added */
+	CALL_TAG_IDENTITY = 11, /* text that is the same when the same call is recorded again */
 	/* In the spool only. */
 	CALL_TAG_TIME = 64,
 	CALL_TAG_RESULT = 65,

@@ -6,9 +6,10 @@
 #include <string.h>
 
 static const struct cli_command *const commands[] = {
-	&cli_compile, &cli_link,    &cli_run,	 &cli_env,     &cli_driver, &cli_stats, &cli_ls,
-	&cli_show,    &cli_explain, &cli_verify, &cli_pin,     &cli_rm,	    &cli_clear, &cli_doctor,
-	&cli_stop,    &cli_export,  &cli_import, &cli_prewarm, &cli_keygen,
+	&cli_compile, &cli_link,   &cli_run,	 &cli_env,    &cli_driver, &cli_stats,
+	&cli_ls,      &cli_show,   &cli_explain, &cli_verify, &cli_pin,	   &cli_rm,
+	&cli_clear,   &cli_doctor, &cli_stop,	 &cli_export, &cli_import, &cli_prewarm,
+	&cli_push,    &cli_keygen, &cli_metrics,
 };
 
 static const struct cli_command *find_command(const char *name)

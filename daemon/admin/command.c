@@ -49,18 +49,8 @@ static void send_reply(struct command_call *call)
 	call->client->pending = NULL;
 }
 
-static void call_done(struct store_work *item)
+void call_end(struct command_call *call)
 {
-	struct command_call *call = CONTAINER_OF(item, struct command_call, item);
-
-	for (size_t i = 0; i < call->added.count; i++) {
-		struct slot *slot =
-			memcache_peek(call->admin->writeback->memcache, call->added.at[i]->key);
-		if (slot)
-			slot_add(slot, call->added.at[i]);
-	}
-	if (!call->failure && call->handler->finish)
-		call->handler->finish(call);
 	if (call->client)
 		send_reply(call);
 
@@ -72,10 +62,28 @@ static void call_done(struct store_work *item)
 	free(call);
 }
 
+static void call_done(struct store_work *item)
+{
+	struct command_call *call = CONTAINER_OF(item, struct command_call, item);
+	bool awaited = call->awaited != NULL;
+
+	for (size_t i = 0; i < call->added.count; i++) {
+		struct slot *slot =
+			memcache_peek(call->admin->writeback->memcache, call->added.at[i]->key);
+		if (slot)
+			slot_add(slot, call->added.at[i]);
+	}
+	if (!call->failure && call->handler->finish)
+		call->handler->finish(call);
+	if (!awaited)
+		call_end(call);
+}
+
 static const struct command_handler *find_handler(const char *name)
 {
 	const struct command_handler *tables[] = { manage_commands, inspect_commands,
-						   health_commands, transfer_commands };
+						   health_commands, transfer_commands,
+						   push_commands };
 
 	for (size_t i = 0; i < COUNT_OF(tables); i++)
 		for (const struct command_handler *each = tables[i]; each->name; each++)

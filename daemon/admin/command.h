@@ -43,6 +43,7 @@ struct command_call {
 	enum failure failure; /* set with call_fail */
 	struct why why;
 	struct variants added; /* stored by `work`, for the loop to show to keys that are in use */
+	void *awaited; /* set by `work`: the handler itself then calls call_end, from `finish` on */
 };
 
 struct command_handler {
@@ -55,12 +56,15 @@ struct command_handler {
 
 /* Each ends with a handler that has no name. */
 extern const struct command_handler manage_commands[], inspect_commands[], health_commands[],
-	transfer_commands[];
+	transfer_commands[], push_commands[];
 
 void call_fail(struct command_call *call, enum failure failure, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 /* Fails the call if `r`, from the store, is negative. */
 bool call_store_ok(struct command_call *call, int r);
+
+/* Sends the reply of a call whose `finish` has left it waiting, and frees it. */
+void call_end(struct command_call *call);
 
 /* Handles a MSG_COMMAND. */
 void command_start(struct admin *admin, struct connection *client, struct span message);

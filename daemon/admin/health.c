@@ -38,6 +38,8 @@ static void look_at_disks(struct command_call *call)
 	for (size_t i = 0; bundles_look_at(admin->bundles, i, &bundle); i++) {
 		row = open_row(call, "bundle");
 		row_put_text(out, "path", call->uid == STORE_ANYONE ? bundle.path : "");
+		row_put_number(out, "absent", bundle.trouble.text[0] != 0);
+		row_put_text(out, "trouble", call->uid == STORE_ANYONE ? bundle.trouble.text : "");
 		row_put_number(out, "entries", bundle.entries);
 		row_put_number(out, "rewritten", bundle.rewritten);
 		row_put_number(out, "replaced", bundle.replaced);
@@ -50,8 +52,9 @@ static void look_at_disks(struct command_call *call)
 /* With `probe`, the remote is tried, and a later call has the outcome. */
 static void put_remote(struct tier *tier, bool probe, struct buf *row)
 {
-	row_put_number(row, "trusted_keys", tier->keyring->trusted.len / PUBLIC_KEY_SIZE);
-	row_put_number(row, "signs", tier->keyring->secret != NULL);
+	row_put_number(row, "trusted_keys",
+		       keyring_latest(tier->keyring)->trusted.len / PUBLIC_KEY_SIZE);
+	row_put_number(row, "signs", keyring_latest(tier->keyring)->secret != NULL);
 	if (!tier->remote)
 		return;
 	if (probe)

@@ -29,8 +29,10 @@ static void put_hex(struct buf *out, const char *name, const uint8_t *digest)
 	row_put_text(out, name, hex);
 }
 
-static void put_entry(struct buf *out, const struct entry *entry)
+void inspect_put_entry(struct command_call *call, const struct entry *entry)
 {
+	struct buf *out = &call->reply;
+
 	put_hex(out, "id", entry->id);
 	put_hex(out, "key", entry->key);
 	row_put_number(out, "number", (uint64_t)entry->row);
@@ -44,6 +46,7 @@ static void put_entry(struct buf *out, const struct entry *entry)
 	row_put_number(out, "used_microseconds", (uint64_t)entry->used_us);
 	row_put_number(out, "pinned", entry->pinned);
 	row_put_number(out, "failed", entry->failed);
+	source_put_cells(&entry->source, call->admin->tier->keyring, out);
 }
 
 bool inspect_resolve(struct command_call *call, const char *prefix, struct entries *found)
@@ -57,6 +60,30 @@ bool inspect_resolve(struct command_call *call, const char *prefix, struct entri
 		call_fail(call, FAILURE_INVALID, "%s entry has an id that begins with %s",
 			  found->count ? "more than one" : "no", prefix);
 	return !call->failure;
+}
+
+struct variant *inspect_find_bundled(struct command_call *call, const struct entry_name *name)
+{
+	struct variants bundled = { 0 };
+	struct variant *found = NULL;
+
+	if (call->uid == STORE_ANYONE)
+		bundles_find(call->admin->bundles, name->key, &bundled);
+	for (size_t i = 0; !found && i < bundled.count; i++)
+		if (memcmp(bundled.at[i]->id, name->id, DIGEST_SIZE) == 0)
+			found = variant_ref(bundled.at[i]);
+	variants_deinit(&bundled);
+	return found;
+}
+
+bool inspect_find_stored(struct command_call *call, const struct entry_name *name,
+			 struct entries *found)
+{
+	char hex[2 * DIGEST_SIZE + 1];
+
+	hex_encode(hex, name->id, DIGEST_SIZE);
+	return call_store_ok(call, catalog_match(call->admin->store, call->uid, hex, 1, found)) &&
+	       found->count;
 }
 
 static bool next_page(struct command_call *call, size_t limit, struct entries *page)
@@ -77,7 +104,7 @@ static void do_ls(struct command_call *call)
 
 	for (size_t i = 0, ok = next_page(call, LIST_PAGE, &page); ok && i < page.count; i++) {
 		size_t row = field_open(&call->reply, TAG_ROW);
-		put_entry(&call->reply, &page.at[i]);
+		inspect_put_entry(call, &page.at[i]);
 		field_close(&call->reply, row);
 	}
 	arena_deinit(&page.arena);
@@ -132,7 +159,7 @@ static void do_verify(struct command_call *call)
 		int r = whole_read(&whole, call, &page.at[i]);
 		ok = r != -EIO || call_store_ok(call, r);
 		size_t row = field_open(&call->reply, TAG_ROW);
-		put_entry(&call->reply, &page.at[i]);
+		inspect_put_entry(call, &page.at[i]);
 		row_put_number(&call->reply, "damaged", r < 0);
 		row_put_text(&call->reply, "request_kept", request_kept(&whole.provenance));
 		field_close(&call->reply, row);
@@ -141,7 +168,7 @@ static void do_verify(struct command_call *call)
 	arena_deinit(&page.arena);
 }
 
-static void put_details(struct buf *out, const struct entry *entry,
+static void put_details(struct command_call *call, const struct entry *entry,
 			const struct stored_entry *whole)
 {
 	static const char *const outputs[PART_COUNT] = { [PART_CUBIN] = "cubin_bytes",
@@ -150,11 +177,12 @@ static void put_details(struct buf *out, const struct entry *entry,
 							 [PART_OPTIXIR] = "optixir_bytes",
 							 [PART_TILEIR] = "tileir_bytes" };
 	const struct variant *variant = whole->variant;
+	struct buf *out = &call->reply;
 	struct result result;
 
 	result_decode(&result, blob_span(variant->result));
 	size_t row = field_open(out, TAG_ROW);
-	put_entry(out, entry);
+	inspect_put_entry(call, entry);
 	row_put_text(out, "compiler", row_text(variant->label, "compiler"));
 	row_put_text(out, "options", row_text(variant->label, "options"));
 	row_put_text(out, "request_kept", request_kept(&whole->provenance));
@@ -204,7 +232,7 @@ static void do_show(struct command_call *call)
 
 	if (inspect_resolve(call, call->argument_count ? call->arguments[0] : "", &found) &&
 	    whole_need(&whole, call, found.at)) {
-		put_details(&call->reply, found.at, &whole);
+		put_details(call, found.at, &whole);
 		if (call->argument_count > 1 && strcmp(call->arguments[1], "whole") == 0)
 			put_contents(call, &whole);
 	}
@@ -225,7 +253,7 @@ static void put_miss(struct command_call *call, const struct past_miss *miss)
 		catalog_match(call->admin->store, call->uid, id, 1, &found);
 	}
 	if (found.count) {
-		put_entry(out, found.at);
+		inspect_put_entry(call, found.at);
 	} else {
 		put_hex(out, "id", miss->id);
 		put_hex(out, "key", miss->key);

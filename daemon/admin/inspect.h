@@ -8,4 +8,13 @@
 /* Finds the one entry that a prefix names; or fails the call. */
 bool inspect_resolve(struct command_call *call, const char *prefix, struct entries *found);
 
+/* Adds the entry's cells to an open row of the reply. */
+void inspect_put_entry(struct command_call *call, const struct entry *entry);
+
+/* Fails the call if the store cannot be used. */
+bool inspect_find_stored(struct command_call *call, const struct entry_name *name,
+			 struct entries *found);
+/* NULL if there is none; and for all but the administrator, as a name is only the client's word. */
+struct variant *inspect_find_bundled(struct command_call *call, const struct entry_name *name);
+
 #endif

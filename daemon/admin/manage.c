@@ -120,6 +120,7 @@ static void finish_stats(struct command_call *call)
 	row_put_text(out, "socket", admin->listener->path);
 	row_put_text(out, "remote", remote ? remote_label(remote) : "");
 	row_put_number(out, "bundle_entries", bundles_entry_count(admin->bundles));
+	row_put_number(out, "remote_configured", remote != NULL);
 	row_put_number(out, "remote_up", remote && remote_is_up(remote));
 	row_put_number(out, "remote_backlog", remote ? remote_backlog(remote) : 0);
 	field_close(out, row);

@@ -1,9 +1,10 @@
 /* The daemon's half of `cubinctl export` and `import`. proto/bundle.h has the fields. */
 #include "daemon/entry/key.h"
-#include "daemon/admin/command.h"
+#include "daemon/admin/inspect.h"
 #include "compiler/arch.h"
 #include "daemon/store/catalog.h"
 #include "proto/bundle.h"
+#include "proto/row.h"
 #include "daemon/util/digest.h"
 #include "proto/util/clock.h"
 
@@ -19,6 +20,8 @@ struct export_page {
 	size_t arch_count;
 	int64_t used_since_us; /* 0 for any age */
 	bool archs_only;
+	bool names_only;
+	size_t sealed; /* bytes */
 };
 
 static void read_filters(struct export_page *page, struct span question)
@@ -29,6 +32,7 @@ static void read_filters(struct export_page *page, struct span question)
 	struct field field;
 
 	page->archs_only = fields_number(question, TRANSFER_ARCHS_ONLY, 0);
+	page->names_only = fields_number(question, TRANSFER_NAMES_ONLY, 0);
 	if (age_ms)
 		page->used_since_us =
 			age_ms < (uint64_t)now / 1000 ? now - (int64_t)age_ms * 1000 : 1;
@@ -71,13 +75,25 @@ static bool is_wanted(const struct export_page *page, const struct entry *entry)
 
 static void put_variant(struct export_page *page, const struct variant *variant)
 {
-	size_t opened = field_open(&page->call->reply, TRANSFER_ENTRY);
-	int r = envelope_write(&page->call->reply, variant, page->call->admin->tier->keyring);
+	struct buf *out = &page->call->reply;
+	size_t start = out->len, opened = field_open(out, TRANSFER_ENTRY);
+	int r = envelope_write(out, variant, page->call->admin->tier->keyring);
 
-	field_close(&page->call->reply, opened);
-	if (r < 0)
+	field_close(out, opened);
+	page->sealed += out->len - start;
+	if (r == -EKEYREJECTED) {
+		out->len = start;
+		field_put(out, TRANSFER_UNVOUCHED, span_of("", 0));
+	} else if (r == 0 && page->names_only) {
+		out->len = start;
+		opened = field_open(out, TRANSFER_NAME);
+		buf_append(out, variant->key, DIGEST_SIZE);
+		buf_append(out, variant->id, DIGEST_SIZE);
+		field_close(out, opened);
+	} else if (r < 0) {
 		call_fail(page->call, FAILURE_LIMIT, "an entry cannot be exported: %s",
 			  strerror(-r));
+	}
 }
 
 static void cannot_read(struct command_call *call)
@@ -115,7 +131,7 @@ static void put_page(struct export_page *page)
 
 	if (catalog_after(call->admin->store, call->uid, after, PAGE_ENTRIES, &entries) < 0)
 		cannot_read(call);
-	while (done < entries.count && !call->failure && call->reply.len < PAGE_BYTES)
+	while (done < entries.count && !call->failure && page->sealed < PAGE_BYTES)
 		put_entry(page, &entries.at[done++]);
 	if (done)
 		field_put_number(&call->reply, TRANSFER_CURSOR, (uint64_t)entries.at[done - 1].row);
@@ -124,24 +140,14 @@ static void put_page(struct export_page *page)
 
 static void put_one(struct export_page *page, const struct entry_name *name)
 {
-	const uint8_t *key = name->key, *id = name->id;
-	char hex[2 * DIGEST_SIZE + 1];
-	struct variants bundled = { 0 };
 	struct entries entries = { 0 };
-	struct command_call *call = page->call;
+	struct variant *bundled = NULL;
 
-	hex_encode(hex, id, DIGEST_SIZE);
-	if (catalog_match(call->admin->store, call->uid, hex, 1, &entries) < 0)
-		cannot_read(call);
-	else if (entries.count)
+	if (inspect_find_stored(page->call, name, &entries))
 		put_entry(page, entries.at);
-	/* The name is only the client's word, so this is not for other users. */
-	else if (call->uid == STORE_ANYONE && !page->used_since_us)
-		bundles_find(call->admin->bundles, key, &bundled);
-	for (size_t i = 0; i < bundled.count; i++)
-		if (memcmp(bundled.at[i]->id, id, DIGEST_SIZE) == 0)
-			put_variant(page, bundled.at[i]);
-	variants_deinit(&bundled);
+	else if (!page->used_since_us && (bundled = inspect_find_bundled(page->call, name)))
+		put_variant(page, bundled);
+	variant_unref(bundled);
 	arena_deinit(&entries.arena);
 }
 
@@ -214,9 +220,39 @@ static void do_import(struct command_call *call)
 		variants_deinit(&call->added);
 }
 
+/* A row for each sealed entry, as `ls` would have it once imported. Nothing is stored. */
+static void do_describe(struct command_call *call)
+{
+	static const struct keyring no_keys;
+	struct reader reader = reader_of(call->data);
+	struct variant *variant;
+	struct why why;
+
+	for (struct field field; !call->failure && field_next(&reader, &field);) {
+		int r = envelope_open(&variant, field.value, NULL, &no_keys, &why);
+		if (r < 0 && r != -ESTALE)
+			call_fail(call, FAILURE_INVALID, "an entry %s", why.text);
+		if (r < 0)
+			continue;
+		struct entry entry = { .kind = row_text(variant->label, "kind"),
+				       .name = row_text(variant->label, "name"),
+				       .arch = row_text(variant->label, "arch"),
+				       .size = field.value.len,
+				       .failed = variant->failed,
+				       .source = variant->source };
+		memcpy(entry.id, variant->id, DIGEST_SIZE);
+		memcpy(entry.key, variant->key, DIGEST_SIZE);
+		size_t row = field_open(&call->reply, TAG_ROW);
+		inspect_put_entry(call, &entry);
+		field_close(&call->reply, row);
+		variant_unref(variant);
+	}
+}
+
 /* Each does one page or batch at a time, so that others get their turn at the store. */
 const struct command_handler transfer_commands[] = {
 	{ .name = "export", .work = do_export },
 	{ .name = "import", .admin_only = true, .work = do_import },
+	{ .name = "describe", .admin_only = true, .work = do_describe },
 	{ 0 },
 };

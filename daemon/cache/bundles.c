@@ -18,7 +18,8 @@
 
 struct open_bundle {
 	const char *path;
-	int fd;
+	int fd; /* -1 if it could not be opened */
+	struct why trouble;
 	size_t entries;
 	struct stat as_opened;
 	atomic_bool complained;
@@ -45,6 +46,8 @@ struct file_check {
 };
 
 static pthread_mutex_t stalls_lock = PTHREAD_MUTEX_INITIALIZER;
+/* It lets readers pass a waiting writer, so the loop waits only for the swap itself. */
+static pthread_rwlock_t files_lock = PTHREAD_RWLOCK_INITIALIZER;
 
 /* Only the start of the key is kept, as the entry has all of it: a million entries take 24 MB. */
 struct bundled_entry {
@@ -81,7 +84,41 @@ static int compare_entries(const void *left, const void *right)
 
 size_t bundles_entry_count(const struct bundles *bundles)
 {
-	return bundles->places.len / sizeof(struct bundled_entry);
+	pthread_rwlock_rdlock(&files_lock);
+	size_t count = bundles->places.len / sizeof(struct bundled_entry);
+	pthread_rwlock_unlock(&files_lock);
+	return count;
+}
+
+static struct open_bundle *add_file(struct bundles *bundles, const char *path, int fd)
+{
+	bundles->at = must(reallocarray(bundles->at, bundles->count + 1, sizeof(*bundles->at)));
+	bundles->at[bundles->count] = (struct open_bundle){ .path = path, .fd = fd };
+	return &bundles->at[bundles->count++];
+}
+
+void bundles_add_absent(struct bundles *bundles, const char *path, const struct why *why)
+{
+	add_file(bundles, path, -1)->trouble = *why;
+}
+
+void bundles_log_absent(const struct bundles *bundles)
+{
+	for (size_t i = 0; i < bundles->count; i++)
+		if (bundles->at[i].fd < 0)
+			log_warn("%s; going on without that bundle", bundles->at[i].trouble.text);
+}
+
+void bundles_swap(struct bundles *bundles, struct bundles *other)
+{
+	struct bundles fresh = *other;
+
+	pthread_rwlock_wrlock(&files_lock);
+	*other = *bundles;
+	bundles->at = fresh.at;
+	bundles->count = fresh.count;
+	bundles->places = fresh.places;
+	pthread_rwlock_unlock(&files_lock);
 }
 
 int bundles_add(struct bundles *bundles, const char *path, struct why *why)
@@ -96,12 +133,8 @@ int bundles_add(struct bundles *bundles, const char *path, struct why *why)
 		buf_append(&bundles->places, &entry, sizeof(entry));
 	}
 	if (r == 0) {
-		bundles->at =
-			must(reallocarray(bundles->at, bundles->count + 1, sizeof(*bundles->at)));
-		struct open_bundle *file = &bundles->at[bundles->count++];
-		*file = (struct open_bundle){ .path = path,
-					      .fd = bundle.fd,
-					      .entries = bundle.count };
+		struct open_bundle *file = add_file(bundles, path, bundle.fd);
+		file->entries = bundle.count;
 		fstat(file->fd, &file->as_opened);
 		bundle.fd = -1;
 	}
@@ -148,7 +181,7 @@ static bool call_in_time(struct open_bundle *file, struct detached *call,
 void bundles_deinit(struct bundles *bundles)
 {
 	for (size_t i = 0; i < bundles->count; i++) {
-		if (!is_stalled(&bundles->at[i]))
+		if (bundles->at[i].fd >= 0 && !is_stalled(&bundles->at[i]))
 			close(bundles->at[i].fd);
 		detached_release(bundles->at[i].stalled);
 	}
@@ -165,22 +198,20 @@ static void check_file(struct detached *call)
 	check->named_error = stat(check->path, &check->named);
 }
 
-bool bundles_look_at(struct bundles *bundles, size_t index, struct bundle_health *out)
+static void look_at(struct open_bundle *file, struct bundle_health *out)
 {
-	if (index >= bundles->count)
-		return false;
-	struct open_bundle *file = &bundles->at[index];
 	struct file_check *check = must(calloc(1, sizeof(*check) + strlen(file->path) + 1));
 	const struct stat *was = &file->as_opened, *held = &check->held;
 
 	check->fd = file->fd;
 	stpcpy(check->path, file->path);
 	*out = (struct bundle_health){ .path = file->path,
+				       .trouble = file->trouble,
 				       .entries = file->entries,
 				       .bad_entries = file->complained };
 	if (!call_in_time(file, &check->call, check_file)) {
 		out->stalled = true;
-		return true;
+		return;
 	}
 	out->rewritten = check->held_error || held->st_size != was->st_size ||
 			 held->st_mtim.tv_sec != was->st_mtim.tv_sec ||
@@ -188,7 +219,16 @@ bool bundles_look_at(struct bundles *bundles, size_t index, struct bundle_health
 	out->replaced = check->named_error || check->named.st_ino != was->st_ino ||
 			check->named.st_dev != was->st_dev;
 	detached_release(&check->call);
-	return true;
+}
+
+bool bundles_look_at(struct bundles *bundles, size_t index, struct bundle_health *out)
+{
+	pthread_rwlock_rdlock(&files_lock);
+	bool exists = index < bundles->count;
+	if (exists)
+		look_at(&bundles->at[index], out);
+	pthread_rwlock_unlock(&files_lock);
+	return exists;
 }
 
 /* The entries that may be the key's. */
@@ -224,7 +264,10 @@ bool bundles_may_have(const struct bundles *bundles, const uint8_t key[DIGEST_SI
 {
 	size_t count;
 
-	return search(bundles, key, &count) != NULL;
+	pthread_rwlock_rdlock(&files_lock);
+	search(bundles, key, &count);
+	pthread_rwlock_unlock(&files_lock);
+	return count != 0;
 }
 
 static void read_entry(struct detached *call)
@@ -258,8 +301,9 @@ static int open_entry(struct variant **out, struct open_bundle *file,
 void bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struct variants *out)
 {
 	size_t count;
-	const struct bundled_entry *entries = search(bundles, key, &count);
 
+	pthread_rwlock_rdlock(&files_lock);
+	const struct bundled_entry *entries = search(bundles, key, &count);
 	for (size_t i = 0; i < count; i++) {
 		struct open_bundle *file = &bundles->at[entries[i].file];
 		struct variant *variant = NULL;
@@ -281,4 +325,5 @@ void bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struc
 			log_warn("an entry of %s %s; such entries are passed over", file->path,
 				 why.text);
 	}
+	pthread_rwlock_unlock(&files_lock);
 }

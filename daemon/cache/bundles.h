@@ -9,7 +9,7 @@
 #include "daemon/entry/envelope.h"
 #include "proto/trace.h"
 
-/* Set the first two members. Once the bundles are all added, any thread may search them. */
+/* Set the first two members. Once the bundles are all added, any thread may search or swap them. */
 struct bundles {
 	const struct keyring *keyring;
 	struct counters *counters;
@@ -21,12 +21,18 @@ struct bundles {
 
 /* Borrows the path. Returns 0 or -errno. */
 int bundles_add(struct bundles *bundles, const char *path, struct why *why);
+/* Lists one that could not be added, for `cubinctl doctor`. */
+void bundles_add_absent(struct bundles *bundles, const char *path, const struct why *why);
+void bundles_log_absent(const struct bundles *bundles);
+/* Exchanges their files. Blocks until no other thread is reading one. */
+void bundles_swap(struct bundles *bundles, struct bundles *other);
 void bundles_deinit(struct bundles *bundles);
 
 size_t bundles_entry_count(const struct bundles *bundles);
 
 struct bundle_health {
 	const char *path;
+	struct why trouble; /* why it could not be opened; or empty */
 	size_t entries;
 	bool rewritten; /* the file that is open has changed */
 	bool replaced; /* its path leads elsewhere, or nowhere */

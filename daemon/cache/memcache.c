@@ -118,7 +118,8 @@ void slot_promote(struct slot *slot, const struct variant *variant)
 
 bool slot_add(struct slot *slot, struct variant *variant)
 {
-	if (variant->withdrawn || position_of(slot, variant->id) < slot->variants.count)
+	if (variant->withdrawn || source_is_revoked(&variant->source, slot->memcache->keyring) ||
+	    position_of(slot, variant->id) < slot->variants.count)
 		return false;
 	variant->serial = ++slot->serial;
 	variants_add(&slot->variants, variant_ref(variant));
@@ -283,5 +284,16 @@ void memcache_forget(struct memcache *memcache, const struct store_losses *losse
 		for (size_t i = slot->variants.count; i--;)
 			if (!slot->variants.at[i]->saving &&
 			    slot->variants.at[i]->origin != ORIGIN_BUNDLE)
+				remove_at(slot, i);
+}
+
+void memcache_review(struct memcache *memcache)
+{
+	size_t cursor = 0;
+
+	drop_unused(memcache, UINT64_MAX, 0);
+	for (struct slot *slot; (slot = table_next(&memcache->slots, &cursor));)
+		for (size_t i = slot->variants.count; i--;)
+			if (source_is_revoked(&slot->variants.at[i]->source, memcache->keyring))
 				remove_at(slot, i);
 }

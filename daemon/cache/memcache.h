@@ -49,7 +49,7 @@ struct waiter {
 	struct list in_woken;
 };
 
-/* Set the first six members, and call memcache_init. */
+/* Set the first seven members, and call memcache_init. */
 struct memcache {
 	uv_loop_t *loop;
 	const struct config *config;
@@ -57,6 +57,7 @@ struct memcache {
 	struct bundles *bundles;
 	struct workqueue *read_queue;
 	struct workqueue *bundle_queue; /* apart, as bundles often lie on a network */
+	const struct keyring *keyring;
 
 	struct list woken; /* waiters, for their owner to take before the loop next waits */
 	struct table slots;
@@ -75,11 +76,14 @@ struct slot *memcache_get(struct memcache *memcache, const uint8_t key[DIGEST_SI
 /* The slot if there is one, with no reference; or NULL. */
 struct slot *memcache_peek(const struct memcache *memcache, const uint8_t key[DIGEST_SIZE]);
 void memcache_forget(struct memcache *memcache, const struct store_losses *losses);
+/* After the keys or the bundles have changed. */
+void memcache_review(struct memcache *memcache);
 
 struct slot *slot_ref(struct slot *slot);
 void slot_unref(struct slot *slot);
 
-/* Takes a reference of its own. Returns false if the slot has that variant already. */
+/* Takes a reference of its own. Returns false if the slot has it already, or it is not to be
+ * served. */
 bool slot_add(struct slot *slot, struct variant *variant);
 void slot_promote(struct slot *slot, const struct variant *variant);
 /* Reads the result from the store. The variant then has it, or is `lost`. */

@@ -18,10 +18,10 @@ int tier_connect(struct tier *tier, const struct config *config, struct counters
 	int r = remote_new(&tier->remote, tier->writeback->memcache->loop, config, tier->keyring,
 			   counters, why);
 
-	if (r == 0 && !tier->keyring->trusted.len)
+	if (r == 0 && !keyring_latest(tier->keyring)->trusted.len)
 		log_warn("nothing is read from the remote %s, as there is no --trust-key",
 			 remote_label(tier->remote));
-	if (r == 0 && !tier->keyring->secret)
+	if (r == 0 && !keyring_latest(tier->keyring)->secret)
 		log_info("nothing is uploaded to the remote %s, as there is no --sign-key",
 			 remote_label(tier->remote));
 	return r;
@@ -81,7 +81,8 @@ static void begin_fetch(struct tier *tier, struct slot *slot, bool can_compile)
 
 bool tier_fetch(struct tier *tier, struct slot *slot, bool can_compile)
 {
-	if (slot->remote == REMOTE_UNASKED && tier->remote && tier->keyring->trusted.len) {
+	if (slot->remote == REMOTE_UNASKED && tier->remote &&
+	    keyring_latest(tier->keyring)->trusted.len) {
 		if (!slot->fetch)
 			begin_fetch(tier, slot, can_compile);
 		slot->remote = fetch_ask(slot->fetch->fetch) ? REMOTE_ASKING : REMOTE_CLEARED;

@@ -55,31 +55,75 @@ static void put_compressed(struct buf *out, const struct variant *variant)
 	buf_deinit(&plain);
 }
 
+/* Fills in the signer of the entry at `start`, and gives what that signer signs. */
+static struct statement name_signer(struct buf *out, size_t start, const uint8_t *signer)
+{
+	memcpy(out->data + start + offsetof(struct front, signer), signer, PUBLIC_KEY_SIZE);
+	return statement_of(span_of(out->data + start, out->len - start));
+}
+
+/* A signature that came with it holds again if this zstd compresses as the signer's did. */
+static int sign(struct buf *out, size_t start, const struct entry_source *source,
+		const struct keyring *keyring, struct back *back)
+{
+	const uint8_t *signer = source->is_signed ? source->signer : keyring->signer;
+	struct statement statement = name_signer(out, start, signer);
+	struct span message = span_of(&statement, sizeof(statement));
+
+	if (source->is_signed && signature_holds(signer, message, source->signature))
+		memcpy(back->signature, source->signature, SIGNATURE_SIZE);
+	else if (!keyring->secret)
+		statement = name_signer(out, start, keyring->signer);
+	else if (source->origin != FROM_COMPILE)
+		return -EKEYREJECTED;
+	else if (!keyring_sign(keyring, message, back->signature))
+		return -ENOMEM;
+	memcpy(back->digest, statement.digest, DIGEST_SIZE);
+	return 0;
+}
+
 int envelope_write(struct buf *out, const struct variant *variant, const struct keyring *keyring)
 {
 	size_t start = out->len;
 	struct back back = { 0 };
 
+	keyring = keyring_latest(keyring);
+	if (source_is_revoked(&variant->source, keyring))
+		return -EKEYREJECTED;
 	filemark_put(out, FILEMARK_ENTRY);
 	buf_append(out, variant->key, DIGEST_SIZE);
 	buf_append(out, keyring->signer, PUBLIC_KEY_SIZE);
 	put_compressed(out, variant);
-	if (out->failed)
-		return -ENOMEM;
-
-	struct statement statement = statement_of(span_of(out->data + start, out->len - start));
-	memcpy(back.digest, statement.digest, DIGEST_SIZE);
-	if (keyring->secret &&
-	    !keyring_sign(keyring, span_of(&statement, sizeof(statement)), back.signature))
-		return -ENOMEM;
+	int r = out->failed ? -ENOMEM : sign(out, start, &variant->source, keyring, &back);
+	if (r < 0) {
+		out->len = start;
+		return r;
+	}
 	buf_append(out, &back, sizeof(back));
 	return out->failed ? -ENOMEM : out->len - start > LIMIT_ENTRY ? -EFBIG : 0;
 }
 
-static int check_signature(const struct front *front, const struct statement *statement,
-			   const struct back *back, const struct keyring *keyring, struct why *why)
+static const uint8_t nobody[PUBLIC_KEY_SIZE];
+
+static struct entry_source source_of(const struct front *front, const struct statement *statement,
+				     const struct back *back, const struct keyring *keyring)
 {
-	static const uint8_t nobody[PUBLIC_KEY_SIZE];
+	struct entry_source source = { .origin = FROM_BUNDLE };
+
+	if (memcmp(front->signer, nobody, sizeof(nobody)) != 0 &&
+	    signature_holds(front->signer, span_of(statement, sizeof(*statement)),
+			    back->signature)) {
+		source.is_signed = true;
+		source.taken_on_trust = keyring->trusted.len != 0;
+		memcpy(source.signer, front->signer, PUBLIC_KEY_SIZE);
+		memcpy(source.signature, back->signature, SIGNATURE_SIZE);
+	}
+	return source;
+}
+
+static int check_signature(const struct front *front, const struct entry_source *source,
+			   const struct keyring *keyring, struct why *why)
+{
 	char hex[2 * PUBLIC_KEY_SIZE + 1];
 
 	if (memcmp(front->signer, nobody, sizeof(nobody)) == 0)
@@ -89,10 +133,7 @@ static int check_signature(const struct front *front, const struct statement *st
 		return why_set(why, -EKEYREJECTED, "is signed by a key that is not trusted, %s",
 			       hex);
 	}
-	if (!signature_holds(front->signer, span_of(statement, sizeof(*statement)),
-			     back->signature))
-		return why_set(why, -EKEYREJECTED, "has a false signature");
-	return 0;
+	return source->is_signed ? 0 : why_set(why, -EKEYREJECTED, "has a false signature");
 }
 
 static int expand(struct variant **out, struct span compressed)
@@ -141,7 +182,9 @@ int envelope_open(struct variant **out, struct span entry, const uint8_t *key,
 	struct statement statement = statement_of(covered);
 	if (memcmp(statement.digest, back->digest, DIGEST_SIZE) != 0)
 		return why_set(why, -EBADMSG, "is damaged");
-	if (keyring->trusted.len && check_signature(front, &statement, back, keyring, why) < 0)
+	keyring = keyring_latest(keyring);
+	struct entry_source source = source_of(front, &statement, back, keyring);
+	if (keyring->trusted.len && check_signature(front, &source, keyring, why) < 0)
 		return -EKEYREJECTED;
 	if (key && memcmp(key, front->key, DIGEST_SIZE) != 0)
 		return why_set(why, -EBADMSG, "is filed under another key");
@@ -149,6 +192,7 @@ int envelope_open(struct variant **out, struct span entry, const uint8_t *key,
 	r = expand(out, span_of(front + 1, covered.len - sizeof(*front)));
 	if (r < 0)
 		return why_set(why, r, r == -ENOMEM ? "does not fit in memory" : "is malformed");
+	(*out)->source = source;
 	r = vet(*out, front, keyring, why);
 	if (r < 0) {
 		variant_unref(*out);

@@ -1,11 +1,13 @@
 #include "daemon/entry/keyring.h"
 
+#include "daemon/util/alloc.h"
 #include "proto/limits.h"
 
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/pem.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Without this, libcrypto would ask the terminal for a passphrase. */
@@ -92,9 +94,26 @@ int keyring_load_trusted(struct keyring *keyring, const char *path, struct why *
 
 void keyring_deinit(struct keyring *keyring)
 {
+	if (keyring->successor)
+		keyring_deinit(keyring->successor);
+	free(keyring->successor);
 	EVP_PKEY_free(keyring->secret);
 	buf_deinit(&keyring->trusted);
 	*keyring = (struct keyring){ 0 };
+}
+
+void keyring_succeed(struct keyring *keyring, const struct keyring *fresh)
+{
+	while (keyring->successor)
+		keyring = keyring->successor;
+	keyring->successor = memcpy(must(malloc(sizeof(*fresh))), fresh, sizeof(*fresh));
+}
+
+const struct keyring *keyring_latest(const struct keyring *keyring)
+{
+	while (keyring->successor)
+		keyring = keyring->successor;
+	return keyring;
 }
 
 bool keyring_trusts(const struct keyring *keyring, const uint8_t signer[PUBLIC_KEY_SIZE])

@@ -7,6 +7,7 @@
 #ifndef CUBIND_DAEMON_ENTRY_VARIANT_H
 #define CUBIND_DAEMON_ENTRY_VARIANT_H
 
+#include "daemon/entry/source.h"
 #include "daemon/util/blob.h"
 #include "proto/trace.h"
 #include "proto/util/list.h"
@@ -33,6 +34,7 @@ struct variant {
 	struct span label; /* in the head, as is trace_bytes */
 	struct span trace_bytes;
 	struct trace trace;
+	struct entry_source source; /* set before it is shared */
 
 	/* Set once: NULL while the result is still in the store. */
 	struct blob *result;

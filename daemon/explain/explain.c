@@ -83,6 +83,8 @@ static bool explain_departure(struct nearest_search *search, const uint8_t name[
 	} departures[DEPARTURE_COUNT] = {
 		[DEPARTURE_EVICTED] = { MISSED_EVICTED, "it was evicted to stay under --max-size" },
 		[DEPARTURE_REMOVED] = { MISSED_REMOVED, "it was removed with cubinctl rm" },
+		[DEPARTURE_REVOKED] = { MISSED_REMOVED,
+					"its entry was not signed by a key that is trusted now" },
 		[DEPARTURE_DAMAGED] = { MISSED_DAMAGED, "its entry was damaged" },
 		[DEPARTURE_UNSTORED] = { MISSED_NOT_STORED,
 					 "it was compiled before, and the store did not take it" },

@@ -83,7 +83,8 @@ struct fetch *fetch_new(struct remote *remote, const uint8_t key[DIGEST_SIZE],
 				 .steps.use_leases = backend_has_leases(remote->conn_pool.backend),
 				 .answer = answer,
 				 .context = context,
-				 .spent = remote->conn_pool.keyring->trusted.len == 0 };
+				 .spent = keyring_latest(remote->conn_pool.keyring)->trusted.len ==
+					  0 };
 	memcpy(fetch->steps.key, key, DIGEST_SIZE);
 	list_init(&fetch->link);
 	list_append(&remote->open, &fetch->link);
@@ -119,7 +120,7 @@ void fetch_end(struct fetch *fetch, struct variant *compiled)
 {
 	fetch->ended = true;
 	fetch->asking = false;
-	if (compiled && fetch->remote->conn_pool.keyring->secret)
+	if (compiled && keyring_latest(fetch->remote->conn_pool.keyring)->secret)
 		fetch->compiled = variant_ref(compiled);
 	if (!fetch->in_flight)
 		backlog_take(fetch);

@@ -33,6 +33,8 @@ struct fetch {
 
 	struct variant *compiled;
 	unsigned tries;
+	push_done_fn *pushed; /* with `context`, for remote_push; or NULL */
+	bool present;
 };
 
 /* A task that is about no fetch. */
@@ -58,6 +60,8 @@ struct remote {
 	size_t backlog_bytes;
 
 	bool down;
+	uint64_t writes_due_ms; /* when to try again, while it takes no writes; or 0 */
+	struct why trouble; /* why it was last down, or took no writes */
 	uint64_t probe_pause_ms;
 	struct maintenance probe;
 	struct why probe_trouble;

@@ -63,6 +63,7 @@ static bool accept_entry(struct objects *objects, const uint8_t key[DIGEST_SIZE]
 		r = why_set(&why, -EBADMSG, "is filed under another name");
 	if (r == 0) {
 		variant->origin = ORIGIN_REMOTE;
+		variant->source.origin = FROM_REMOTE;
 		variants_add(out, variant);
 		return true;
 	}
@@ -150,13 +151,51 @@ int objects_put(struct objects *objects, const struct variant *variant)
 	struct buf entry = { 0 };
 	int r = envelope_write(&entry, variant, objects->keyring);
 
-	if (r < 0)
+	if (r == -EKEYREJECTED)
+		r = why_set(&objects->why, BACKEND_REFUSED,
+			    "an entry is not this daemon's to sign");
+	else if (r < 0)
 		r = why_set(&objects->why, BACKEND_REFUSED, "an entry cannot be sealed: %s",
 			    strerror(-r));
 	else
 		r = put(objects, name_of(variant->key, traced ? variant->id : NULL), &entry);
 	buf_deinit(&entry);
 	return r == 0 && traced ? list_first(objects, variant) : r;
+}
+
+/* A daemon that only uploads may not trust its own key, or any. */
+static bool is_good_copy(const struct objects *objects, const struct variant *variant,
+			 struct span bytes)
+{
+	static const struct keyring no_keys;
+	struct variant *copy;
+	struct why ignored;
+
+	if (envelope_open(&copy, bytes, variant->key, &no_keys, &ignored) < 0)
+		return false;
+	const uint8_t *signer = copy->source.signer;
+	bool good = copy->source.is_signed && memcmp(copy->id, variant->id, DIGEST_SIZE) == 0 &&
+		    (keyring_trusts(objects->keyring, signer) ||
+		     memcmp(signer, objects->keyring->signer, PUBLIC_KEY_SIZE) == 0);
+	variant_unref(copy);
+	return good;
+}
+
+int objects_have(struct objects *objects, const struct variant *variant)
+{
+	struct buf bytes = { 0 };
+	struct span ids;
+	int r = get(objects, name_of(variant->key, NULL), &bytes);
+
+	if (r == 0 && variant->trace.count)
+		r = split_index(buf_span(&bytes), &ids) &&
+				    memmem(ids.data, ids.len, variant->id, DIGEST_SIZE)
+			    ? get(objects, name_of(variant->key, variant->id), &bytes)
+			    : BACKEND_ABSENT;
+	if (r == 0 && !is_good_copy(objects, variant, buf_span(&bytes)))
+		r = BACKEND_ABSENT;
+	buf_deinit(&bytes);
+	return r;
 }
 
 int objects_lease(struct objects *objects, const uint8_t key[DIGEST_SIZE], enum lease_action action,

@@ -35,6 +35,8 @@ int objects_look(struct objects *objects, const uint8_t key[DIGEST_SIZE], struct
 int objects_fetch(struct objects *objects, const uint8_t key[DIGEST_SIZE],
 		  const uint8_t id[DIGEST_SIZE], struct variants *out);
 int objects_put(struct objects *objects, const struct variant *variant);
+/* 0 if the variant is there, whole and signed by a trusted key or our own; or BACKEND_ABSENT. */
+int objects_have(struct objects *objects, const struct variant *variant);
 int objects_lease(struct objects *objects, const uint8_t key[DIGEST_SIZE], enum lease_action action,
 		  unsigned milliseconds);
 /* Whether the remote can say that it lacks something. */

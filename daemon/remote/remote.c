@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define ASKING_THREADS 8
+#define ASKING_THREADS 16
 
 #define QUIET_TICK_MS 250
 #define RENEW_MS (LEASE_MS / 4)
@@ -56,8 +56,9 @@ void remote_mark_down(struct remote *remote, const char *trouble)
 		return;
 	remote->down = true;
 	plan_probe(remote);
+	why_set(&remote->trouble, 0, "%s", trouble ? trouble : "it failed");
 	log_warn("the remote %s is passed over until it recovers: %s", remote_label(remote),
-		 trouble ? trouble : "it failed");
+		 remote->trouble.text);
 }
 
 void remote_complain(struct remote *remote, bool of_upload, const char *text)
@@ -218,6 +219,7 @@ static void on_tick(uv_timer_t *timer)
 	if (remote->conn_pool.stop)
 		return;
 	fetches_tick(remote);
+	backlog_send(remote);
 	if (remote->down && is_due(&remote->probe))
 		start_maintenance(&remote->probe);
 	if (!remote->down && is_due(&remote->renewal))
@@ -233,7 +235,7 @@ int remote_new(struct remote **out, uv_loop_t *loop, const struct config *config
 	       const struct keyring *keyring, struct counters *counters, struct why *why)
 {
 	struct backend *backend;
-	int r = backend_new(&backend, config->remote, why);
+	int r = backend_new(&backend, config, why);
 
 	if (r < 0)
 		return why_set(why, r, "cannot use the remote: %s", why->text);
@@ -281,7 +283,7 @@ const char *remote_label(const struct remote *remote)
 
 bool remote_is_up(const struct remote *remote)
 {
-	return !remote->down;
+	return !remote->down && !remote->writes_due_ms;
 }
 
 size_t remote_backlog(const struct remote *remote)
@@ -297,5 +299,7 @@ void remote_probe(struct remote *remote)
 
 const char *remote_probe_outcome(const struct remote *remote)
 {
-	return remote->probe.in_flight ? NULL : remote->probe_trouble.text;
+	if (remote->probe.in_flight)
+		return NULL;
+	return remote->writes_due_ms ? remote->trouble.text : remote->probe_trouble.text;
 }

@@ -24,6 +24,7 @@ int remote_new(struct remote **out, uv_loop_t *loop, const struct config *config
 void remote_close(struct remote *remote, void (*closed)(void *context), void *context);
 
 const char *remote_label(const struct remote *remote);
+/* Whether it can be read, and takes what there is to upload. */
 bool remote_is_up(const struct remote *remote);
 size_t remote_backlog(const struct remote *remote);
 
@@ -31,6 +32,18 @@ size_t remote_backlog(const struct remote *remote);
 void remote_probe(struct remote *remote);
 /* What was wrong at the latest probe; "" if nothing; NULL while one is under way. */
 const char *remote_probe_outcome(const struct remote *remote);
+
+enum push_outcome {
+	PUSH_UPLOADED,
+	PUSH_PRESENT,
+	PUSH_FAILED,
+};
+
+typedef void push_done_fn(void *context, enum push_outcome outcome, const char *trouble);
+
+/* Uploads the variant unless it is there, and does not wait out an outage. `done` may come at once.
+ */
+void remote_push(struct remote *remote, struct variant *variant, push_done_fn *done, void *context);
 
 /* `found` is borrowed. If it is empty, the remote has no more to offer: compile. */
 typedef void fetch_answer_fn(void *context, const struct variants *found);

@@ -58,7 +58,7 @@ static void task_work(struct work_item *item)
 	if (conn_pool->stop || (conn_pool->down && !task->even_if_down))
 		return;
 	struct objects objects = { .link = take_idle(conn_pool),
-				   .keyring = conn_pool->keyring,
+				   .keyring = keyring_latest(conn_pool->keyring),
 				   .counters = conn_pool->counters,
 				   .deadline = &task->deadline };
 	if (!objects.link)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define UPLOAD_TRIES 3
+#define UNWRITABLE_PAUSE_MS 1000
 #define BACKLOG_BYTES (256 * MIB)
 
 static size_t weight_of(const struct fetch *fetch)
@@ -12,8 +13,18 @@ static size_t weight_of(const struct fetch *fetch)
 	return sizeof(*fetch) + (fetch->compiled ? variant_memory(fetch->compiled) : 0);
 }
 
+static void report_push(struct fetch *fetch, enum push_outcome outcome, const char *trouble)
+{
+	push_done_fn *pushed = fetch->pushed;
+
+	fetch->pushed = NULL;
+	if (pushed)
+		pushed(fetch->context, outcome, trouble);
+}
+
 void backlog_remove(struct fetch *fetch)
 {
+	report_push(fetch, PUSH_FAILED, fetch->remote->trouble.text);
 	fetch->remote->backlog_count--;
 	fetch->remote->backlog_bytes -= weight_of(fetch);
 	fetch_free(fetch);
@@ -22,9 +33,12 @@ void backlog_remove(struct fetch *fetch)
 static int upload_work(struct remote_task *task, struct objects *objects)
 {
 	struct fetch *fetch = CONTAINER_OF(task, struct fetch, task);
-	int r = fetch->compiled ? objects_put(objects, fetch->compiled) : 0;
-	struct why why = objects->why;
+	int r = fetch->pushed ? objects_have(objects, fetch->compiled) : BACKEND_ABSENT;
 
+	fetch->present = r == 0;
+	if (r == BACKEND_ABSENT)
+		r = fetch->compiled ? objects_put(objects, fetch->compiled) : 0;
+	struct why why = objects->why;
 	/* If this fails the lease expires. */
 	if (r >= 0 && fetch->steps.leased)
 		objects_lease(objects, fetch->steps.key, LEASE_DROP, 0);
@@ -32,19 +46,44 @@ static int upload_work(struct remote_task *task, struct objects *objects)
 	return r;
 }
 
+/* Lookups go on meanwhile, and the uploads wait. */
+static void note_whether_writable(struct remote *remote, const struct remote_task *task)
+{
+	if (task->outcome == BACKEND_UNWRITABLE) {
+		why_set(&remote->trouble, 0, "%s", task->trouble);
+		if (!remote->writes_due_ms)
+			log_warn("uploads wait until the remote %s takes writes again: %s",
+				 remote_label(remote), task->trouble);
+		remote->writes_due_ms = remote_now_ms(remote) + UNWRITABLE_PAUSE_MS;
+	} else if (task->outcome >= 0 && remote->writes_due_ms) {
+		log_info("the remote %s takes writes again", remote_label(remote));
+		remote->writes_due_ms = 0;
+	}
+}
+
 static void upload_done(struct remote_task *task)
 {
 	struct fetch *fetch = CONTAINER_OF(task, struct fetch, task);
 	struct remote *remote = fetch->remote;
+	bool again = task->outcome < 0 || task->outcome == BACKEND_UNWRITABLE;
 
 	remote_note_outcome(remote, task);
-	if (fetch->compiled && task->outcome != -ECANCELED) {
+	if (fetch->compiled && !fetch->present && task->outcome != -ECANCELED) {
 		remote_count(remote, task->outcome ? COUNT_REMOTE_ERRORS : COUNT_REMOTE_UPLOADS);
-		fetch->tries++;
+		note_whether_writable(remote, task);
+		fetch->tries += task->outcome < 0;
 	}
 	if (task->outcome == BACKEND_REFUSED)
 		remote_complain(remote, true, task->trouble);
-	if (task->outcome < 0 && fetch->compiled && fetch->tries < UPLOAD_TRIES) {
+	if (task->outcome == 0 || task->outcome == BACKEND_REFUSED)
+		report_push(fetch,
+			    task->outcome    ? PUSH_FAILED
+			    : fetch->present ? PUSH_PRESENT
+					     : PUSH_UPLOADED,
+			    task->trouble);
+	else
+		report_push(fetch, PUSH_FAILED, remote->trouble.text);
+	if (again && fetch->compiled && fetch->tries < UPLOAD_TRIES) {
 		fetch->leased = fetch->steps.leased = false;
 		list_append(&remote->backlog, &fetch->link);
 	} else {
@@ -65,10 +104,18 @@ static bool is_being_sent(struct remote *remote, const uint8_t key[DIGEST_SIZE])
 
 void backlog_send(struct remote *remote)
 {
+	bool halted = remote->down || remote_now_ms(remote) < remote->writes_due_ms;
+	/* While it takes no writes, one upload at a time finds out whether it does again. */
+	size_t most = remote->writes_due_ms ? 1 : UPLOAD_THREADS;
+
 	list_for_each (link, &remote->backlog) {
 		struct fetch *fetch = CONTAINER_OF(link, struct fetch, link);
-		if (workqueue_pending(remote->uploading) == UPLOAD_THREADS ||
-		    remote->conn_pool.down || remote->conn_pool.stop)
+		if (halted) {
+			report_push(fetch, PUSH_FAILED, remote->trouble.text);
+			continue;
+		}
+		if (workqueue_pending(remote->uploading) >= most || remote->conn_pool.down ||
+		    remote->conn_pool.stop)
 			return;
 		if (is_being_sent(remote, fetch->steps.key))
 			continue;
@@ -85,6 +132,7 @@ void backlog_take(struct fetch *fetch)
 	if (fetch->compiled && remote->backlog_bytes + weight_of(fetch) > BACKLOG_BYTES) {
 		remote_count(remote, COUNT_REMOTE_ERRORS);
 		remote_complain(remote, true, "too much is waiting to be sent");
+		report_push(fetch, PUSH_FAILED, "too much is waiting to be sent");
 		variant_unref(fetch->compiled);
 		fetch->compiled = NULL;
 	}
@@ -97,4 +145,14 @@ void backlog_take(struct fetch *fetch)
 	remote->backlog_bytes += weight_of(fetch);
 	list_append(&remote->backlog, &fetch->link);
 	backlog_send(remote);
+}
+
+void remote_push(struct remote *remote, struct variant *variant, push_done_fn *done, void *context)
+{
+	struct fetch *fetch = fetch_new(remote, variant->key, NULL, context);
+
+	fetch->pushed = done;
+	fetch->ended = true;
+	fetch->compiled = variant_ref(variant);
+	backlog_take(fetch);
 }

@@ -7,6 +7,7 @@
 #include "daemon/request/lease.h"
 #include "daemon/request/reply.h"
 #include "daemon/util/alloc.h"
+#include "daemon/util/digest.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -94,6 +95,23 @@ static void forget_candidates(struct query *query)
 
 /* ---- Its end ---- */
 
+/* Once for each build, as far as a few are remembered. */
+static void log_missing_toolkit(const struct submission *submission)
+{
+	static uint64_t logged[64];
+	uint64_t build =
+		short_digest_of(span_of_text(submission->request.compiler), span_of("", 0));
+
+	if (logged[build % COUNT_OF(logged)] == build)
+		return;
+	logged[build % COUNT_OF(logged)] = build;
+	log_warn("uid %u compiles elsewhere, as this daemon cannot load %.300s (%.100s); see "
+		 "--toolkit",
+		 (unsigned)submission->uid,
+		 submission->library ? submission->library : "its compiler",
+		 submission->request.compiler);
+}
+
 static void query_free(struct query *query)
 {
 	submission_unref(query->spec.submission);
@@ -134,6 +152,12 @@ static void end(struct query *query, enum failure failure)
 
 static void fail(struct query *query, enum failure failure, const char *text)
 {
+	const struct connections *owner = query->spec.client->owner;
+
+	if (failure == FAILURE_TOOLKIT && owner->config->system) {
+		owner->counters->values[COUNT_TOOLKIT_MISSING]++;
+		log_missing_toolkit(query->spec.submission);
+	}
 	connection_fail(query->spec.client, failure, text);
 	end(query, failure);
 }
@@ -315,6 +339,7 @@ static void on_job_ended(struct job_spec *spec, const struct job_outcome *outcom
 	enter(query, query->made ? QUERY_SAVING : QUERY_LOOKING);
 	if (!query->made || has_flag(query, COMPILE_AFRESH))
 		return;
+	query->made->source.origin = FROM_COMPILE;
 	if (slot_add(spec->slot, query->made) && query->made->owner == OWNER_ANYONE)
 		tier_offer(query->queries->tier, spec->slot, query->made);
 	writeback_put(query->queries->writeback, spec->slot, query->made, spec->submission->uid);

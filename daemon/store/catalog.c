@@ -12,7 +12,7 @@
 /* ?1 is the uid and ?2 the limit in every query. */
 #define SELECT_VISIBLE                                                                 \
 	"SELECT number, id, key, kind, name, arch, size, hits, created, used, pinned," \
-	" failed FROM entries WHERE (?1 < 0 OR EXISTS"                                 \
+	" failed, cause FROM entries WHERE (?1 < 0 OR EXISTS"                          \
 	" (SELECT 1 FROM viewers WHERE entry = number AND uid = ?1))"
 
 static int fill_page(struct store *store, sqlite3_stmt *rows, size_t limit, struct entries *page)
@@ -35,7 +35,8 @@ static int fill_page(struct store *store, sqlite3_stmt *rows, size_t limit, stru
 					 .created_us = sqlite3_column_int64(rows, 8),
 					 .used_us = sqlite3_column_int64(rows, 9),
 					 .pinned = sqlite3_column_int(rows, 10),
-					 .failed = sqlite3_column_int(rows, 11) };
+					 .failed = sqlite3_column_int(rows, 11),
+					 .source = source_parse(db_text(rows, 12)) };
 		memcpy(entry->id, id.data, DIGEST_SIZE);
 		memcpy(entry->key, key.data, DIGEST_SIZE);
 	}
@@ -154,8 +155,10 @@ int catalog_read(struct store *store, const struct entry *entry, struct variant 
 								 : variant_set_result(*out, result);
 	blob_unref(head);
 	blob_unref(result);
-	if (r == 0)
+	if (r == 0) {
+		(*out)->source = entry->source;
 		return 0;
+	}
 
 	variant_unref(*out);
 	*out = NULL;

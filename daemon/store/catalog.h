@@ -21,6 +21,7 @@ struct entry {
 	int64_t used_us;
 	bool pinned;
 	bool failed;
+	struct entry_source source;
 };
 
 /* All zero is an empty page. Deinit the arena. */

@@ -126,9 +126,10 @@ void store_find(struct store *store, const uint8_t key[DIGEST_SIZE], struct vari
 
 	pthread_mutex_lock(&store->reader_lock);
 	if (db->handle)
-		rows = db_query(db,
-				"SELECT id FROM entries WHERE key = ? ORDER BY used DESC LIMIT ?",
-				"bi", span_of(key, DIGEST_SIZE), (int64_t)STORE_VARIANTS_MAX);
+		rows = db_query(
+			db,
+			"SELECT id, cause FROM entries WHERE key = ? ORDER BY used DESC LIMIT ?",
+			"bi", span_of(key, DIGEST_SIZE), (int64_t)STORE_VARIANTS_MAX);
 	for (bool first = true; db_row(db, rows); first = false) {
 		struct span id = db_blob(rows, 0);
 		struct variant *variant = NULL;
@@ -136,8 +137,10 @@ void store_find(struct store *store, const uint8_t key[DIGEST_SIZE], struct vari
 			variant = read_variant(store, key, id.data, first);
 		else
 			store->damaged = true;
-		if (variant)
+		if (variant) {
+			variant->source = source_parse(db_text(rows, 1));
 			variants_add(out, variant);
+		}
 	}
 	store_settle(store, db);
 	pthread_mutex_unlock(&store->reader_lock);
@@ -232,18 +235,19 @@ static void add_viewer(struct db *db, const uint8_t id[DIGEST_SIZE], int64_t uid
 }
 
 static void insert(struct store *store, const struct variant *variant, struct blob *const packed[2],
-		   int64_t size)
+		   int64_t size, int64_t pinned)
 {
+	struct source_text source = source_format(&variant->source);
 	struct db *db = &store->writer;
 	int64_t now = wall_clock_us();
 
 	db_value(db,
 		 db_query(db,
-			  "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, '', ?, 0, ?, ?, 0, ?)",
-			  "bbtttiiii", span_of(variant->id, DIGEST_SIZE),
+			  "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?)",
+			  "bbttttiiiii", span_of(variant->id, DIGEST_SIZE),
 			  span_of(variant->key, DIGEST_SIZE), row_text(variant->label, "kind"),
-			  row_text(variant->label, "name"), row_text(variant->label, "arch"), size,
-			  now, now, (int64_t)variant->failed));
+			  row_text(variant->label, "name"), row_text(variant->label, "arch"),
+			  source.text, size, now, now, pinned, (int64_t)variant->failed));
 	int64_t number = sqlite3_last_insert_rowid(db->handle);
 	history_note_arrival(store, number, variant);
 	for (enum blob_part part = BLOB_HEAD; part <= BLOB_RESULT; part++) {
@@ -256,29 +260,46 @@ static void insert(struct store *store, const struct variant *variant, struct bl
 }
 
 /* `variant` has the stored one's id, and so its key and trace. */
-static bool delete_if_withdrawn(struct store *store, const struct variant *variant)
+static bool stored_is_withdrawn(struct store *store, const struct variant *variant)
 {
-	size_t known_losses = store->losses.names.len;
 	struct result result;
 	struct blob *stored;
 	bool withdrawn = store_read_blob(&store->writer, variant->id, BLOB_RESULT, &stored) == 0 &&
 			 result_decode(&result, blob_span(stored)) == 0 &&
 			 entry_is_withdrawn(variant->label, &variant->trace, &result);
 
-	if (withdrawn)
-		store_delete(store, span_of(variant->id, DIGEST_SIZE), DEPARTURE_DAMAGED);
-	store->losses.names.len = known_losses; /* the loop has the new one under that id */
 	blob_unref(stored);
 	return withdrawn;
 }
 
+/* Returns false if the store has an entry of the variant's id, and is to keep it. */
+static bool make_way_for(struct store *store, const struct variant *variant, int64_t *pinned)
+{
+	struct span id = span_of(variant->id, DIGEST_SIZE);
+	struct db *db = &store->writer;
+	sqlite3_stmt *row = db_query(db, "SELECT cause, pinned FROM entries WHERE id = ?", "b", id);
+	size_t known_losses = store->losses.names.len;
+
+	if (!db_row(db, row))
+		return true;
+	struct entry_source stored = source_parse(db_text(row, 0));
+	*pinned = sqlite3_column_int(row, 1);
+	sqlite3_reset(row);
+	if (stored_is_withdrawn(store, variant))
+		store_delete(store, id, DEPARTURE_DAMAGED);
+	else if (source_replaces(&variant->source, &stored))
+		store_delete(store, id, DEPARTURE_REVOKED);
+	else
+		return false;
+	store->losses.names.len = known_losses; /* the loop has the new one under that id */
+	return true;
+}
+
 static int put_one(struct store *store, const struct variant *variant)
 {
-	struct db *db = &store->writer;
+	int64_t pinned = 0;
 
-	if (db_value(db, db_query(db, "SELECT 1 FROM entries WHERE id = ?", "b",
-				  span_of(variant->id, DIGEST_SIZE))) &&
-	    !delete_if_withdrawn(store, variant))
+	if (!make_way_for(store, variant, &pinned))
 		return 0;
 
 	struct blob *packed[2] = { store_pack(blob_span(variant->head)),
@@ -286,7 +307,7 @@ static int put_one(struct store *store, const struct variant *variant)
 	uint64_t size = blob_span(packed[0]).len + blob_span(packed[1]).len + ENTRY_OVERHEAD;
 	int r = !packed[0] || !packed[1] ? -EIO : size > store->max_size ? -EFBIG : 0;
 	if (r == 0)
-		insert(store, variant, packed, (int64_t)size);
+		insert(store, variant, packed, (int64_t)size, pinned);
 	blob_unref(packed[0]);
 	blob_unref(packed[1]);
 	return r;

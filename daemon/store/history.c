@@ -127,7 +127,7 @@ void history_note_departure(struct store *store, struct span id, enum departure 
 	trim_departures(store);
 }
 
-/* Damage is met during the request, and noted after it. */
+/* Damage and a revoked signer are met during the request, and noted after it. */
 enum departure history_departure(struct store *store, int64_t uid, const uint8_t id[DIGEST_SIZE],
 				 int64_t asked_us)
 {
@@ -138,8 +138,9 @@ enum departure history_departure(struct store *store, int64_t uid, const uint8_t
 	int64_t how = db_value(
 		db, db_query(db,
 			     "SELECT how FROM departures WHERE id = ?2 AND (?1 < 0 OR uid = ?1)"
-			     " AND (time <= ?3 OR how = ?4) ORDER BY number DESC LIMIT 1",
-			     "iiii", uid, start_of(id), asked_us, (int64_t)DEPARTURE_DAMAGED));
+			     " AND (time <= ?3 OR how IN (?4, ?5)) ORDER BY number DESC LIMIT 1",
+			     "iiiii", uid, start_of(id), asked_us, (int64_t)DEPARTURE_DAMAGED,
+			     (int64_t)DEPARTURE_REVOKED));
 	store_settle(store, db);
 	return how > 0 && how < DEPARTURE_COUNT ? (enum departure)how : DEPARTURE_NONE;
 }

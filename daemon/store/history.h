@@ -17,6 +17,7 @@ enum departure {
 	DEPARTURE_DAMAGED = 3,
 	DEPARTURE_UNSTORED = 4, /* it never got in */
 	DEPARTURE_UNFINISHED = 5, /* of a key: its compile gave no result */
+	DEPARTURE_REVOKED = 6, /* it gave way to an equal one from another source */
 	DEPARTURE_COUNT
 };
 

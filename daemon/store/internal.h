@@ -30,6 +30,7 @@ struct store {
 	bool counters_loaded;
 	bool has_history; /* its tables */
 	uint64_t history_due_us; /* when to try again to add them */
+	uint64_t migration_due_us; /* UINT64_MAX once it is done */
 	bool complained; /* of a fault that has not cleared yet */
 	bool reader_failed; /* to open, the last time */
 	uint64_t saved_counters[COUNTER_COUNT];
@@ -68,6 +69,10 @@ int store_read_blob(struct db *db, const uint8_t id[DIGEST_SIZE], enum blob_part
 void store_delete(struct store *store, struct span id, enum departure how);
 uint64_t store_evict(struct store *store, uint64_t most);
 void store_shrink_file(struct store *store);
+
+/* migrate.c: before each use of the writer. Until it has worked, old entries are of unknown origin.
+ */
+void store_migrate(struct store *store);
 
 /* history.c: as the files are opened or after an error; and before each use of the writer. */
 void history_open(struct store *store);

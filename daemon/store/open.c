@@ -255,6 +255,7 @@ static int64_t open_files(struct store *store)
 	load_counters(store);
 	db_exec(db, "COMMIT");
 	history_open(store);
+	store->migration_due_us = 0;
 	if (store_settle(store, db) < 0 || store->damaged) {
 		close_files(store, false);
 		return FORMAT_VERSION;
@@ -328,6 +329,7 @@ struct db *store_writer(struct store *store)
 	if (!store->reader.handle)
 		open_reader(store);
 	history_add_tables(store);
+	store_migrate(store);
 	return &store->writer;
 }
 

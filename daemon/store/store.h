@@ -58,7 +58,8 @@ struct blob *store_read_result(struct store *store, const uint8_t id[DIGEST_SIZE
 
 /*
  * Adds variants, all or none, and evicts to stay under the cap. One that is there already is
- * kept. `uid` may see them. Returns 0, -EFBIG if one is larger than the cap, or -EIO.
+ * kept, unless source_replaces it. `uid` may see them. Returns 0, -EFBIG if one is larger than the
+ * cap, or -EIO.
  */
 int store_put(struct store *store, const struct variants *variants, int64_t uid);
 

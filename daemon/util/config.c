@@ -22,6 +22,7 @@ enum setting_type {
 	SETTING_ACTION, /* a flag with no variable */
 	SETTING_SWITCH,
 	SETTING_TEXT,
+	SETTING_LINES,
 	SETTING_PATH,
 	SETTING_PATHS,
 	SETTING_SIZE,
@@ -77,6 +78,18 @@ static const struct setting settings[] = {
 	  "the shared tier: redis://, s3:// or http(s)://" },
 	{ "remote-timeout", "SECONDS", SETTING_DURATION, AT(remote_timeout), 1,
 	  "the longest wait for the remote to answer (2)" },
+	{ "remote-lifetime", "SECONDS", SETTING_DURATION, AT(remote_lifetime), 0,
+	  "Redis drops an entry that is unread this long (never)" },
+	{ "remote-credentials", "CMD", SETTING_TEXT, AT(remote_credentials), 0,
+	  "prints S3 credentials, as for credential_process" },
+	{ "remote-header", "HEADER", SETTING_LINES, AT(remote_headers), 0,
+	  "add 'Name: value' to each HTTP request" },
+	{ "remote-virtual-host", NULL, SETTING_SWITCH, AT(remote_virtual_host), 0,
+	  "put the bucket in the host name of AWS_ENDPOINT_URL" },
+	{ "remote-cert", "FILE", SETTING_PATH, AT(remote_cert), 0,
+	  "a client certificate, for TLS" },
+	{ "remote-key", "FILE", SETTING_PATH, AT(remote_key), 0,
+	  "its secret key (in the same file)" },
 	{ "sign-key", "FILE", SETTING_PATH, AT(sign_key), 0,
 	  "sign uploads and exports with this key" },
 	{ "trust-key", "FILE", SETTING_PATHS, AT(trust_keys), 0,
@@ -142,6 +155,15 @@ static int add_paths(struct config *config, struct path_list *list, const char *
 		text += len;
 	} while (r == 0 && *text++);
 	return r;
+}
+
+static void add_line(struct config *config, const char **lines, const char *text)
+{
+	const char *before = *lines ? *lines : "";
+	char *longer = must(arena_array(&config->arena, strlen(before) + strlen(text) + 2, 1));
+
+	stpcpy(stpcpy(stpcpy(longer, before), text), "\n");
+	*lines = longer;
 }
 
 static int set_number(const struct setting *setting, uint64_t *number, const char *text,
@@ -230,6 +252,9 @@ static int apply(struct config *config, const struct setting *setting, const cha
 		/* fall through */
 	case SETTING_TEXT:
 		*(const char **)value = arena_text(&config->arena, text);
+		return 0;
+	case SETTING_LINES:
+		add_line(config, value, text);
 		return 0;
 	case SETTING_PATH:
 		return keep_path(config, value, span_of_text(text), source, why);

@@ -49,6 +49,12 @@ struct config {
 	struct path_list bundles;
 	const char *remote; /* may hold a password: never print it */
 	uint64_t remote_timeout;
+	uint64_t remote_lifetime; /* 0 for no end */
+	const char *remote_credentials; /* a command */
+	const char *remote_headers; /* a line for each; they too may hold secrets */
+	bool remote_virtual_host;
+	const char *remote_cert;
+	const char *remote_key;
 	const char *sign_key;
 	struct path_list trust_keys;
 	const char *share_uids; /* numbers, with commas between; or NULL */

@@ -84,6 +84,7 @@ struct counter_name counter_name(enum counter counter)
 		[COUNT_EVICTIONS] = "evictions",
 		[COUNT_STORE_ERRORS] = "store_errors",
 		[COUNT_REFUSED] = "refused",
+		[COUNT_TOOLKIT_MISSING] = "toolkit_missing",
 		[COUNT_BYPASSED] = "bypassed",
 	};
 	struct counter_name name;

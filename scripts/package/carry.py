@@ -18,14 +18,16 @@ PRODUCTS = ("bin/*", "lib/cubind/cubind-*", "lib/libcubind.so.1", "lib/libcubind
 # Every system has these, and they must match its own loader and NVIDIA's libraries.
 SYSTEM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|anl|gcc_s|stdc\+\+))\.so")
 
-ON_DEMAND = re.compile(rb"lib(?:curl|hiredis|ssl)\.so\.[0-9.]*[0-9]")
+ON_DEMAND = re.compile(rb"lib(?:curl|hiredis|microhttpd|ssl)\.so\.[0-9.]*[0-9]")
 
 
-def loaded_on_demand(daemon: Path) -> dict[str, Path]:
-    """By soname, what the daemon opens for a remote tier, if it was built with one."""
+def loaded_on_demand(programs: list[Path]) -> dict[str, Path]:
+    """By soname, what the programs open for a remote tier or for metrics, if built with those."""
     compiler = shlex.split(os.environ.get("CC", "cc"))
     found = {}
-    for soname in map(bytes.decode, set(ON_DEMAND.findall(daemon.read_bytes()))):
+    for soname in map(
+        bytes.decode, set(ON_DEMAND.findall(b"".join(map(Path.read_bytes, programs))))
+    ):
         path = subprocess.check_output([*compiler, f"-print-file-name={soname}"], text=True).strip()
         if os.path.isabs(path):
             found[soname] = Path(path)
@@ -56,7 +58,7 @@ def carry_licenses(libraries: list[Path], directory: Path) -> None:
 
 def carry(tree: Path, licenses: Path) -> None:
     # These too, as a system's own copies may not work with the libcrypto that is carried.
-    libraries = loaded_on_demand(tree / "bin/cubind")
+    libraries = loaded_on_demand(list(tree.glob("bin/*")))
     ours = [path for pattern in PRODUCTS for path in tree.glob(pattern)]
     libraries.update(needed_by([*ours, *libraries.values()]))
     for soname, path in libraries.items():

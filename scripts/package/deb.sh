@@ -39,10 +39,10 @@ linked_packages() (
 		sed 's/^shlibs:Depends=//'
 )
 
-# Those of the libraries that the daemon opens only for a remote tier.
+# Those of the libraries that are opened only for a remote tier or for metrics.
 remote_packages() {
-	local soname pattern='lib(curl|hiredis)\.so\.[0-9.]*[0-9]'
-	grep -aoE "$pattern" "$usr/bin/cubind" | sort -u | while read -r soname; do
+	local soname pattern='lib(curl|hiredis|microhttpd)\.so\.[0-9.]*[0-9]'
+	grep -ahoE "$pattern" "$usr"/bin/* | sort -u | while read -r soname; do
 		dpkg-query -S "*/$soname" 2>/dev/null | sed -n '1s/:.*//p'
 	done | paste -sd, | sed 's/,/, /g'
 }

@@ -34,6 +34,7 @@ each_file() {
 	done
 	$1 data systemd/sysusers.conf lib/sysusers.d/cubind.conf
 	$1 data systemd/cubind.env share/cubind/cubind.env
+	$1 data prometheus/alerts.yml share/cubind/alerts.yml
 
 	$1 program client/completions/complete.sh share/cubind/complete
 	$1 data client/completions/cubind.bash share/bash-completion/completions/cubind

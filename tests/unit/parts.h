@@ -24,6 +24,7 @@ static struct {
 	struct counters counters;
 	struct connections connections;
 	struct bundles bundles;
+	struct keyring keyring;
 	struct memcache memcache;
 	struct writeback writeback;
 	struct tier tier;
@@ -61,7 +62,8 @@ static inline void parts_open(const char *dir)
 		(struct connections){ loop, &parts.config, &parts.counters, parts_dispatch,
 				      .all = LIST_INIT(parts.connections.all) };
 	parts.memcache = (struct memcache){ loop, &parts.config, .bundles = &parts.bundles,
-					    .read_queue = workqueue_new(loop, 1) };
+					    .read_queue = workqueue_new(loop, 1),
+					    .keyring = &parts.keyring };
 	memcache_init(&parts.memcache);
 	parts.writeback =
 		(struct writeback){ .memcache = &parts.memcache, .queue = workqueue_new(loop, 1) };

@@ -1,4 +1,5 @@
 /* The remote's settings. Nothing here connects to anything. */
+#include "daemon/remote/backend/credentials.h"
 #include "daemon/remote/backend/http_config.h"
 #include "proto/util/clock.h"
 #include "tests/unit/unit.h"
@@ -51,9 +52,11 @@ static void refuses_urls_without_quoting_them(void **state)
 	arena_deinit(&arena);
 }
 
+static struct config config;
+
 static void expect_base(const char *text, const char *base)
 {
-	struct backend backend = { 0 };
+	struct backend backend = { .config = &config };
 	struct http_target target;
 	struct why why;
 
@@ -77,6 +80,37 @@ static void finds_buckets(void **state)
 	setenv("AWS_ENDPOINT_URL_S3", "https://s3.invalid", 1);
 	expect_base("s3://b/p", "https://s3.invalid/b/p");
 	expect_base("http://h/p", "http://h/p");
+	config.remote_virtual_host = true;
+	expect_base("s3://b/p", "https://b.s3.invalid/p");
+}
+
+static void reads_credentials(void **state)
+{
+	static const char *const refused[] = {
+		"secret",
+		"{\"Version\": 2, \"AccessKeyId\": \"i\", \"SecretAccessKey\": \"secret\"}",
+		"{\"Version\": 1, \"SecretAccessKey\": \"secret\"}",
+		"{\"Version\": 1, \"AccessKeyId\": \"i\\nX: y\", \"SecretAccessKey\": \"secret\"}",
+		"{\"Version\": 1, \"AccessKeyId\": \"i\", \"SecretAccessKey\": \"secret\", "
+		"\"Expiration\": \"soon\"}",
+	};
+	struct credentials got;
+	struct why why;
+
+	assert_int_equal(
+		credentials_parse(&got,
+				  "{\"Version\": 1, \"AccessKeyId\": \"i\", \"SecretAccessKey\": "
+				  "\"a\\/b\", \"SessionToken\": \"t\", "
+				  "\"Expiration\": \"1970-01-01T02:01:00.5+02:00\"}\n",
+				  &why),
+		0);
+	assert_string_equal(got.secret, "a/b");
+	assert_string_equal(got.token, "t");
+	assert_int_equal(got.expiry_us, 60000000);
+	for (size_t i = 0; i < COUNT_OF(refused); i++) {
+		assert_int_equal(credentials_parse(&got, refused[i], &why), -EBADMSG);
+		assert_null(strstr(why.text, "secret"));
+	}
 }
 
 static void bytes_earn_time_but_never_more_than_the_timeout(void **state)
@@ -101,6 +135,7 @@ int main(void)
 		cmocka_unit_test(splits_urls),
 		cmocka_unit_test(refuses_urls_without_quoting_them),
 		cmocka_unit_test(finds_buckets),
+		cmocka_unit_test(reads_credentials),
 		cmocka_unit_test(bytes_earn_time_but_never_more_than_the_timeout),
 	};
 

@@ -21,6 +21,8 @@ extern const struct cli_command cli_stop;
 extern const struct cli_command cli_export;
 extern const struct cli_command cli_import;
 extern const struct cli_command cli_prewarm;
+extern const struct cli_command cli_push;
+extern const struct cli_command cli_metrics;
 extern const struct cli_command cli_keygen;
 extern const struct cli_command cli_driver;
 

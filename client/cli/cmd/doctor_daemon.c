@@ -1,6 +1,7 @@
 /* Which daemon answers, and how its sandbox, store, bundles and remote are. */
 #include "client/cli/cmd/doctor.h"
 
+#include "client/cli/cmd/settings_check.h"
 #include "client/rpc/rpc.h"
 #include "client/util/process.h"
 #include "cubind.h"
@@ -19,6 +20,7 @@
 
 #define ZFS_MAGIC 0x2FC12FC1
 #define NEARLY_FULL (8 * MIB)
+#define RELOAD_ADVICE "send the daemon SIGHUP, or restart it"
 #define PROBE_POLL_MS 50
 #define PROBE_POLLS 1200
 
@@ -98,6 +100,13 @@ static void check_toolkits(const struct findings *found, const struct toolkit *t
 	while (next_row_of(&rows, "toolkit", &row)) {
 		doctor_report(FINE, "daemon", "compiles with %s", row_text(row, "library"));
 		listed = listed || strcmp(row_text(row, "compiler"), toolkit->builds->id) == 0;
+	}
+	if (row_number(found->stats, "toolkit_missing")) {
+		doctor_report(NOTE, "daemon",
+			      "requests turned away for want of their toolkit: %" PRIu64,
+			      row_number(found->stats, "toolkit_missing"));
+		doctor_advise(
+			"its log names each build, for its administrator to add with --toolkit");
 	}
 	if (listed)
 		return;
@@ -191,13 +200,17 @@ static void check_bundle(struct span row, size_t number)
 
 	snprintf(numbered, sizeof(numbered), "number %zu", number);
 	name = *name ? name : numbered;
-	if (row_number(row, "stalled")) {
+	if (row_number(row, "absent")) {
+		doctor_report(PROBLEM, "bundle", "%s is not in use%s%s", name,
+			      *row_text(row, "trouble") ? ": " : "", row_text(row, "trouble"));
+		doctor_advise("put it in place, and " RELOAD_ADVICE);
+	} else if (row_number(row, "stalled")) {
 		doctor_report(PROBLEM, "bundle", "%s does not answer, and is skipped", name);
 		doctor_advise("see to its file system, or copy it to a local disk");
 	} else if (row_number(row, "rewritten")) {
 		doctor_report(PROBLEM, "bundle",
 			      "%s was written over after the daemon read its index", name);
-		doctor_advise("restart the daemon");
+		doctor_advise(RELOAD_ADVICE);
 	} else if (row_number(row, "bad_entries")) {
 		doctor_report(PROBLEM, "bundle",
 			      "%s has entries that are damaged, withdrawn or not trusted", name);
@@ -206,7 +219,7 @@ static void check_bundle(struct span row, size_t number)
 	} else if (row_number(row, "replaced")) {
 		doctor_report(NOTE, "bundle",
 			      "%s was replaced or deleted; the old one is still served", name);
-		doctor_advise("restart the daemon");
+		doctor_advise(RELOAD_ADVICE);
 	} else {
 		doctor_report(FINE, "bundle", "%s, entries: %" PRIu64, name,
 			      row_number(row, "entries"));
@@ -243,6 +256,12 @@ static void check_remote(const struct findings *found)
 			      row_number(found->stats, "remote_refused"));
 		doctor_advise("give the daemon a --trust-key for each node that uploads");
 	}
+}
+
+static void report_setting(const char *variable, const char *problem, const char *remedy)
+{
+	doctor_report(PROBLEM, "settings", "%s %s", variable, problem);
+	doctor_advise("%s", remedy);
 }
 
 /* Has the daemon try its remote, and waits for the outcome. */
@@ -284,6 +303,7 @@ void doctor_check_daemon(const struct toolkit *toolkit)
 	for (struct reader rows = reader_of(found.health); next_row_of(&rows, "bundle", &row);)
 		check_bundle(row, ++bundles);
 	check_remote(&found);
+	settings_check(report_setting);
 	buf_deinit(&cells);
 	buf_deinit(&storage);
 }

@@ -1,6 +1,8 @@
 /* cubinctl ls. The daemon sends what this user may see; choosing and sorting happen here. */
 #include "client/cli/cmd/commands.h"
+#include "client/cli/cmd/ls_file.h"
 #include "client/cli/util/entries.h"
+#include "client/cli/util/origin_filter.h"
 #include "client/cli/record/replay_args.h"
 #include "client/cli/util/terminal.h"
 #include "client/gpu/demangle.h"
@@ -11,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 struct order {
 	const char *name;
@@ -26,6 +29,8 @@ static const struct order orders[] = {
 };
 
 struct listing {
+	const char *file; /* NULL for the store */
+	struct origin_filter origin;
 	const char *pattern;
 	const char *kind;
 	struct replay_choice choice; /* of archs */
@@ -77,6 +82,7 @@ static bool is_wanted(const struct listing *listing, struct span row)
 	       (!listing->choice.arch_count ||
 		arch_fits(&listing->choice, row_text(row, "arch"))) &&
 	       (!listing->max_age_ms || fresh_until >= (uint64_t)time(NULL)) &&
+	       origin_filter_passes(&listing->origin, row) &&
 	       row_number(row, "bytes") >= listing->min_size &&
 	       (!listing->pinned || row_number(row, "pinned")) &&
 	       (!listing->failed || row_number(row, "failed"));
@@ -84,9 +90,11 @@ static bool is_wanted(const struct listing *listing, struct span row)
 
 static void print_line(struct span row, bool first)
 {
+	char origin[24];
+
 	if (first) {
-		terminal_printf(BOLD, "%-13s %-9s %-11s %10s %7s  %-16s  %s", "ID", "KIND", "ARCH",
-				"SIZE", "HITS", "USED", "NAME");
+		terminal_printf(BOLD, "%-13s %-9s %-11s %10s %7s  %-16s  %-16s %s", "ID", "KIND",
+				"ARCH", "SIZE", "HITS", "USED", "ORIGIN", "NAME");
 		putchar('\n');
 	}
 	entry_print_id(row_text(row, "id"), SHORT_ID + 2);
@@ -94,11 +102,20 @@ static void print_line(struct span row, bool first)
 	entry_print_padded(*row_text(row, "arch") ? row_text(row, "arch") : "-", 12);
 	printf("%10s %7" PRIu64 "  ", format_size(row_number(row, "bytes")).text,
 	       row_number(row, "hits"));
-	entry_print_time(row_number(row, "used"));
+	if (row_number(row, "used"))
+		entry_print_time(row_number(row, "used"));
+	else
+		printf("%-16s", "-");
 	fputs("  ", stdout);
+	snprintf(origin, sizeof(origin), "%.8s%s%.8s",
+		 *row_text(row, "origin") ? row_text(row, "origin") : "-",
+		 *row_text(row, "signer") ? ":" : "", row_text(row, "signer"));
+	entry_print_padded(origin, 17);
 	entry_print_name(row);
 	if (row_number(row, "failed"))
 		terminal_printf(RED, " (error)");
+	if (row_number(row, "revoked"))
+		terminal_printf(RED, " (not trusted)");
 	if (row_number(row, "pinned"))
 		terminal_printf(GREEN, " (pinned)");
 	putchar('\n');
@@ -153,7 +170,8 @@ static int compare_rows(const void *left, const void *right)
 
 static int list(struct listing *listing)
 {
-	if (entries_visit("ls", take_row, listing) != CLI_DONE)
+	if ((listing->file ? file_visit(listing->file, take_row, listing)
+			   : entries_visit("ls", take_row, listing)) != CLI_DONE)
 		return CLI_FAILED;
 	if (listing->held.failed || listing->arena.failed)
 		return cli_fail("out of memory");
@@ -198,6 +216,10 @@ static int take_option(struct listing *listing, int option)
 		return replay_choose_archs(&listing->choice, optarg);
 	case 'm':
 		return cli_take_duration("--max-age", &listing->max_age_ms);
+	case 'o':
+		return origin_filter_take_origin(&listing->origin);
+	case 'g':
+		return origin_filter_take_signer(&listing->origin);
 	case 'k':
 		listing->kind = optarg;
 		return cli_take_choice("--kind", kinds, COUNT_OF(kinds)) < 0 ? CLI_USAGE : CLI_DONE;
@@ -232,6 +254,8 @@ static int run_ls(int argc, char **argv)
 					       { "kind", required_argument, NULL, 'k' },
 					       { "max-age", required_argument, NULL, 'm' },
 					       { "min-size", required_argument, NULL, 'S' },
+					       { "origin", required_argument, NULL, 'o' },
+					       { "signer", required_argument, NULL, 'g' },
 					       { "pinned", no_argument, NULL, 'p' },
 					       { "failed", no_argument, NULL, 'f' },
 					       { "json", no_argument, NULL, 'j' },
@@ -243,8 +267,10 @@ static int run_ls(int argc, char **argv)
 	for (int option;
 	     status == CLI_DONE && (option = cli_option(argc, argv, "rn:q", longs)) != -1;)
 		status = take_option(&listing, option);
+	if (optind < argc && access(argv[optind], F_OK) == 0)
+		listing.file = argv[optind++];
 	if (status == CLI_DONE && optind < argc)
-		status = cli_usage_error("unexpected argument %s; --name chooses by name",
+		status = cli_usage_error("%s is not a record or a bundle; --name chooses by name",
 					 argv[optind]);
 	if (status == CLI_DONE)
 		status = list(&listing);
@@ -255,8 +281,8 @@ static int run_ls(int argc, char **argv)
 
 const struct cli_command cli_ls = {
 	.name = "ls",
-	.usage = "[OPTION...]",
-	.summary = "List the entries in the store",
+	.usage = "[OPTION...] [RECORD | BUNDLE]",
+	.summary = "List the entries in the store, a record or a bundle",
 	.help = "On a system daemon, a user sees the entries that they have compiled or hit. "
 		"Other\n"
 		"commands take an ID, or any start of one that is unique. Filters add up.\n\n"
@@ -272,6 +298,9 @@ const struct cli_command cli_ls = {
 		"                    hostcc, triton or triton-file\n"
 		"  --max-age TIME    only what was built or used this recently: 90m, 12h, 7d\n"
 		"  --min-size SIZE   only what takes this much of the store: 100k, 2m\n"
+		"  --origin ORIGIN   compiled, remote, bundle or unknown\n"
+		"  --signer KEY      only what this key signed: its .pub file, or its first "
+		"digits\n"
 		"  --pinned          only what is pinned\n"
 		"  --failed          only compile errors\n"
 		"  --json            a JSON array, with whole ids and times in seconds since 1970\n"

@@ -1,6 +1,8 @@
 /* The commands that change the store or the daemon: rm, pin, clear and stop. */
 #include "client/cli/cmd/commands.h"
+#include "client/cli/util/entries.h"
 #include "client/cli/util/nvidia_cache.h"
+#include "client/cli/util/origin_filter.h"
 #include "client/rpc/connection.h"
 #include "proto/row.h"
 
@@ -13,11 +15,9 @@
 
 #define STOP_MS 60000
 
-static int send_with_operands(const char *name, int argc, char **argv)
+static int send_command(const char *name, const char *const *arguments, size_t count)
 {
-	struct command command = { .name = name,
-				   .arguments = (const char *const *)argv + optind,
-				   .argument_count = (size_t)(argc - optind) };
+	struct command command = { .name = name, .arguments = arguments, .argument_count = count };
 	struct buf storage = { 0 };
 	struct span reply;
 	int status = cli_ask(&command, &storage, &reply);
@@ -26,10 +26,49 @@ static int send_with_operands(const char *name, int argc, char **argv)
 	return status;
 }
 
+static int send_with_operands(const char *name, int argc, char **argv)
+{
+	return send_command(name, (const char *const *)argv + optind, (size_t)(argc - optind));
+}
+
+struct removal {
+	struct origin_filter filter;
+	size_t count;
+	int status;
+};
+
+static bool remove_if_chosen(void *context, struct span row)
+{
+	struct removal *removal = context;
+	const char *id = row_text(row, "id");
+
+	if (origin_filter_passes(&removal->filter, row)) {
+		removal->status = send_command("rm", &id, 1);
+		removal->count += removal->status == CLI_DONE;
+	}
+	return removal->status == CLI_DONE;
+}
+
 static int run_rm(int argc, char **argv)
 {
-	cli_operands(argc, argv, 1, INT_MAX);
-	return send_with_operands("rm", argc, argv);
+	static const struct option longs[] = { { "origin", required_argument, NULL, 'o' },
+					       { "signer", required_argument, NULL, 's' },
+					       { 0 } };
+	struct removal removal = { 0 };
+	bool filtered = false;
+
+	for (int option; (option = cli_option(argc, argv, "", longs)) != -1; filtered = true)
+		if ((option == 'o' ? origin_filter_take_origin
+				   : origin_filter_take_signer)(&removal.filter) != CLI_DONE)
+			return CLI_USAGE;
+	if (filtered == (optind < argc))
+		return cli_usage_error(filtered ? "IDs do not go with --origin or --signer"
+						: "an argument is missing");
+	if (!filtered)
+		return send_with_operands("rm", argc, argv);
+	int status = entries_visit("ls", remove_if_chosen, &removal);
+	printf("%zu %s removed\n", removal.count, removal.count == 1 ? "entry" : "entries");
+	return status == CLI_DONE ? removal.status : status;
 }
 
 static int run_pin(int argc, char **argv)
@@ -107,11 +146,14 @@ static int run_stop(int argc, char **argv)
 
 const struct cli_command cli_rm = {
 	.name = "rm",
-	.usage = "ID...",
+	.usage = "ID... | [--origin ORIGIN] [--signer KEY]",
 	.summary = "Remove entries",
 	.help = "An ID is from `cubinctl ls`. If one is wrong, nothing is removed. On a system "
 		"daemon,\n"
-		"an entry that other users share leaves only this user's list.\n",
+		"an entry that other users share leaves only this user's list.\n\n"
+		"  --origin ORIGIN   all entries that are compiled, remote, bundle or unknown\n"
+		"  --signer KEY      all that this key signed: its .pub file, or its digits in "
+		"`ls`\n",
 	.run = run_rm,
 };
 

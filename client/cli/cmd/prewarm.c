@@ -1,10 +1,12 @@
 /* cubinctl prewarm */
 #include "client/cli/cmd/commands.h"
+#include "client/cli/cmd/push.h"
 #include "client/cli/util/progress.h"
 #include "client/cli/record/replay.h"
 #include "client/cli/record/replay_args.h"
 #include "proto/util/clock.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #define CAUSE_LINES 12
@@ -12,6 +14,7 @@
 struct prewarm {
 	struct replay replay;
 	struct progress bar;
+	struct push push; /* what this node had, and the remote may lack */
 	size_t built;
 	size_t present;
 	size_t failed;
@@ -59,6 +62,8 @@ static bool report(struct replay *replay, const struct replay_outcome *outcome,
 		prewarm->built++;
 	} else if (outcome) {
 		prewarm->present++;
+		if (outcome->origin == ORIGIN_CACHE || outcome->origin == ORIGIN_BUNDLE)
+			push_add(&prewarm->push, span_of(outcome->entry, sizeof(outcome->entry)));
 	}
 	progress_show(&prewarm->bar, progress->done, progress->total,
 		      (double)progress->work_done / (double)progress->work_total);
@@ -73,6 +78,16 @@ static void list_entries(const struct record *record)
 			 record->entries[i].compiler, record->entries[i].input);
 }
 
+/* The cache is warm whatever comes of this; and most daemons have no remote. */
+static void refill_remote(struct push *push)
+{
+	if (push->names.count && push_run(push) == 0 && push->failed)
+		cli_fail("warning: %" PRIu64 " could not be uploaded to the remote: %s",
+			 push->failed, push->trouble.text);
+	if (push->uploaded)
+		printf("%" PRIu64 " uploaded, which the remote lacked\n", push->uploaded);
+}
+
 static int replay_all(struct prewarm *prewarm, const struct record *records, size_t count)
 {
 	uint64_t started = monotonic_us();
@@ -81,6 +96,8 @@ static int replay_all(struct prewarm *prewarm, const struct record *records, siz
 	for (size_t i = 0; i < count; i++) {
 		prewarm->replay.record = &records[i];
 		list_entries(&records[i]);
+		for (size_t j = 0; j < records[i].entry_count; j++)
+			push_add(&prewarm->push, records[i].entries[j].name);
 		progress_init(&prewarm->bar);
 		int r = replay_run(&prewarm->replay, &why);
 		progress_erase(&prewarm->bar);
@@ -89,6 +106,7 @@ static int replay_all(struct prewarm *prewarm, const struct record *records, siz
 	}
 	printf("%zu built, %zu already cached, %zu failed, in %.1f s\n", prewarm->built,
 	       prewarm->present, prewarm->failed, (double)(monotonic_us() - started) / 1e6);
+	refill_remote(&prewarm->push);
 	return prewarm->failed ? CLI_FAILED : CLI_DONE;
 }
 
@@ -114,6 +132,7 @@ static int run_prewarm(int argc, char **argv)
 		prewarm.replay.toolkit = choice.toolkit;
 		status = replay_all(&prewarm, choice.records, choice.record_count);
 	}
+	push_deinit(&prewarm.push);
 	replay_choice_deinit(&choice);
 	return status;
 }
@@ -123,7 +142,8 @@ const struct cli_command cli_prewarm = {
 	.usage = "RECORD... [--arch A[,A...]] [--toolkit DIR]",
 	.summary = "Build what a record asks for, without a GPU or the program",
 	.help = "A record comes from `cubinctl run --record`. What cannot be built is listed with\n"
-		"its cause, and the status is then 1. Other programs' misses go first.\n\n"
+		"its cause, and the status is then 1. Other programs' misses go first. What is\n"
+		"already cached is uploaded, if the daemon's remote lacks it.\n\n"
 		"  --arch A[,A...]    the GPUs to build for; the default is the recorded archs\n"
 		"  --toolkit DIR      build with this toolkit and its headers, in place of the\n"
 		"                     recorded one\n"

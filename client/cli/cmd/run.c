@@ -1,7 +1,8 @@
 /* cubinctl run. With nothing to do afterwards, it becomes its command. */
 #include "client/cli/cmd/commands.h"
 #include "client/cli/cmd/run_env.h"
-#include "client/cli/record/write.h"
+#include "client/cli/cmd/settings_check.h"
+#include "client/cli/record/spool.h"
 #include "client/cli/cmd/run_summary.h"
 #include "client/cli/util/supervise.h"
 
@@ -15,6 +16,7 @@
 struct run_args {
 	char **command;
 	const char *record;
+	bool append;
 	bool summary;
 	bool fail_on_miss;
 	bool on_any_miss;
@@ -59,7 +61,7 @@ static int run_and_report(const struct run_args *run)
 
 	if (counting && summary_begin(&summary) != CLI_DONE)
 		return CLI_FAILED;
-	if (run->record && record_begin(run->record) != CLI_DONE) {
+	if (run->record && record_begin(run->record, run->append) != CLI_DONE) {
 		if (counting)
 			summary_finish(&summary);
 		return CLI_FAILED;
@@ -68,10 +70,15 @@ static int run_and_report(const struct run_args *run)
 	/* A standard error that nobody reads any more must not take the status's place. */
 	signal(SIGPIPE, SIG_IGN);
 	if (run->record)
-		own = record_finish(run->record);
+		own = record_finish(run->record, run->append);
 	if (counting && report(run, &summary) != CLI_DONE)
 		own = CLI_FAILED;
 	return status ? supervisor_mirror(status) : own;
+}
+
+static void warn_of_setting(const char *variable, const char *problem, const char *remedy)
+{
+	cli_fail("warning: %s %s; %s", variable, problem, remedy);
 }
 
 static int run_command(int argc, char **argv)
@@ -82,6 +89,7 @@ static int run_command(int argc, char **argv)
 		{ "real-paths", no_argument, NULL, 'p' },
 		{ "only", required_argument, NULL, 'o' },
 		{ "record", required_argument, NULL, 'r' },
+		{ "append", no_argument, NULL, 'a' },
 		{ 0 },
 	};
 	struct run_args run = { 0 };
@@ -94,6 +102,7 @@ static int run_command(int argc, char **argv)
 			return cli_usage_error("--fail-on-miss takes all, or no value");
 		run.on_any_miss |= option == 'f' && optarg;
 		real_paths |= option == 'p';
+		run.append |= option == 'a';
 		if (option == 'o' && preload_select(optarg) != CLI_DONE)
 			return CLI_USAGE;
 		if (option == 'r')
@@ -101,6 +110,9 @@ static int run_command(int argc, char **argv)
 	}
 	if (optind == argc)
 		return cli_usage_error("a command is missing");
+	if (run.append && !run.record)
+		return cli_usage_error("--append goes with --record");
+	settings_check(warn_of_setting);
 	run.command = argv + optind;
 	if (preload_set_environment(real_paths) != CLI_DONE)
 		return CLI_FAILED;
@@ -112,7 +124,7 @@ static int run_command(int argc, char **argv)
 const struct cli_command cli_run = {
 	.name = "run",
 	.usage = "[--summary] [--fail-on-miss[=all]] [--only NAME,...] [--real-paths] [--record "
-		 "FILE] -- COMMAND...",
+		 "FILE [--append]] -- COMMAND...",
 	.summary = "Run an unmodified program with its CUDA compiles cached",
 	.help = "  --summary        print hits, misses, pass-throughs and the time saved\n"
 		"  --fail-on-miss   exit with 1 if the command succeeds but NVRTC or nvJitLink "
@@ -122,6 +134,7 @@ const struct cli_command cli_run = {
 		"triton\n"
 		"  --real-paths     let the compiler see real paths, which become part of the key\n"
 		"  --record FILE    keep the requests, for `cubinctl prewarm`\n"
+		"  --append         add them to that record; ranks may do so at once\n"
 		"\n"
 		"Child processes are covered. The exit status is the command's.\n"
 		"CUBIND_LOG=stderr, or =FILE, logs each compile; CUBIND_DISABLE=1 turns the cache "

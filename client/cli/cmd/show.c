@@ -106,6 +106,11 @@ static void print_summary(struct whole_entry *entry)
 	print_label("size");
 	printf("%s%s\n", format_size(row_number(row, "bytes")).text,
 	       row_number(row, "pinned") ? ", pinned" : "");
+	print_field("origin", *row_text(row, "origin") ? row_text(row, "origin") : "unknown");
+	if (*row_text(row, "signer"))
+		print_field("signer", row_text(row, "signer"));
+	if (row_number(row, "revoked"))
+		print_field("served to", "nobody, as no trusted key has signed it");
 	if (row_number(row, "private")) {
 		print_label("served to");
 		printf("uid %" PRIu64 " alone\n", row_number(row, "owner"));

@@ -74,25 +74,37 @@ static void print_json(const struct stats *stats)
 	buf_deinit(&row);
 }
 
-static void print_reply(const struct stats_run *run, struct span reply)
+void stats_read(struct stats *stats, struct span reply, struct buf *state)
 {
-	struct stats stats = { .latencies = { { .of = "hit" }, { .of = "miss" } } };
-	struct buf state = { 0 };
 	struct field field;
 	char path[PATH_MAX];
 
+	*stats = (struct stats){ .latencies = { { .of = "hit" }, { .of = "miss" } } };
 	for (struct reader fields = reader_of(reply); field_next(&fields, &field);) {
-		if (field.tag == TAG_ROW && !stats.counters.data)
-			stats.counters = field.value;
+		if (field.tag == TAG_ROW && !stats->counters.data)
+			stats->counters = field.value;
 		else if (field.tag == TAG_ROW)
-			buf_append(&state, field.value.data, field.value.len);
-		for (size_t i = 0; field.tag == TAG_LATENCY && i < COUNT_OF(stats.latencies); i++)
-			if (strcmp(row_text(field.value, "of"), stats.latencies[i].of) == 0)
-				read_histogram(&stats.latencies[i], field.value);
+			buf_append(state, field.value.data, field.value.len);
+		for (size_t i = 0; field.tag == TAG_LATENCY && i < COUNT_OF(stats->latencies); i++)
+			if (strcmp(row_text(field.value, "of"), stats->latencies[i].of) == 0)
+				read_histogram(&stats->latencies[i], field.value);
 	}
 	if (nvidia_cache_locate(path))
-		row_put_number(&state, "nvidia_cache_bytes", nvidia_cache_size(path));
-	stats.state = buf_span(&state);
+		row_put_number(state, "nvidia_cache_bytes", nvidia_cache_size(path));
+	stats->state = buf_span(state);
+}
+
+static void stats_print_metrics(const struct stats *stats)
+{
+	stats_write_metrics(stdout, stats);
+}
+
+static void print_reply(const struct stats_run *run, struct span reply)
+{
+	struct buf state = { 0 };
+	struct stats stats;
+
+	stats_read(&stats, reply, &state);
 	run->print(&stats);
 	buf_deinit(&state);
 }

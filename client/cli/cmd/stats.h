@@ -5,6 +5,8 @@
 #include "proto/latency.h"
 #include "proto/row.h"
 
+#include <stdio.h>
+
 /* A counter's name is one of these and a reason, if it counts a part of `misses` or `bypassed`. */
 #define MISSED_PREFIX "missed_"
 #define BYPASSED_PREFIX "bypassed_"
@@ -28,8 +30,12 @@ struct stats {
 	struct histogram latencies[2];
 };
 
+/* From the daemon's reply, which it borrows. The caller frees `state`. */
+void stats_read(struct stats *stats, struct span reply, struct buf *state);
+
 void stats_print_text(const struct stats *stats);
-void stats_print_metrics(const struct stats *stats);
+/* `stats` is NULL if the daemon does not answer. */
+void stats_write_metrics(FILE *to, const struct stats *stats);
 
 static const unsigned stats_percentiles[] = { 50, 90, 99 };
 

@@ -34,6 +34,8 @@ static const char *help_for(const char *name)
 		{ "evictions", "Entries removed to stay under the cap." },
 		{ "store_errors", "Times that the store could not be read or written." },
 		{ "refused", "Connections and requests turned away." },
+		{ "toolkit_missing",
+		  "Requests that a system daemon could not compile with their toolkit." },
 		{ "bypassed", "Compiles that ran in a client." },
 		{ "entries", "Entries in the store." },
 		{ "bytes", "The size of the entries in the store." },
@@ -47,7 +49,8 @@ static const char *help_for(const char *name)
 		{ "system", "1 for a daemon that serves several users." },
 		{ "sandbox", "1 if workers run under seccomp." },
 		{ "bundle_entries", "Entries in the mounted bundles." },
-		{ "remote_up", "1 while the remote is in use." },
+		{ "remote_up", "1 while the remote can be read, and takes uploads." },
+		{ "remote_configured", "1 if the daemon has a remote." },
 		{ "remote_backlog", "Entries that wait to be uploaded." },
 	};
 
@@ -57,18 +60,19 @@ static const char *help_for(const char *name)
 	return "See cubind's manual.";
 }
 
-static void describe(const char *name, const char *suffix, const char *type, const char *help)
+static void describe(FILE *to, const char *name, const char *suffix, const char *type,
+		     const char *help)
 {
-	printf("# HELP cubind_%s%s %s\n# TYPE cubind_%s%s %s\n", name, suffix, help, name, suffix,
-	       type);
+	fprintf(to, "# HELP cubind_%s%s %s\n# TYPE cubind_%s%s %s\n", name, suffix, help, name,
+		suffix, type);
 }
 
-static void print_seconds(uint64_t micros)
+static void print_seconds(FILE *to, uint64_t micros)
 {
-	printf("%" PRIu64 ".%06" PRIu64, micros / 1000000, micros % 1000000);
+	fprintf(to, "%" PRIu64 ".%06" PRIu64, micros / 1000000, micros % 1000000);
 }
 
-static void print_plain(struct span row, const char *suffix, const char *type)
+static void print_plain(FILE *to, struct span row, const char *suffix, const char *type)
 {
 	struct cell cell;
 
@@ -76,62 +80,75 @@ static void print_plain(struct span row, const char *suffix, const char *type)
 		if (cell.text || !cli_is_name(cell.name) || !strcmp(cell.name, "pid") ||
 		    !strcmp(cell.name, "saved_microseconds") || stats_is_breakdown(cell.name))
 			continue;
-		describe(cell.name, suffix, type, help_for(cell.name));
-		printf("cubind_%s%s %" PRIu64 "\n", cell.name, suffix, cell.number);
+		describe(to, cell.name, suffix, type, help_for(cell.name));
+		fprintf(to, "cubind_%s%s %" PRIu64 "\n", cell.name, suffix, cell.number);
 	}
 }
 
-static void print_breakdown(struct span counters, const char *prefix, const char *name,
+static void print_breakdown(FILE *to, struct span counters, const char *prefix, const char *name,
 			    const char *label)
 {
 	struct cell cell;
 	char suffix[32];
 
 	snprintf(suffix, sizeof(suffix), "_by_%s_total", label);
-	describe(name, suffix, "counter", help_for(name));
+	describe(to, name, suffix, "counter", help_for(name));
 	for (struct reader cells = reader_of(counters); row_next_cell(&cells, &cell);)
 		if (cli_is_name(cell.name) && text_starts_with(cell.name, prefix))
-			printf("cubind_%s%s{%s=\"%s\"} %" PRIu64 "\n", name, suffix, label,
-			       cell.name + strlen(prefix), cell.number);
+			fprintf(to, "cubind_%s%s{%s=\"%s\"} %" PRIu64 "\n", name, suffix, label,
+				cell.name + strlen(prefix), cell.number);
 }
 
-static void print_histogram(const struct histogram *latency)
+static void print_histogram(FILE *to, const struct histogram *latency)
 {
 	const char *of = latency->of;
 	uint64_t seen = 0;
 	size_t bucket = 0;
 
-	describe(of, "_latency_seconds", "histogram",
+	describe(to, of, "_latency_seconds", "histogram",
 		 "The time from a request's arrival in the daemon to its answer.");
 	for (uint64_t limit = FIRST_LIMIT; limit <= LAST_LIMIT; limit *= 2) {
 		while (latency_limit(bucket) <= limit)
 			seen += latency->buckets[bucket++];
-		printf("cubind_%s_latency_seconds_bucket{le=\"", of);
-		print_seconds(limit);
-		printf("\"} %" PRIu64 "\n", seen);
+		fprintf(to, "cubind_%s_latency_seconds_bucket{le=\"", of);
+		print_seconds(to, limit);
+		fprintf(to, "\"} %" PRIu64 "\n", seen);
 	}
-	printf("cubind_%s_latency_seconds_bucket{le=\"+Inf\"} %" PRIu64 "\n", of, latency->count);
-	printf("cubind_%s_latency_seconds_sum ", of);
-	print_seconds(latency->sum_us);
-	printf("\ncubind_%s_latency_seconds_count %" PRIu64 "\n", of, latency->count);
+	fprintf(to, "cubind_%s_latency_seconds_bucket{le=\"+Inf\"} %" PRIu64 "\n", of,
+		latency->count);
+	fprintf(to, "cubind_%s_latency_seconds_sum ", of);
+	print_seconds(to, latency->sum_us);
+	fprintf(to, "\ncubind_%s_latency_seconds_count %" PRIu64 "\n", of, latency->count);
 }
 
-void stats_print_metrics(const struct stats *stats)
+static void print_version(FILE *to, const char *version)
 {
-	print_plain(stats->counters, "_total", "counter");
-	describe("saved_seconds", "_total", "counter", "What the hits took to compile.");
-	fputs("cubind_saved_seconds_total ", stdout);
-	print_seconds(row_number(stats->counters, "saved_microseconds"));
-	putchar('\n');
-	print_breakdown(stats->counters, MISSED_PREFIX, "misses", "reason");
-	print_breakdown(stats->counters, BYPASSED_PREFIX, "bypassed", "reason");
+	describe(to, "build_info", "", "gauge", "The daemon's version, as a label.");
+	fprintf(to, "cubind_build_info{version=\"%.*s\"} 1\n",
+		(int)strspn(version, "0123456789abcdefghijklmnopqrstuvwxyz.+-~"), version);
+}
+
+void stats_write_metrics(FILE *to, const struct stats *stats)
+{
+	describe(to, "up", "", "gauge", "1 if the daemon answers.");
+	fprintf(to, "cubind_up %d\n", stats != NULL);
+	if (!stats)
+		return;
+	print_version(to, row_text(stats->state, "version"));
+	print_plain(to, stats->counters, "_total", "counter");
+	describe(to, "saved_seconds", "_total", "counter", "What the hits took to compile.");
+	fputs("cubind_saved_seconds_total ", to);
+	print_seconds(to, row_number(stats->counters, "saved_microseconds"));
+	fputc('\n', to);
+	print_breakdown(to, stats->counters, MISSED_PREFIX, "misses", "reason");
+	print_breakdown(to, stats->counters, BYPASSED_PREFIX, "bypassed", "reason");
 	for (size_t i = 0; i < COUNT_OF(stats_outcomes); i++) {
 		char name[16];
 		snprintf(name, sizeof(name), "%.*s", (int)strlen(stats_outcomes[i]) - 1,
 			 stats_outcomes[i]);
-		print_breakdown(stats->counters, stats_outcomes[i], name, "compiler");
+		print_breakdown(to, stats->counters, stats_outcomes[i], name, "compiler");
 	}
-	print_plain(stats->state, "", "gauge");
+	print_plain(to, stats->state, "", "gauge");
 	for (size_t i = 0; i < COUNT_OF(stats->latencies); i++)
-		print_histogram(&stats->latencies[i]);
+		print_histogram(to, &stats->latencies[i]);
 }

@@ -132,6 +132,7 @@ static int parse_call(struct record *record, struct span bytes)
 
 	call->library = fields_text(bytes, CALL_TAG_LIBRARY);
 	call->obstacle = fields_text(bytes, CALL_TAG_OBSTACLE);
+	call->identity = fields_text(bytes, CALL_TAG_IDENTITY);
 	call->release = (uint16_t)fields_number(bytes, CALL_TAG_RELEASE, 0);
 	call->flags = (unsigned)fields_number(bytes, CALL_TAG_FLAGS, 0);
 	call->micros = (uint32_t)fields_number(bytes, CALL_TAG_MICROS, 0);

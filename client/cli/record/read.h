@@ -38,6 +38,7 @@ struct record_call {
 	struct request request;
 	const char *library;
 	const char *obstacle; /* or NULL */
+	const char *identity; /* or NULL */
 	unsigned release;
 	unsigned flags; /* enum call_flag */
 	uint64_t micros;

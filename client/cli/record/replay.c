@@ -181,6 +181,8 @@ static void conclude(struct replay_job *job, const struct request *canonical)
 	const char *log = (const char *)result->parts[PART_LOG].data;
 
 	job->outcome.origin = job->served.origin;
+	if (job->served.entry.len == sizeof(job->outcome.entry))
+		memcpy(job->outcome.entry, job->served.entry.data, sizeof(job->outcome.entry));
 	if (result->status && !(job->plan->call->flags & CALL_REFUSED)) {
 		if (*log)
 			fail(job, "%s", log);
@@ -207,7 +209,7 @@ static void submit(struct replay_job *job, const struct request *request)
 					 .files = &view.view,
 					 .flags = job->run->replay->lookup_only
 							  ? COMPILE_LOOKUP_ONLY | COMPILE_WANT_TRACE
-							  : COMPILE_BACKGROUND,
+							  : COMPILE_BACKGROUND | COMPILE_WANT_ENTRY,
 					 .cwd = request->cwd };
 	struct why why;
 

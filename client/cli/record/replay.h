@@ -16,6 +16,7 @@ struct replay_outcome {
 	struct arch_text arch; /* empty if the call names none */
 	enum replay_end end;
 	enum origin origin;
+	uint8_t entry[2 * DIGEST_SIZE]; /* its key and id; zeros if the daemon did not say */
 	struct buf cause; /* of a failure; may have several lines */
 	/* With `lookup_only`: the variant that was found. */
 	struct buf canonical;

@@ -1,5 +1,6 @@
 #include "client/cli/record/replay_args.h"
 
+#include "client/cli/record/write.h"
 #include "client/cli/util/cli.h"
 #include "client/gpu/device.h"
 #include "client/api/toolkits.h"
@@ -53,7 +54,7 @@ int replay_choose_record(struct replay_choice *choice, const char *path)
 		return cli_fail("out of memory");
 	choice->records = records;
 	records[choice->record_count] = (struct record){ 0 };
-	return record_load(&records[choice->record_count++], path, &why) < 0
+	return record_open(&records[choice->record_count++], path, &why) < 0
 		       ? cli_fail("%s", why.text)
 		       : CLI_DONE;
 }

@@ -1,23 +1,20 @@
-/* Makes the spool that a command's processes write to, and a record out of it. */
 #include "client/cli/record/write.h"
 
 #include "client/cli/util/cli.h"
-#include "client/cli/record/read.h"
 #include "client/cli/util/crypto.h"
 #include "compiler/options.h"
 #include "compiler/toolkit.h"
 #include "proto/filemark.h"
 #include "proto/util/path.h"
-#include "client/cli/util/atomic_file.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 struct spooled {
+	const char *identity;
 	struct span fields;
 	uint64_t time;
 	bool link;
@@ -30,6 +27,11 @@ struct output {
 };
 
 struct writer {
+	const char *spool;
+	const struct record *base;
+	struct table
+		known; /* the base's calls by their identities, and its entries by their names */
+	size_t spooled;
 	struct buf out;
 	struct arena arena;
 	struct table blobs; /* the digests that have been dealt with */
@@ -39,44 +41,25 @@ struct writer {
 	bool lost;
 };
 
-static char spool[PATH_MAX];
-
-int record_begin(const char *file)
-{
-	char pattern[PATH_MAX + 16];
-	struct stat st;
-	bool exists = stat(file, &st) == 0;
-
-	if (exists && !S_ISREG(st.st_mode))
-		return cli_fail("cannot record to %s: it is not a regular file", file);
-	if (!*file || strcmp(file, "-") == 0)
-		return cli_fail("a record needs the name of a file");
-	/* Whatever would keep the record from being written should show now, not after the run. */
-	crypto_get();
-	snprintf(pattern, sizeof(pattern), "%s.spool-XXXXXX", file);
-	int r = path_absolute(spool, pattern);
-	if (r == 0 && !mkdtemp(spool))
-		r = -errno;
-	if (r == 0 && setenv(RECORD_VARIABLE, spool, 1) < 0) {
-		rmdir(spool);
-		r = -ENOMEM;
-	}
-	return r < 0 ? cli_fail("cannot record to %s: %s", file, strerror(-r)) : CLI_DONE;
-}
-
-static int read_spooled(struct buf *out, const char *name)
+static int read_spooled(const struct writer *writer, struct buf *out, const char *name)
 {
 	char path[PATH_MAX];
-	int r = path_join(path, spool, name);
+	int r = path_join(path, writer->spool, name);
 
 	out->len = 0;
 	return r < 0 ? r : buf_read_file(out, path, LIMIT_FRAME + LIMIT_RESULT);
 }
 
+static bool has_blob(const struct writer *writer, const uint8_t *digest)
+{
+	return record_blob(writer->base, digest) ||
+	       table_get(&writer->blobs, span_of(digest, DIGEST_SIZE));
+}
+
 /* Returns whether the digest is new. */
 static bool claim_blob(struct writer *writer, const uint8_t *digest)
 {
-	if (table_get(&writer->blobs, span_of(digest, DIGEST_SIZE)))
+	if (has_blob(writer, digest))
 		return false;
 	char *key = arena_copy(&writer->arena, span_of(digest, DIGEST_SIZE));
 	writer->out.failed |= !key || table_add(&writer->blobs, span_of(key, DIGEST_SIZE), key) < 0;
@@ -93,10 +76,10 @@ static void put_headers(struct writer *writer, struct span files)
 	writer->lost |= trace_decode(&trace, files) < 0;
 	for (size_t i = 0; i < trace.count; i++) {
 		const struct trace_step *step = &trace.steps[i];
-		if (!step->digest || table_get(&writer->blobs, span_of(step->digest, DIGEST_SIZE)))
+		if (!step->digest || has_blob(writer, step->digest))
 			continue;
 		hex_encode(stpcpy(name, SPOOL_HEADER), step->digest, DIGEST_SIZE);
-		bool there = read_spooled(&contents, name) == 0;
+		bool there = read_spooled(writer, &contents, name) == 0;
 		sha256_of(digest, buf_span(&contents));
 		if (!there || memcmp(digest, step->digest, DIGEST_SIZE) != 0)
 			cli_fail("%s changed as it was being recorded; prewarm will read it from "
@@ -223,15 +206,16 @@ static void put_toolkit_dirs(struct writer *writer, const struct request *reques
 	}
 }
 
-static void put_call(struct writer *writer, uint32_t index, struct span fields,
+static void put_call(struct writer *writer, const struct spooled *spooled,
 		     const struct request *request)
 {
+	struct span fields = spooled->fields;
 	const char *library = fields_text(fields, CALL_TAG_LIBRARY);
 	bool from_library = fields_number(fields, CALL_TAG_FLAGS, 0) & CALL_CLEAN_TEXT;
 	struct reader reader = reader_of(fields);
 	struct request by_digest = *request;
 	struct buf *out = &writer->out;
-	struct span files, result;
+	struct span files;
 	struct field field;
 
 	fields_find(fields, CALL_TAG_FILES, &files);
@@ -251,10 +235,8 @@ static void put_call(struct writer *writer, uint32_t index, struct span fields,
 		put_feeds(writer, request);
 	else if (request->source && library && toolkit_of(writer, library))
 		put_toolkit_dirs(writer, request, writer->toolkit, from_library);
+	field_put_text(out, CALL_TAG_IDENTITY, spooled->identity);
 	field_close(out, call);
-
-	if (fields_find(fields, CALL_TAG_RESULT, &result))
-		note_outputs(writer, index, result);
 }
 
 static int decode_spooled(struct request *request, struct span fields)
@@ -283,13 +265,15 @@ static void list_calls(struct writer *writer, DIR *listing, struct buf *calls)
 		writer->lost |= strcmp(entry->d_name, SPOOL_LOST) == 0;
 		if (!text_starts_with(entry->d_name, SPOOL_CALL))
 			continue;
-		if (read_spooled(&file, entry->d_name) < 0 ||
+		if (read_spooled(writer, &file, entry->d_name) < 0 ||
 		    decode_spooled(&request, buf_span(&file)) < 0) {
 			writer->lost = true;
 			continue;
 		}
 		const char *copy = arena_copy(&writer->arena, buf_span(&file));
-		struct spooled call = { .fields = span_of(copy, copy ? file.len : 0),
+		struct spooled call = { .identity = arena_text(&writer->arena,
+							       entry->d_name + strlen(SPOOL_CALL)),
+					.fields = span_of(copy, copy ? file.len : 0),
 					.time = fields_number(buf_span(&file), CALL_TAG_TIME, 0),
 					.link = request_type(&request)->links };
 		buf_append(calls, &call, sizeof(call));
@@ -301,38 +285,75 @@ static void list_calls(struct writer *writer, DIR *listing, struct buf *calls)
 static void put_entries(struct writer *writer, DIR *listing)
 {
 	struct buf file = { 0 };
+	struct span name;
 
 	rewinddir(listing);
 	for (struct dirent *entry; (entry = readdir(listing));) {
 		if (!text_starts_with(entry->d_name, SPOOL_ENTRY))
 			continue;
-		if (read_spooled(&file, entry->d_name) == 0)
-			field_put(&writer->out, RECORD_TAG_ENTRY, buf_span(&file));
-		else
+		writer->spooled++;
+		if (read_spooled(writer, &file, entry->d_name) < 0 ||
+		    !fields_find(buf_span(&file), ENTRY_TAG_NAME, &name))
 			writer->lost = true;
+		else if (!table_get(&writer->known, name))
+			field_put(&writer->out, RECORD_TAG_ENTRY, buf_span(&file));
 	}
 	buf_deinit(&file);
+}
+
+static void note_known(struct writer *writer, struct span name, void *thing)
+{
+	if (name.len && !table_get(&writer->known, name))
+		writer->out.failed |= table_add(&writer->known, name, thing) < 0;
+}
+
+static void put_base(struct writer *writer)
+{
+	const struct record *base = writer->base;
+
+	filemark_put(&writer->out, FILEMARK_RECORD);
+	if (base->storage.len)
+		buf_append(&writer->out, base->storage.data + FILEMARK_SIZE,
+			   base->storage.len - FILEMARK_SIZE - DIGEST_SIZE);
+	for (size_t i = 0; i < base->call_count; i++)
+		note_known(writer, span_of_text(base->calls[i].identity), &base->calls[i]);
+	for (size_t i = 0; i < base->entry_count; i++)
+		note_known(writer, base->entries[i].name, &base->entries[i]);
+}
+
+/* A call that the base has is not written again, but its outputs may feed a new link. */
+static void put_calls(struct writer *writer, const struct spooled *calls, size_t count)
+{
+	uint32_t next = (uint32_t)writer->base->call_count;
+	struct request request;
+	struct span result;
+
+	for (size_t i = 0; i < count && !writer->out.failed && !writer->arena.failed; i++) {
+		const struct record_call *known =
+			table_get(&writer->known, span_of_text(calls[i].identity));
+		writer->out.failed = decode_spooled(&request, calls[i].fields) < 0;
+		if (!writer->out.failed && !known)
+			put_call(writer, &calls[i], &request);
+		request_deinit(&request);
+		uint32_t index = known ? (uint32_t)(known - writer->base->calls) : next++;
+		if (fields_find(calls[i].fields, CALL_TAG_RESULT, &result))
+			note_outputs(writer, index, result);
+	}
 }
 
 static void put_record(struct writer *writer, DIR *listing)
 {
 	uint8_t digest[DIGEST_SIZE];
 	struct buf list = { 0 };
-	struct request request;
 
 	list_calls(writer, listing, &list);
 	struct spooled *calls = (struct spooled *)list.data;
-	size_t count = list.len / sizeof(*calls);
-	if (count)
-		qsort(calls, count, sizeof(*calls), compare_spooled);
+	writer->spooled = list.len / sizeof(*calls);
+	if (writer->spooled)
+		qsort(calls, writer->spooled, sizeof(*calls), compare_spooled);
 
-	filemark_put(&writer->out, FILEMARK_RECORD);
-	for (uint32_t i = 0; i < count && !writer->out.failed; i++) {
-		writer->out.failed = decode_spooled(&request, calls[i].fields) < 0;
-		if (!writer->out.failed)
-			put_call(writer, i, calls[i].fields, &request);
-		request_deinit(&request);
-	}
+	put_base(writer);
+	put_calls(writer, calls, writer->spooled);
 	put_entries(writer, listing);
 	sha256_of(digest, buf_span(&writer->out));
 	buf_append(&writer->out, digest, sizeof(digest));
@@ -340,40 +361,41 @@ static void put_record(struct writer *writer, DIR *listing)
 	buf_deinit(&list);
 }
 
-static void remove_spool(DIR *listing)
+int record_assemble(struct assembly *out, const char *spool, const struct record *base,
+		    struct why *why)
 {
-	rewinddir(listing);
-	for (struct dirent *entry; (entry = readdir(listing));)
-		if (entry->d_name[0] != '.')
-			unlinkat(dirfd(listing), entry->d_name, 0);
-	rmdir(spool);
-}
-
-int record_finish(const char *file)
-{
-	struct writer writer = { 0 };
+	struct writer writer = { .spool = spool, .base = base };
 	DIR *listing = opendir(spool);
-	int status;
 
-	unsetenv(RECORD_VARIABLE);
 	if (!listing)
-		return cli_fail("cannot write %s: %s: %s", file, spool, strerror(errno));
+		return why_set(why, -errno, "cannot read %s: %s", spool, strerror(errno));
 	put_record(&writer, listing);
-	if (writer.out.failed)
-		status = cli_fail("cannot write %s: out of memory", file);
-	else
-		status = cli_write_file(file, buf_span(&writer.out));
-	if (status == CLI_DONE && writer.lost)
-		status = cli_fail("%s lacks some requests: the command could not write them down "
-				  "in %s",
-				  file, spool);
-	remove_spool(listing);
 	closedir(listing);
+	*out = (struct assembly){ writer.out, writer.spooled, writer.lost };
 
 	toolkit_free(writer.toolkit);
+	table_deinit(&writer.known, NULL);
 	table_deinit(&writer.outputs, NULL);
 	table_deinit(&writer.blobs, NULL);
 	arena_deinit(&writer.arena);
-	buf_deinit(&writer.out);
-	return status;
+	return out->bytes.failed ? why_set(why, -ENOMEM, "out of memory") : 0;
+}
+
+int record_open(struct record *record, const char *path, struct why *why)
+{
+	struct assembly made = { 0 };
+	struct stat st;
+
+	if (stat(path, &st) < 0 || !S_ISDIR(st.st_mode))
+		return record_load(record, path, why);
+	int r = record_assemble(&made, path, &(struct record){ 0 }, why);
+	record->storage = made.bytes;
+	if (r == 0 && !made.spooled)
+		return why_set(why, -EISDIR, "%s is a directory with no recorded request in it",
+			       path);
+	if (r == 0 && made.lost)
+		cli_fail("warning: %s lacks some requests, which could not be written down", path);
+	if (r == 0 && (r = record_parse(record, buf_span(&record->storage), why)) < 0)
+		return why_set(why, r, "%s %s", path, why->text);
+	return r;
 }

@@ -1,14 +1,21 @@
-/* Writes down the requests of a command and its children, for `cubinctl prewarm`. */
+/* Makes a record out of the spool that a command's processes have written to. */
 #ifndef CUBIND_CLIENT_CLI_RECORD_WRITE_H
 #define CUBIND_CLIENT_CLI_RECORD_WRITE_H
 
-/*
- * Call before the command starts: sets the variable that makes child processes record. Both
- * functions report their own failures, and return CLI_DONE or CLI_FAILED.
- */
-int record_begin(const char *file);
+#include "client/cli/record/read.h"
 
-/* Call after the command has ended, however it did. Replaces `file` whole or not at all. */
-int record_finish(const char *file);
+/* Starts out all zero. */
+struct assembly {
+	struct buf bytes; /* of the record */
+	size_t spooled; /* calls and entries, whether or not the base had them */
+	bool lost; /* some could not be written down */
+};
+
+/* The record has all of `base`, which may be empty, and then what is new. Returns 0 or -errno. */
+int record_assemble(struct assembly *out, const char *spool, const struct record *base,
+		    struct why *why);
+
+/* As record_load, but it also takes the spool of a run that was killed. */
+int record_open(struct record *record, const char *path, struct why *why);
 
 #endif

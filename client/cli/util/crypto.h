@@ -11,20 +11,23 @@
 #include <openssl/pem.h>
 #include <openssl/sha.h>
 
-#define CRYPTO_FUNCTIONS(X)         \
-	X(SHA256_Init)              \
-	X(SHA256_Update)            \
-	X(SHA256_Final)             \
-	X(BIO_new)                  \
-	X(BIO_free)                 \
-	X(BIO_ctrl)                 \
-	X(BIO_s_secmem)             \
-	X(EVP_PKEY_CTX_new_id)      \
-	X(EVP_PKEY_CTX_free)        \
-	X(EVP_PKEY_keygen_init)     \
-	X(EVP_PKEY_keygen)          \
-	X(EVP_PKEY_free)            \
-	X(PEM_write_bio_PrivateKey) \
+#define CRYPTO_FUNCTIONS(X)            \
+	X(SHA256_Init)                 \
+	X(SHA256_Update)               \
+	X(SHA256_Final)                \
+	X(BIO_new)                     \
+	X(BIO_new_file)                \
+	X(PEM_read_bio_PUBKEY)         \
+	X(EVP_PKEY_get_raw_public_key) \
+	X(BIO_free)                    \
+	X(BIO_ctrl)                    \
+	X(BIO_s_secmem)                \
+	X(EVP_PKEY_CTX_new_id)         \
+	X(EVP_PKEY_CTX_free)           \
+	X(EVP_PKEY_keygen_init)        \
+	X(EVP_PKEY_keygen)             \
+	X(EVP_PKEY_free)               \
+	X(PEM_write_bio_PrivateKey)    \
 	X(PEM_write_bio_PUBKEY)
 
 struct crypto {

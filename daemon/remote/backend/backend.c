@@ -5,6 +5,11 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define TRIES_MAX 7
+#define FIRST_PAUSE_US 20000
 
 #ifdef HAVE_HIREDIS
 #define REDIS_BACKEND (&redis_ops)
@@ -59,6 +64,22 @@ const char *backend_variable(struct backend *backend, const char *name, const ch
 	return value && *value ? arena_text(&backend->arena, value) : NULL;
 }
 
+const char *backend_system_authorities(void)
+{
+	static const char *const places[] = {
+		"/etc/ssl/certs/ca-certificates.crt", /* Debian, Ubuntu, Arch */
+		"/etc/pki/tls/certs/ca-bundle.crt", /* Red Hat, Amazon Linux */
+		"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* Fedora */
+		"/etc/ssl/ca-bundle.pem", /* SUSE */
+		"/etc/ssl/cert.pem", /* Alpine */
+	};
+
+	for (size_t i = 0; i < COUNT_OF(places); i++)
+		if (access(places[i], R_OK) == 0)
+			return places[i];
+	return NULL;
+}
+
 static int choose_backend(struct backend *backend, struct why *why)
 {
 	for (size_t i = 0; i < COUNT_OF(schemes); i++) {
@@ -75,16 +96,43 @@ static int choose_backend(struct backend *backend, struct why *why)
 		       "the URL must begin with redis://, rediss://, s3://, http:// or https://");
 }
 
-int backend_new(struct backend **out, const char *url, struct why *why)
+static int refuse_unused_settings(const struct backend *backend, struct why *why)
+{
+	const struct config *config = backend->config;
+	const char *scheme = backend->url.scheme;
+	bool redis = text_starts_with(scheme, "redis"), s3 = strcmp(scheme, "s3") == 0;
+	bool tls = s3 || text_list_has("rediss https", " ", scheme);
+	const struct {
+		bool unused;
+		const char *flag;
+	} settings[] = { { config->remote_lifetime && !redis, "lifetime" },
+			 { config->remote_credentials && !s3, "credentials" },
+			 { config->remote_virtual_host && !s3, "virtual-host" },
+			 { config->remote_headers && redis, "header" },
+			 { config->remote_cert && !tls, "cert" } };
+
+	for (size_t i = 0; i < COUNT_OF(settings); i++)
+		if (settings[i].unused)
+			return why_set(why, -EINVAL, "--remote-%s does not apply to %s://",
+				       settings[i].flag, scheme);
+	return config->remote_key && !config->remote_cert
+		       ? why_set(why, -EINVAL, "--remote-key goes with --remote-cert")
+		       : 0;
+}
+
+int backend_new(struct backend **out, const struct config *config, struct why *why)
 {
 	struct backend *backend = calloc(1, sizeof(*backend));
 
 	*out = NULL;
 	if (!backend)
 		return why_set(why, -ENOMEM, "out of memory");
-	int r = url_parse(&backend->url, url, &backend->arena, why);
+	backend->config = config;
+	int r = url_parse(&backend->url, config->remote, &backend->arena, why);
 	if (r == 0)
 		r = choose_backend(backend, why);
+	if (r == 0)
+		r = refuse_unused_settings(backend, why);
 	if (r == 0)
 		r = backend->ops->prepare(backend, why);
 	if (backend->arena.failed)
@@ -132,28 +180,68 @@ void backend_conn_free(struct backend_conn *link)
 	free(link);
 }
 
+/*
+ * Whether to try again after the outcome *r, which it settles if not. Pauses double, and are
+ * spread so that nodes which were turned away together do not come back together.
+ */
+static bool pause_for_retry(struct backend_conn *link, int *r, unsigned *tries,
+			    const struct deadline *deadline)
+{
+	uint64_t now = monotonic_us(), pause = (uint64_t)FIRST_PAUSE_US << *tries;
+	uint64_t until = now + MAX(pause - now % (pause / 2), link->retry_after_us);
+	int lasting = link->if_it_lasts ? link->if_it_lasts : -EREMOTEIO;
+
+	link->retry_after_us = 0;
+	link->if_it_lasts = 0;
+	if (*r != -EAGAIN)
+		return false;
+	*r = lasting;
+	if (++*tries == TRIES_MAX || until + pause / 2 >= deadline->deadline_us)
+		return false;
+	for (; now < until && deadline_step(deadline); now = monotonic_us())
+		usleep((useconds_t)MIN(until - now, (uint64_t)DEADLINE_STEP_MS * 1000));
+	return now >= until;
+}
+
 int backend_get(struct backend_conn *link, const char *name, struct buf *out,
 		struct deadline *deadline, struct why *why)
 {
-	out->len = 0;
-	int r = link->backend->ops->get(link, name, out, deadline, why);
+	unsigned tries = 0;
+	int r;
+
+	do {
+		out->len = 0;
+		r = link->backend->ops->get(link, name, out, deadline, why);
+	} while (pause_for_retry(link, &r, &tries, deadline));
 	if (r == 0 && out->failed)
 		return why_set(why, -ENOMEM, "out of memory");
 	/* A server that will not be read from is of no use. */
-	return r == BACKEND_REFUSED ? -EACCES : r;
+	return r == BACKEND_REFUSED || r == BACKEND_UNWRITABLE ? -EACCES : r;
 }
 
 int backend_put(struct backend_conn *link, const char *name, struct span bytes,
 		struct deadline *deadline, struct why *why)
 {
+	unsigned tries = 0;
+	int r;
+
 	if (bytes.len > LIMIT_REMOTE_OBJECT)
 		return why_set(why, BACKEND_REFUSED, "an entry is over the limit of %zu MiB",
 			       LIMIT_REMOTE_OBJECT / MIB);
-	return link->backend->ops->put(link, name, bytes, deadline, why);
+	do
+		r = link->backend->ops->put(link, name, bytes, deadline, why);
+	while (pause_for_retry(link, &r, &tries, deadline));
+	return r;
 }
 
 int backend_lease(struct backend_conn *link, const char *name, enum lease_action action,
 		  unsigned milliseconds, struct deadline *deadline, struct why *why)
 {
-	return link->backend->ops->lease(link, name, action, milliseconds, deadline, why);
+	unsigned tries = 0;
+	int r;
+
+	do
+		r = link->backend->ops->lease(link, name, action, milliseconds, deadline, why);
+	while (pause_for_retry(link, &r, &tries, deadline));
+	return r;
 }

@@ -7,6 +7,7 @@
 #ifndef CUBIND_DAEMON_REMOTE_BACKEND_BACKEND_H
 #define CUBIND_DAEMON_REMOTE_BACKEND_BACKEND_H
 
+#include "daemon/util/config.h"
 #include "proto/limits.h"
 #include "proto/util/bytes.h"
 #include "proto/util/why.h"
@@ -20,6 +21,7 @@ enum backend_outcome {
 	BACKEND_ABSENT = 1,
 	BACKEND_REFUSED = 2, /* a server in working order will not take this write */
 	BACKEND_HELD = 3, /* somebody else has the lease */
+	BACKEND_UNWRITABLE = 4, /* it can be read, and takes no writes at present */
 };
 
 enum lease_action {
@@ -52,8 +54,11 @@ struct backend;
 /* A connection to it, which is made when needed and kept. For one thread at a time. */
 struct backend_conn;
 
-/* Parses the URL, reads the credentials' variables and loads the library. Connects to nothing. */
-int backend_new(struct backend **out, const char *url, struct why *why);
+/*
+ * Parses the URL, reads the credentials' variables and loads the library. Connects to nothing, and
+ * borrows the config. -EINVAL is for a setting that is wrong as it is written.
+ */
+int backend_new(struct backend **out, const struct config *config, struct why *why);
 void backend_free(struct backend *backend);
 /* The URL without its user, password and query. */
 const char *backend_label(const struct backend *backend);
@@ -63,7 +68,10 @@ bool backend_has_leases(const struct backend *backend);
 struct backend_conn *backend_conn_new(const struct backend *backend);
 void backend_conn_free(struct backend_conn *link);
 
-/* Names are made of letters, digits and "-". `why` is set on -errno and BACKEND_REFUSED. */
+/*
+ * Names are made of letters, digits and "-". `why` is set on -errno, BACKEND_REFUSED and
+ * BACKEND_UNWRITABLE. What a server means to be tried again is, while the deadline allows.
+ */
 int backend_get(struct backend_conn *link, const char *name, struct buf *out,
 		struct deadline *deadline, struct why *why);
 int backend_put(struct backend_conn *link, const char *name, struct span bytes,

@@ -1,4 +1,5 @@
 /* GET and PUT through libcurl: to any HTTP server, or signed for S3. Redirects are not followed. */
+#include "daemon/remote/backend/credentials.h"
 #include "daemon/remote/backend/http_config.h"
 
 #ifdef HAVE_CURL
@@ -7,10 +8,12 @@
 #include <errno.h>
 #include <openssl/sha.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define CURL_FUNCTIONS(X)           \
 	X(curl_global_init)         \
 	X(curl_global_cleanup)      \
+	X(curl_version_info)        \
 	X(curl_easy_init)           \
 	X(curl_easy_cleanup)        \
 	X(curl_easy_setopt)         \
@@ -33,6 +36,8 @@
 
 /* CURLOPT_AWS_SIGV4, from 7.75. The library that is loaded may be newer than its header was. */
 #define OPTION_SIGV4 ((CURLoption)(CURLOPTTYPE_OBJECTPOINT + 305))
+/* CURLINFO_RETRY_AFTER, from 7.66. */
+#define INFO_RETRY_AFTER ((CURLINFO)(CURLINFO_OFF_T + 57))
 
 static struct {
 	CURL_FUNCTIONS(LIBRARY_MEMBER)
@@ -44,7 +49,8 @@ struct http_link {
 };
 
 struct transfer {
-	const struct http_target *target;
+	const struct backend *backend;
+	struct credentials renewable; /* with --remote-credentials */
 	const struct span *upload; /* NULL for a GET */
 	struct buf *body;
 	struct deadline *deadline;
@@ -52,6 +58,19 @@ struct transfer {
 	curl_off_t moved;
 	bool incomplete; /* memory ran out while it was being set up */
 };
+
+/* Before 7.80 it signs every upload as a POST, and before 7.86 neither a token nor a port. */
+static int check_signing(const struct http_target *target, struct why *why)
+{
+	const curl_version_info_data *loaded = curl.curl_version_info(CURLVERSION_FIRST);
+	bool demanding = target->session_token || target->credentials || target->has_port;
+	unsigned minor = demanding ? 86 : 80;
+
+	if (!target->signing || loaded->version_num >= (7 << 16 | minor << 8))
+		return 0;
+	return why_set(why, -ENOTSUP, "S3%s needs libcurl 7.%u or later, and this is %s",
+		       demanding ? " with a session token or a port" : "", minor, loaded->version);
+}
 
 static int http_prepare(struct backend *backend, struct why *why)
 {
@@ -66,17 +85,14 @@ static int http_prepare(struct backend *backend, struct why *why)
 	if (curl.curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
 		return why_set(why, -ELIBBAD, "libcurl cannot be set up");
 	backend->settings = target;
-
-	CURL *probe = target->signing ? curl.curl_easy_init() : NULL;
-	if (probe && curl.curl_easy_setopt(probe, OPTION_SIGV4, target->signing) != CURLE_OK)
-		r = why_set(why, -ENOTSUP, "this libcurl cannot sign for S3; 7.75 and later can");
-	curl.curl_easy_cleanup(probe);
-	return r;
+	if (backend->config->remote_credentials)
+		target->credentials = credential_source_new(backend->config->remote_credentials);
+	return check_signing(target, why);
 }
 
 static void http_unprepare(struct backend *backend)
 {
-	(void)backend;
+	credential_source_free(((struct http_target *)backend->settings)->credentials);
 	curl.curl_global_cleanup();
 }
 
@@ -121,30 +137,61 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
 	return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
+static void add_line(struct transfer *transfer, struct buf *line)
+{
+	struct curl_slist *longer =
+		buf_text(line) ? curl.curl_slist_append(transfer->headers, buf_text(line)) : NULL;
+
+	transfer->incomplete |= !longer;
+	if (longer)
+		transfer->headers = longer;
+	buf_deinit(line);
+}
+
 static void add_header(struct transfer *transfer, const char *name, const char *value)
 {
 	struct buf line = { 0 };
 
-	buf_printf(&line, "%s:%s%s", name, value[0] ? " " : "", value);
-	struct curl_slist *longer =
-		buf_text(&line) ? curl.curl_slist_append(transfer->headers, buf_text(&line)) : NULL;
-	transfer->incomplete |= !longer;
-	if (longer)
-		transfer->headers = longer;
-	buf_deinit(&line);
+	buf_printf(&line, "%s: %s", name, value);
+	add_line(transfer, &line);
+}
+
+static void add_given_headers(struct transfer *transfer, const char *lines)
+{
+	for (const char *at = lines; at && *at; at = strchr(at, '\n') + 1) {
+		struct buf line = { 0 };
+		buf_append(&line, at, strcspn(at, "\n"));
+		if (*at != '\n')
+			add_line(transfer, &line);
+	}
+}
+
+static void set_tls(CURL *easy, const struct backend *backend)
+{
+	const struct http_target *target = backend->settings;
+
+	if (target->authorities)
+		curl.curl_easy_setopt(easy, CURLOPT_CAINFO, target->authorities);
+	if (target->authorities_dir)
+		curl.curl_easy_setopt(easy, CURLOPT_CAPATH, target->authorities_dir);
+	curl.curl_easy_setopt(easy, CURLOPT_SSLCERT, backend->config->remote_cert);
+	curl.curl_easy_setopt(easy, CURLOPT_SSLKEY, backend->config->remote_key);
 }
 
 static void set_credentials(CURL *easy, struct transfer *transfer)
 {
-	const struct http_target *target = transfer->target;
+	const struct http_target *target = transfer->backend->settings;
+	const struct credentials *renewable = target->credentials ? &transfer->renewable : NULL;
+	const char *user = renewable ? renewable->key_id : target->user;
+	const char *password = renewable ? renewable->secret : target->password;
+	const char *token = renewable ? renewable->token : target->session_token;
 	struct span payload = transfer->upload ? *transfer->upload : span_of("", 0);
 	uint8_t digest[SHA256_DIGEST_LENGTH];
 	char hex[2 * sizeof(digest) + 1];
 
-	if (target->user || target->password) {
-		curl.curl_easy_setopt(easy, CURLOPT_USERNAME, target->user ? target->user : "");
-		curl.curl_easy_setopt(easy, CURLOPT_PASSWORD,
-				      target->password ? target->password : "");
+	if (user || password) {
+		curl.curl_easy_setopt(easy, CURLOPT_USERNAME, user ? user : "");
+		curl.curl_easy_setopt(easy, CURLOPT_PASSWORD, password ? password : "");
 	}
 	if (!target->signing)
 		return;
@@ -154,13 +201,13 @@ static void set_credentials(CURL *easy, struct transfer *transfer)
 	/* S3 requires this header, and only newer releases of libcurl add it. */
 	hex_encode(hex, SHA256(payload.data, payload.len, digest), sizeof(digest));
 	add_header(transfer, "x-amz-content-sha256", hex);
-	if (target->session_token)
-		add_header(transfer, "x-amz-security-token", target->session_token);
+	if (token && *token)
+		add_header(transfer, "x-amz-security-token", token);
 }
 
 static void set_options(CURL *easy, struct transfer *transfer, const char *name)
 {
-	const struct http_target *target = transfer->target;
+	const struct http_target *target = transfer->backend->settings;
 	struct buf url = { 0 };
 
 	buf_printf(&url, "%s/%s%s", target->base, name, target->query);
@@ -176,8 +223,8 @@ static void set_options(CURL *easy, struct transfer *transfer, const char *name)
 	curl.curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, on_progress);
 	curl.curl_easy_setopt(easy, CURLOPT_XFERINFODATA, transfer);
 	curl.curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);
-	if (target->authorities)
-		curl.curl_easy_setopt(easy, CURLOPT_CAINFO, target->authorities);
+	set_tls(easy, transfer->backend);
+	add_given_headers(transfer, transfer->backend->config->remote_headers);
 	if (transfer->upload) {
 		/* A body given so is one that every release of libcurl can sign. */
 		curl.curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, "PUT");
@@ -208,34 +255,50 @@ static CURLcode perform(CURLM *multi, CURL *easy, const struct deadline *deadlin
 	return code;
 }
 
+static bool connection_broke(CURLcode code)
+{
+	return code == CURLE_GOT_NOTHING || code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR ||
+	       code == CURLE_PARTIAL_FILE || code == CURLE_HTTP2 || code == CURLE_HTTP2_STREAM;
+}
+
 /* Returns the HTTP status, or -errno. */
 static int request(struct backend_conn *base, const char *name, struct transfer *transfer,
 		   struct why *why)
 {
 	struct http_link *link = CONTAINER_OF(base, struct http_link, base);
-	CURL *easy = curl.curl_easy_init();
+	const struct http_target *target = base->backend->settings;
 	CURLcode code = CURLE_OUT_OF_MEMORY;
+	curl_off_t retry_after = 0;
 	long status = 0;
 
+	if (target->credentials &&
+	    credentials_get(target->credentials, &transfer->renewable, transfer->deadline, why) < 0)
+		return -EACCES;
+	CURL *easy = curl.curl_easy_init();
 	if (!link->multi)
 		link->multi = curl.curl_multi_init();
-	transfer->target = base->backend->settings;
+	transfer->backend = base->backend;
 	if (easy)
 		set_options(easy, transfer, name);
-	if (easy && link->multi && !transfer->incomplete)
+	if (easy && link->multi && !transfer->incomplete) {
 		code = perform(link->multi, easy, transfer->deadline);
-	if (code == CURLE_OK)
 		curl.curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
+		curl.curl_easy_getinfo(easy, INFO_RETRY_AFTER, &retry_after);
+	}
 	curl.curl_easy_cleanup(easy);
 	curl.curl_slist_free_all(transfer->headers);
+	base->retry_after_us = (uint64_t)MIN(MAX(retry_after, 0), 3600) * 1000000;
 
+	/* A server may refuse an upload and close, while it is still being sent. */
+	if (code == CURLE_OK || (connection_broke(code) && status >= 400))
+		return (int)status;
 	if (code == CURLE_OPERATION_TIMEDOUT)
 		return why_set(why, -ETIMEDOUT, "it did not answer in time");
 	if (code == CURLE_WRITE_ERROR)
 		return why_set(why, -EFBIG, "its answer is too large");
 	/* Not libcurl's longer message, which may quote the URL. */
-	return code == CURLE_OK ? (int)status
-				: why_set(why, -EIO, "%s", curl.curl_easy_strerror(code));
+	return why_set(why, connection_broke(code) ? -EAGAIN : -EIO, "%s",
+		       curl.curl_easy_strerror(code));
 }
 
 /* S3's name for an error. The rest of the body may quote credentials. */
@@ -250,13 +313,40 @@ static struct span error_code(const struct buf *body)
 	return span_of(tag ? tag + 6 : "", end - start);
 }
 
-static int bad_status(int outcome, const char *method, int status, const struct buf *body,
-		      struct why *why)
+static bool has_error(const struct transfer *transfer, const char *code)
 {
-	struct span code = error_code(body);
+	return span_equal(error_code(transfer->body), span_of_text(code));
+}
 
-	return why_set(why, outcome, "it answered %s with HTTP %d%s%.*s", method, status,
-		       code.len ? " " : "", (int)code.len, (const char *)code.data);
+static const char *remedy_for_upload(int status, const struct transfer *transfer)
+{
+	if (error_code(transfer->body).len)
+		return "";
+	if (status == 413)
+		return "; raise its limit on a request's size (nginx: client_max_body_size 128m)";
+	if (status == 404 || status == 409 || status == 500)
+		return "; its directory may be missing or not writable (nginx: "
+		       "create_full_put_path "
+		       "on)";
+	return status == 405 ? "; allow that method (nginx: dav_methods PUT)" : "";
+}
+
+/* Returns -EAGAIN for a status that is meant to be tried again, or else `outcome`. */
+static int bad_status(int outcome, int status, const struct transfer *transfer, struct why *why)
+{
+	const struct http_target *target = transfer->backend->settings;
+	struct span code = error_code(transfer->body);
+	bool expired = target->credentials && has_error(transfer, "ExpiredToken");
+
+	if (expired)
+		credentials_reject(target->credentials, &transfer->renewable);
+	if (expired || status == 408 || status == 429 || status == 500 ||
+	    (status >= 502 && status <= 504) || has_error(transfer, "RequestTimeout"))
+		outcome = -EAGAIN;
+	return why_set(why, outcome, "it answered %s with HTTP %d%s%.*s%s",
+		       transfer->upload ? "PUT" : "GET", status, code.len ? " " : "", (int)code.len,
+		       (const char *)code.data,
+		       transfer->upload ? remedy_for_upload(status, transfer) : "");
 }
 
 static int http_get(struct backend_conn *link, const char *name, struct buf *out,
@@ -267,9 +357,9 @@ static int http_get(struct backend_conn *link, const char *name, struct buf *out
 
 	if (status < 0 || status == 200)
 		return status < 0 ? status : 0;
-	if (status == 404 && !span_equal(error_code(out), span_of_text("NoSuchBucket")))
+	if (status == 404 && !has_error(&transfer, "NoSuchBucket"))
 		return BACKEND_ABSENT;
-	return bad_status(-EREMOTEIO, "GET", status, out, why);
+	return bad_status(-EREMOTEIO, status, &transfer, why);
 }
 
 static int http_put(struct backend_conn *link, const char *name, struct span bytes,
@@ -278,12 +368,12 @@ static int http_put(struct backend_conn *link, const char *name, struct span byt
 	struct buf body = { 0 };
 	struct transfer transfer = { .upload = &bytes, .body = &body, .deadline = deadline };
 	int r = request(link, name, &transfer, why);
-	bool passing = r == 408 || r == 429 || r == 500 || (r >= 502 && r <= 504);
 
+	/* A server that goes on answering uploads so may still be read from. */
+	if (r >= 400)
+		link->if_it_lasts = r == 500 ? BACKEND_REFUSED : BACKEND_UNWRITABLE;
 	if (r >= 0)
-		r = r / 100 == 2 ? 0
-				 : bad_status(passing ? -EREMOTEIO : BACKEND_REFUSED, "PUT", r,
-					      &body, why);
+		r = r / 100 == 2 ? 0 : bad_status(BACKEND_REFUSED, r, &transfer, why);
 	buf_deinit(&body);
 	return r;
 }

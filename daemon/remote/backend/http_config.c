@@ -43,7 +43,17 @@ static int locate_bucket(struct http_target *target, struct backend *backend, co
 		return why_set(why, -EINVAL,
 			       "AWS_ENDPOINT_URL must begin with http:// or https://");
 
-	if (endpoint)
+	if (endpoint && backend->config->remote_virtual_host &&
+	    (parsed.authority[0] == '[' || made_of(parsed.host, "0123456789.")))
+		return why_set(why, -EINVAL,
+			       "--remote-virtual-host needs a host name in AWS_ENDPOINT_URL");
+
+	target->has_port = endpoint && parsed.port &&
+			   strcmp(parsed.port, strcmp(parsed.scheme, "http") ? "443" : "80") != 0;
+	if (endpoint && backend->config->remote_virtual_host)
+		target->base = format_in(&backend->arena, "%s://%s.%s%s%s", parsed.scheme, bucket,
+					 parsed.authority, parsed.path, prefix);
+	else if (endpoint)
 		target->base = format_in(&backend->arena, "%s/%s%s", parsed.label, bucket, prefix);
 	else if (made_of(bucket, LOWER_AND_DIGITS "-"))
 		target->base = format_in(&backend->arena, "https://%s.s3.%s.%s%s", bucket, region,
@@ -71,13 +81,16 @@ static int settle_s3(struct http_target *target, struct backend *backend, struct
 	if (!made_of(region, UNRESERVED))
 		return why_set(why, -EINVAL, "AWS_REGION is not the name of a region");
 
-	target->user = backend_variable(backend, "AWS_ACCESS_KEY_ID", NULL);
-	target->password = backend_variable(backend, "AWS_SECRET_ACCESS_KEY", NULL);
+	if (!backend->config->remote_credentials) {
+		target->user = backend_variable(backend, "AWS_ACCESS_KEY_ID", NULL);
+		target->password = backend_variable(backend, "AWS_SECRET_ACCESS_KEY", NULL);
+	}
 	if (!target->user != !target->password)
 		return why_set(why, -EINVAL,
 			       "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
-	if (target->user) {
+	if (target->user || backend->config->remote_credentials)
 		target->signing = format_in(&backend->arena, "aws:amz:%s:s3", region);
+	if (target->user) {
 		target->session_token = backend_variable(backend, "AWS_SESSION_TOKEN", NULL);
 		/* Both go into headers. */
 		if (strpbrk(target->user, "\r\n") ||
@@ -88,6 +101,17 @@ static int settle_s3(struct http_target *target, struct backend *backend, struct
 	}
 	target->authorities = backend_variable(backend, "AWS_CA_BUNDLE", NULL);
 	return locate_bucket(target, backend, region, why);
+}
+
+static int check_headers(const char *lines, struct why *why)
+{
+	for (const char *line = lines; line && *line; line = strchr(line, '\n') + 1) {
+		size_t name = strspn(line, UNRESERVED);
+		if (*line != '\n' &&
+		    (!name || line[name] != ':' || line[strcspn(line, "\r\n")] == '\r'))
+			return why_set(why, -EINVAL, "--remote-header takes \"Name: value\"");
+	}
+	return 0;
 }
 
 int http_target_settle(struct http_target *target, struct backend *backend, struct why *why)
@@ -101,5 +125,8 @@ int http_target_settle(struct http_target *target, struct backend *backend, stru
 	int r = strcmp(url->scheme, "s3") == 0 ? settle_s3(target, backend, why) : 0;
 	if (!target->authorities)
 		target->authorities = backend_variable(backend, "CURL_CA_BUNDLE", "SSL_CERT_FILE");
-	return r;
+	if (!target->authorities)
+		target->authorities = backend_system_authorities();
+	target->authorities_dir = backend_variable(backend, "SSL_CERT_DIR", NULL);
+	return r < 0 ? r : check_headers(backend->config->remote_headers, why);
 }

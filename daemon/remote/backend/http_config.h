@@ -13,11 +13,14 @@ struct http_target {
 	const char *signing; /* libcurl's name for the SigV4 scheme */
 	const char *session_token;
 	const char *authorities; /* a file of certificates */
+	const char *authorities_dir;
+	bool has_port; /* one that is not the scheme's usual */
+	struct credential_source *credentials; /* in place of the user, password and token */
 };
 
 /*
- * Reads the URL and the variables, and nothing else: no file of profiles, and no metadata service.
- * Returns 0 or -EINVAL; a lack of memory shows in the remote's arena.
+ * Reads the settings and the variables, and nothing else: no file of profiles, and no metadata
+ * service. Returns 0 or -EINVAL; a lack of memory shows in the remote's arena.
  */
 int http_target_settle(struct http_target *target, struct backend *backend, struct why *why);
 

@@ -6,11 +6,12 @@
 #define CUBIND_DAEMON_REMOTE_BACKEND_OPS_H
 
 #include "daemon/remote/backend/backend.h"
-#include "daemon/remote/backend/url.h"
 #include "proto/util/dynlib.h"
+#include "proto/util/url.h"
 
 struct backend {
 	const struct backend_ops *ops;
+	const struct config *config;
 	struct url url;
 	struct arena arena;
 	void *settings; /* the backend's, in the arena */
@@ -19,6 +20,9 @@ struct backend {
 /* The start of each backend's own connection. */
 struct backend_conn {
 	const struct backend *backend;
+	/* An operation that returns -EAGAIN may set these. */
+	uint64_t retry_after_us; /* the pause that the server asks for */
+	int if_it_lasts; /* the outcome once there are no more tries; 0 for -EREMOTEIO */
 };
 
 struct backend_ops {
@@ -40,5 +44,8 @@ extern const struct backend_ops http_ops; /* if HAVE_CURL */
 
 /* The first of the variables that is set and not empty, copied into the arena; or NULL. */
 const char *backend_variable(struct backend *backend, const char *name, const char *other_name);
+
+/* This machine's file of certificate authorities, or NULL. A carried library looks elsewhere. */
+const char *backend_system_authorities(void);
 
 #endif

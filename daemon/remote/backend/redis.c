@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <hiredis/hiredis.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -32,6 +33,7 @@ struct settings {
 	const char *user;
 	const char *password;
 	const char *database; /* or NULL */
+	char lifetime[24]; /* in milliseconds; or empty */
 	struct ssl_ctx_st *tls;
 };
 
@@ -40,6 +42,7 @@ struct redis_link {
 	struct tcp tcp;
 	redisReader *reader;
 	redisReplyObjectFunctions makers;
+	bool cannot_renew; /* this user may not */
 };
 
 /* One command and what came of it. */
@@ -64,6 +67,9 @@ static int redis_prepare(struct backend *backend, struct why *why)
 		return why_set(why, -EINVAL,
 			       "only the number of a database may follow a Redis server's address");
 	settings->database = url->path[0] ? url->path + 1 : NULL;
+	if (backend->config->remote_lifetime)
+		snprintf(settings->lifetime, sizeof(settings->lifetime), "%" PRIu64,
+			 backend->config->remote_lifetime);
 	settings->user = url->user;
 	settings->password =
 		url->password ? url->password : backend_variable(backend, "REDISCLI_AUTH", NULL);
@@ -76,7 +82,7 @@ static int redis_prepare(struct backend *backend, struct why *why)
 	int r = library_load(LIBRARY_SONAME("libhiredis", HIREDIS_SONAME), symbols,
 			     COUNT_OF(symbols), why);
 	if (r == 0 && strcmp(url->scheme, "rediss") == 0)
-		r = tcp_tls_new(&settings->tls, why);
+		r = tcp_tls_new(&settings->tls, backend->config, why);
 	return r;
 }
 
@@ -156,6 +162,26 @@ static void call_deinit(struct redis_call *call)
 	call->reply = NULL;
 }
 
+static int outcome_of(const char *error)
+{
+	static const struct {
+		const char *code;
+		int outcome;
+	} outcomes[] = {
+		{ "LOADING ", -EAGAIN },
+		{ "BUSY ", -EAGAIN },
+		{ "TRYAGAIN ", -EAGAIN },
+		{ "READONLY ", BACKEND_UNWRITABLE },
+		{ "MISCONF ", BACKEND_UNWRITABLE },
+		{ "NOREPLICAS ", BACKEND_UNWRITABLE },
+	};
+
+	for (size_t i = 0; i < COUNT_OF(outcomes); i++)
+		if (text_starts_with(error, outcomes[i].code))
+			return outcomes[i].outcome;
+	return BACKEND_REFUSED;
+}
+
 static int converse(struct redis_link *link, struct redis_call *call)
 {
 	int r = send_command(link, call);
@@ -166,7 +192,7 @@ static int converse(struct redis_link *link, struct redis_call *call)
 		return r;
 	/* Only the error's code: its text may quote the command, and so a password. */
 	int len = (int)strspn(call->reply->str, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
-	return why_set(call->why, BACKEND_REFUSED, "it answered %s with %.*s",
+	return why_set(call->why, outcome_of(call->reply->str), "it answered %s with %.*s",
 		       (const char *)call->words[0].data, len < 20 ? len : 20, call->reply->str);
 }
 
@@ -181,7 +207,7 @@ static int set_up(struct redis_link *link, const struct redis_call *like, const 
 		call.words[2] = span_of_text(second);
 	int r = converse(link, &call);
 	call_deinit(&call);
-	return r == BACKEND_REFUSED ? -EACCES : r;
+	return r > 0 ? -EACCES : r;
 }
 
 static int connect_link(struct redis_link *link, const struct redis_call *call)
@@ -217,10 +243,14 @@ static int run(struct backend_conn *base, struct redis_call *call)
 
 	if (r == 0)
 		r = converse(link, call);
-	if (r < 0)
+	/* Servers close idle connections; and after a failover, the address leads to another. */
+	bool stale = kept && (r == -ECONNRESET || r == BACKEND_UNWRITABLE);
+	if (r < 0 || stale)
 		redis_disconnect(base);
-	/* Servers close idle connections, and that is no fault. */
-	return r == -ECONNRESET && kept ? run(base, call) : r;
+	if (!stale)
+		return r;
+	call_deinit(call);
+	return run(base, call);
 }
 
 static struct span key_of(char key[KEY_SIZE], const char *name, const char *suffix)
@@ -236,14 +266,47 @@ static int unexpected(struct backend_conn *link, const struct redis_call *call)
 		       (const char *)call->words[0].data);
 }
 
+static const char *lifetime_of(const struct backend_conn *link)
+{
+	return ((const struct settings *)link->backend->settings)->lifetime;
+}
+
+/* Ends a command whose words so far are `count`. */
+static void add_lifetime(struct redis_call *call, size_t count, const struct backend_conn *link)
+{
+	if (!*lifetime_of(link))
+		return;
+	call->words[count] = span_of_text("PX");
+	call->words[count + 1] = span_of_text(lifetime_of(link));
+}
+
+/* Reading renews an entry's lifetime, unless the server is a replica or the user may only read. */
+static int run_get(struct backend_conn *base, struct span key, struct redis_call *call)
+{
+	struct redis_link *link = CONTAINER_OF(base, struct redis_link, base);
+
+	call->words[1] = key;
+	if (*lifetime_of(base) && !link->cannot_renew) {
+		call->words[0] = span_of_text("GETEX");
+		add_lifetime(call, 2, base);
+		int r = run(base, call);
+		link->cannot_renew =
+			r == BACKEND_REFUSED && text_starts_with(call->reply->str, "NOPERM");
+		if (r != BACKEND_UNWRITABLE && !link->cannot_renew)
+			return r;
+		call_deinit(call);
+		call->words[2] = span_of(NULL, 0);
+	}
+	call->words[0] = span_of_text("GET");
+	return run(base, call);
+}
+
 static int redis_get(struct backend_conn *link, const char *name, struct buf *out,
 		     struct deadline *deadline, struct why *why)
 {
 	char key[KEY_SIZE];
-	struct redis_call call = { .words = { span_of_text("GET"), key_of(key, name, "") },
-				   .deadline = deadline,
-				   .why = why };
-	int r = run(link, &call);
+	struct redis_call call = { .deadline = deadline, .why = why };
+	int r = run_get(link, key_of(key, name, ""), &call);
 
 	if (r == 0 && call.reply->type == REDIS_REPLY_STRING)
 		buf_append(out, call.reply->str, call.reply->len);
@@ -263,8 +326,9 @@ static int redis_put(struct backend_conn *link, const char *name, struct span by
 	struct redis_call call = { .words = { span_of_text("SET"), key_of(key, name, ""), bytes },
 				   .deadline = deadline,
 				   .why = why };
-	int r = run(link, &call);
 
+	add_lifetime(&call, 3, link);
+	int r = run(link, &call);
 	if (r == 0 && call.reply->type != REDIS_REPLY_STATUS)
 		r = unexpected(link, &call);
 	call_deinit(&call);

@@ -1,6 +1,7 @@
 #include "daemon/remote/backend/tcp.h"
 
 #include "daemon/remote/backend/ops.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -10,27 +11,35 @@
 #include <openssl/x509v3.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #define SEND_STEP (256 << 10)
+/* An address that is silent for this long has the next one tried beside it. */
+#define HEAD_START_US 200000
+#define ADDRESSES_MAX 16
 
-#define SSL_FUNCTIONS(X)                    \
-	X(TLS_client_method)                \
-	X(SSL_CTX_new)                      \
-	X(SSL_CTX_free)                     \
-	X(SSL_CTX_ctrl)                     \
-	X(SSL_CTX_set_verify)               \
-	X(SSL_CTX_set_default_verify_paths) \
-	X(SSL_new)                          \
-	X(SSL_free)                         \
-	X(SSL_ctrl)                         \
-	X(SSL_set_fd)                       \
-	X(SSL_get0_param)                   \
-	X(SSL_connect)                      \
-	X(SSL_read)                         \
-	X(SSL_write)                        \
-	X(SSL_get_error)                    \
+#define SSL_FUNCTIONS(X)                          \
+	X(TLS_client_method)                      \
+	X(SSL_CTX_new)                            \
+	X(SSL_CTX_free)                           \
+	X(SSL_CTX_ctrl)                           \
+	X(SSL_CTX_set_verify)                     \
+	X(SSL_CTX_set_default_verify_paths)       \
+	X(SSL_CTX_load_verify_locations)          \
+	X(SSL_CTX_use_certificate_chain_file)     \
+	X(SSL_CTX_use_PrivateKey_file)            \
+	X(SSL_CTX_set_default_passwd_cb_userdata) \
+	X(SSL_new)                                \
+	X(SSL_free)                               \
+	X(SSL_ctrl)                               \
+	X(SSL_set_fd)                             \
+	X(SSL_get0_param)                         \
+	X(SSL_connect)                            \
+	X(SSL_read)                               \
+	X(SSL_write)                              \
+	X(SSL_get_error)                          \
 	X(SSL_get_verify_result)
 #define SSL_SYMBOL(function) LIBRARY_SYMBOL(ssl, function)
 
@@ -44,7 +53,21 @@ static struct {
 	SSL_FUNCTIONS(LIBRARY_MEMBER)
 } ssl;
 
-int tcp_tls_new(SSL_CTX **out, struct why *why)
+static int use_client_certificate(SSL_CTX *context, const struct config *config, struct why *why)
+{
+	const char *key = config->remote_key ? config->remote_key : config->remote_cert;
+
+	/* With no passphrase at all, libssl would ask the terminal for one. */
+	ssl.SSL_CTX_set_default_passwd_cb_userdata(context, (void *)"");
+	if (ssl.SSL_CTX_use_certificate_chain_file(context, config->remote_cert) != 1)
+		return why_set(why, -EIO, "cannot read a PEM certificate from %s",
+			       config->remote_cert);
+	if (ssl.SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) != 1)
+		return why_set(why, -EIO, "cannot read that certificate's secret key from %s", key);
+	return 0;
+}
+
+int tcp_tls_new(SSL_CTX **out, const struct config *config, struct why *why)
 {
 	static const struct library_symbol symbols[] = { SSL_FUNCTIONS(SSL_SYMBOL) };
 	int r = library_load(SSL_SONAME, symbols, COUNT_OF(symbols), why);
@@ -56,7 +79,9 @@ int tcp_tls_new(SSL_CTX **out, struct why *why)
 	    ssl.SSL_CTX_ctrl(*out, SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_2_VERSION, NULL) != 1)
 		return why_set(why, -ENOTSUP, "libssl cannot be set up for TLS");
 	ssl.SSL_CTX_set_verify(*out, SSL_VERIFY_PEER, NULL);
-	return 0;
+	if (!getenv("SSL_CERT_FILE") && backend_system_authorities())
+		ssl.SSL_CTX_load_verify_locations(*out, backend_system_authorities(), NULL);
+	return config->remote_cert ? use_client_certificate(*out, config, why) : 0;
 }
 
 void tcp_tls_free(SSL_CTX *context)
@@ -75,25 +100,70 @@ static int await(int fd, short events, const struct deadline *deadline, struct w
 	return why_set(why, -ETIMEDOUT, "it did not answer in time");
 }
 
-static int connect_to(const struct addrinfo *address, const struct deadline *deadline,
-		      struct why *why)
+/* Connections that are being made. One that has ended has a descriptor of -1. */
+struct attempts {
+	struct pollfd at[ADDRESSES_MAX];
+	size_t count;
+	size_t pending;
+	int error; /* the latest */
+};
+
+static void begin_attempt(struct attempts *attempts, const struct addrinfo *address)
 {
 	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	int error = fd < 0 || connect(fd, address->ai_addr, address->ai_addrlen) < 0 ? errno : 0;
-	socklen_t len = sizeof(error);
 
-	if (error == EINPROGRESS && await(fd, POLLOUT, deadline, why) < 0)
-		error = ETIMEDOUT;
-	else if (error == EINPROGRESS)
-		getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &len);
-	if (error == 0) {
-		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-		setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
-		return fd;
+	if (fd >= 0 &&
+	    (connect(fd, address->ai_addr, address->ai_addrlen) == 0 || errno == EINPROGRESS)) {
+		attempts->at[attempts->count++] = (struct pollfd){ .fd = fd, .events = POLLOUT };
+		attempts->pending++;
+		return;
 	}
+	attempts->error = errno;
 	if (fd >= 0)
 		close(fd);
-	return why_set(why, -error, "cannot connect: %s", strerror(error));
+}
+
+/* Returns a socket that has connected within that time, or -1. */
+static int await_attempts(struct attempts *attempts, int milliseconds)
+{
+	socklen_t len = sizeof(attempts->error);
+
+	poll(attempts->at, attempts->count, milliseconds);
+	for (struct pollfd *each = attempts->at; each < attempts->at + attempts->count; each++) {
+		int fd = each->fd;
+		if (fd < 0 || !each->revents)
+			continue;
+		each->fd = -1;
+		attempts->pending--;
+		if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &attempts->error, &len) == 0 &&
+		    !attempts->error)
+			return fd;
+		close(fd);
+	}
+	return -1;
+}
+
+static int connect_to_any(const struct addrinfo *next, const struct deadline *deadline,
+			  struct why *why)
+{
+	struct attempts attempts = { .error = EHOSTUNREACH };
+	uint64_t next_due_us = 0;
+	int fd = -1, step = 0;
+
+	while (fd < 0 && (next || attempts.pending) && (step = deadline_step(deadline))) {
+		if (next && (!attempts.pending || monotonic_us() >= next_due_us)) {
+			begin_attempt(&attempts, next);
+			next = attempts.count < ADDRESSES_MAX ? next->ai_next : NULL;
+			next_due_us = monotonic_us() + HEAD_START_US;
+		} else {
+			fd = await_attempts(&attempts, step);
+		}
+	}
+	for (size_t i = 0; i < attempts.count; i++)
+		if (attempts.at[i].fd >= 0)
+			close(attempts.at[i].fd);
+	int error = step ? attempts.error : ETIMEDOUT;
+	return fd >= 0 ? fd : why_set(why, -error, "cannot connect: %s", strerror(error));
 }
 
 /* After a TLS call that gave `result`: returns 0 to make it again, or -errno. */
@@ -110,8 +180,9 @@ static int await_tls(struct tcp *tcp, int result, const struct deadline *deadlin
 	if (verdict != X509_V_OK)
 		return why_set(why, -EKEYREJECTED, "its certificate is refused: %s",
 			       X509_verify_cert_error_string(verdict));
-	return why_set(why, -ECONNRESET, "TLS failed: %s",
-		       reason ? reason : "the connection ended");
+	return why_set(why, -ECONNRESET, "TLS failed: %s%s",
+		       reason ? reason : "the connection ended",
+		       tcp->heard ? "" : "; if it wants a client certificate, see --remote-cert");
 }
 
 static int start_tls(struct tcp *tcp, const char *host, SSL_CTX *context,
@@ -140,16 +211,17 @@ int tcp_open(struct tcp *tcp, const char *host, const char *port, SSL_CTX *tls,
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
 	struct addrinfo *addresses;
-	int fd = -EHOSTUNREACH;
 	int error = getaddrinfo(host, port, &hints, &addresses);
 
 	if (error)
-		return why_set(why, fd, "cannot find its address: %s", gai_strerror(error));
-	for (struct addrinfo *each = addresses; each && fd < 0; each = each->ai_next)
-		fd = connect_to(each, deadline, why);
+		return why_set(why, -EHOSTUNREACH, "cannot find its address: %s",
+			       gai_strerror(error));
+	int fd = connect_to_any(addresses, deadline, why);
 	freeaddrinfo(addresses);
 	if (fd < 0)
 		return fd;
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
 	*tcp = (struct tcp){ .open = true, .fd = fd };
 	return tls ? start_tls(tcp, host, tls, deadline, why) : 0;
 }
@@ -171,6 +243,7 @@ static ssize_t move(struct tcp *tcp, void *data, size_t len, bool out, struct de
 			moved = out ? send(tcp->fd, data, len, MSG_NOSIGNAL)
 				    : recv(tcp->fd, data, len, 0);
 		if (moved > 0) {
+			tcp->heard |= !out;
 			deadline_earn(deadline, (size_t)moved);
 			return moved;
 		}

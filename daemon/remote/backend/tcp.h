@@ -16,12 +16,13 @@ struct ssl_ctx_st;
 /* All zero is a closed connection. */
 struct tcp {
 	bool open;
+	bool heard; /* anything from the server */
 	int fd;
 	struct ssl_st *tls;
 };
 
 /* Loads libssl. It trusts the system's authorities, or SSL_CERT_FILE and SSL_CERT_DIR. */
-int tcp_tls_new(struct ssl_ctx_st **out, struct why *why);
+int tcp_tls_new(struct ssl_ctx_st **out, const struct config *config, struct why *why);
 void tcp_tls_free(struct ssl_ctx_st *context);
 
 /* These return -errno with `why` set; the connection is then good only for closing. */

@@ -1,6 +1,6 @@
 /* Splits a URL that may hold a password. Errors never quote it. */
-#ifndef CUBIND_DAEMON_REMOTE_BACKEND_URL_H
-#define CUBIND_DAEMON_REMOTE_BACKEND_URL_H
+#ifndef CUBIND_PROTO_UTIL_URL_H
+#define CUBIND_PROTO_UTIL_URL_H
 
 #include "proto/util/arena.h"
 #include "proto/util/why.h"

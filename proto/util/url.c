@@ -1,5 +1,5 @@
 /* libcurl has a parser, but a daemon may be built, or run, without libcurl. */
-#include "daemon/remote/backend/url.h"
+#include "proto/util/url.h"
 
 #include "proto/util/units.h"
 

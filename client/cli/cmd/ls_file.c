@@ -1,0 +1,119 @@
+#include "client/cli/cmd/ls_file.h"
+
+#include "client/cli/record/retarget.h"
+#include "client/cli/record/write.h"
+#include "client/cli/util/bundle_batches.h"
+#include "client/cli/util/cli.h"
+#include "client/cli/util/crypto.h"
+#include "client/rpc/connect.h"
+#include "proto/row.h"
+
+#include <errno.h>
+#include <string.h>
+
+struct visitor {
+	bool (*visit)(void *context, struct span row);
+	void *context;
+	uint64_t count;
+	bool done;
+};
+
+/* Frees the row. */
+static void hand_over(struct visitor *visitor, struct buf *row)
+{
+	visitor->done = visitor->done || !visitor->visit(visitor->context, buf_span(row));
+	buf_deinit(row);
+}
+
+/* Only a daemon opens entries, and a system daemon does so only for its administrator. */
+static int describe_batch(void *context, const char *path, struct buf *batch)
+{
+	struct command command = { .name = "describe", .data = buf_span(batch) };
+	struct visitor *visitor = context;
+	struct buf storage = { 0 };
+	struct span reply = { 0 }, cells;
+	struct why why;
+	int r = visitor->done ? 0 : rpc_command(&command, &storage, &reply, &why);
+
+	command.connect_flags = CONNECT_OWN;
+	if (r == FAILURE_DENIED)
+		r = rpc_command(&command, &storage, &reply, &why);
+	for (struct reader rows = reader_of(reply); r == 0 && row_next(&rows, &cells);) {
+		struct buf row = { 0 };
+		struct cell cell;
+		for (struct reader each = reader_of(cells); row_next_cell(&each, &cell);)
+			if (cell.text)
+				row_put_text(&row, cell.name, cell.text);
+			else
+				row_put_number(&row, cell.name,
+					       strcmp(cell.name, "number") ? cell.number
+									   : ++visitor->count);
+		hand_over(visitor, &row);
+	}
+	buf_deinit(&storage);
+	return r ? cli_fail("cannot list %s: %s", path, why.text) : CLI_DONE;
+}
+
+static void visit_call(struct visitor *visitor, const struct record_call *call)
+{
+	const struct request *request = &call->request;
+	struct buf row = { 0 };
+	struct arch arch;
+
+	row_put_number(&row, "number", ++visitor->count);
+	row_put_text(&row, "kind", request_type(request)->label);
+	row_put_text(&row, "name", request->name ? basename(request->name) : "-");
+	row_put_text(&row, "arch",
+		     retarget_current_arch(request, &arch) ? arch_format(arch).text : "");
+	row_put_number(&row, "bytes",
+		       span_of_text(request->source).len + request_header_bytes(request));
+	row_put_number(&row, "failed", call->obstacle || call->flags & CALL_REFUSED);
+	row_put_number(&row, "compile_microseconds", call->micros);
+	hand_over(visitor, &row);
+}
+
+static void visit_entry(struct visitor *visitor, const struct record_entry *entry)
+{
+	char id[2 * DIGEST_SIZE + 1];
+	struct buf row = { 0 };
+
+	hex_encode(id, entry->name.data + DIGEST_SIZE, DIGEST_SIZE);
+	row_put_number(&row, "number", ++visitor->count);
+	row_put_text(&row, "id", id);
+	row_put_text(&row, "kind", entry->compiler);
+	row_put_text(&row, "name", entry->input);
+	hand_over(visitor, &row);
+}
+
+static int visit_record(struct visitor *visitor, const char *path)
+{
+	struct record record = { 0 };
+	struct why why;
+	int r = record_open(&record, path, &why);
+
+	for (size_t i = 0; r == 0 && i < record.call_count; i++)
+		visit_call(visitor, &record.calls[i]);
+	for (size_t i = 0; r == 0 && i < record.entry_count; i++)
+		visit_entry(visitor, &record.entries[i]);
+	record_deinit(&record);
+	return r < 0 ? cli_fail("%s", why.text) : CLI_DONE;
+}
+
+int file_visit(const char *path, bool (*visit)(void *context, struct span row), void *context)
+{
+	struct visitor visitor = { .visit = visit, .context = context };
+	struct buf start = { 0 };
+	struct bundle bundle;
+	struct why why;
+
+	buf_read_file(&start, path, FILEMARK_SIZE);
+	bool is_bundle = filemark_check(buf_span(&start), FILEMARK_BUNDLE, &why) != -EBADMSG;
+	buf_deinit(&start);
+	if (!is_bundle)
+		return visit_record(&visitor, path);
+	int status = bundle_open(&bundle, path, sha256_of, &why) < 0
+			     ? cli_fail("%s", why.text)
+			     : bundle_each_batch(path, &bundle, describe_batch, &visitor);
+	bundle_close(&bundle);
+	return status;
+}
