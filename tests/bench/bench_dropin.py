@@ -62,6 +62,8 @@ class Workload:
     def __init__(self, cache, name, *arguments):
         self.cache = cache
         self.command = [sys.executable, HERE / f"{name}_workload.py", *arguments]
+        if name == "cupy" and not gpu_arch():
+            self.command.insert(1, HERE / "without_gpu.py")
         self.digests = set()
 
     def run(self, cubind, timeout=600):

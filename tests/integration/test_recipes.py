@@ -10,7 +10,7 @@ import shutil
 import pytest
 from support.harness import BUILD, CUBIND, ROOT, kernel, wait_until
 from support.needs import need
-from support.servers import REDIS, Redis
+from support.servers import HOST, REDIS, Redis, free_ports, scrape
 from support.sharing import compile_command
 
 PAGE = (ROOT / "docs" / "cluster.md").read_text()
@@ -68,19 +68,23 @@ def test_docker(machine, tmp_path):
 def test_kubernetes(machine, tmp_path):
     need(REDIS, "redis-server")
     manifest = recipe("A Kubernetes DaemonSet", tmp_path)
-    command = json.loads(re.search(r"command: (\[.*?\])", manifest, re.DOTALL)[1])
+    command, exporter = map(json.loads, re.findall(r"command: (\[.*?\])", manifest, re.DOTALL))
     assert command[0] == CUBIND.name
     node = machine("node")
     node.socket = tmp_path / "run/cubind/socket"
     node.env.update(CUBIND_DIR=None, CUBIND_SOCKET=node.socket)
     shell(node, recipe("Signatures", tmp_path), cwd=tmp_path / "etc/cubind")
 
+    (port,) = free_ports(1)
+    socket = re.search(r"name: CUBIND_SOCKET, value: (.*?)}", manifest)[1]
+    node.popen([*exporter[:-1], f"{HOST}:{port}"], env={"CUBIND_SOCKET": socket})
     with contextlib.closing(Redis(tmp_path)) as redis:
         command[command.index("--remote") + 1] = redis.url
         for origin in ("compiled", "remote"):
             node.start(*command[1:])
             assert f": {origin}" in shell(node, "python").stderr
             wait_until(redis.names)
+            assert "cubind_remote_up 1" in wait_until(lambda: scrape(port))
             node.stop()
             shutil.rmtree(tmp_path / "var/cache/cubind")
 

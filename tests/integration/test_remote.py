@@ -1,107 +1,28 @@
 """The shared tier, against Redis and SeaweedFS."""
 
 import base64
-import contextlib
 import http.server
 import random
 import signal
 import ssl
 import threading
-import uuid
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
 from support import direct
 from support.harness import CUBINCTL, CUBIND, children, descriptors, kernel, wait_until
-from support.needs import need
+from support.remotes import INCLUDER, Remote, assert_keeps_secret, await_uploads, on
 from support.servers import (
     FOREIGN_VARIABLES,
     HOST,
-    REDIS,
-    WEED,
-    Folder,
-    Redis,
-    Relay,
     Seaweed,
     free_ports,
     make_certificate,
 )
 from support.sharing import flipped, forged, keygen, source
 
-INCLUDER = '#include "h.h"\n' + kernel("V")
 PASSWORD = "p@ss/hunter:1"
 ESCAPED_PASSWORD = "p%40ss%2Fhunter%3A1"
-
-
-@pytest.fixture(scope="module")
-def seaweed(tmp_path_factory):
-    need(WEED.exists(), "SeaweedFS")
-    with contextlib.closing(Seaweed(tmp_path_factory.mktemp("seaweed"))) as server:
-        yield server
-
-
-@pytest.fixture
-def closing():
-    with contextlib.ExitStack() as stack:
-        yield lambda thing: stack.enter_context(contextlib.closing(thing))
-
-
-@pytest.fixture
-def make_redis(closing, tmp_path):
-    need(REDIS, "redis-server")
-    return lambda **options: closing(Redis(tmp_path, **options))
-
-
-@dataclass
-class Remote:
-    url: str
-    objects: object = None
-    relay: Relay = None
-    variables: dict = field(default_factory=dict)
-
-
-@pytest.fixture
-def remote(request, closing):
-    """A remote of the kind that the test is parametrized with, behind a relay."""
-    kind = getattr(request, "param", "redis")
-    if kind == "redis":
-        redis = request.getfixturevalue("make_redis")()
-        relay = closing(Relay(redis.port))
-        return Remote(f"redis://{HOST}:{relay.port}", redis, relay)
-    server, prefix = request.getfixturevalue("seaweed"), uuid.uuid4().hex
-    folder = Folder(server, prefix)
-    relay = closing(Relay(server.s3_port if kind == "s3" else server.filer_port))
-    if kind == "s3":
-        return Remote(f"s3://{server.BUCKET}/{prefix}", folder, relay, server.variables(relay.port))
-    return Remote(f"http://{HOST}:{relay.port}{folder.path}/", folder, relay)
-
-
-def on(*kinds):
-    return pytest.mark.parametrize("remote", kinds, indirect=True)
-
-
-@pytest.fixture
-def keys(cache):
-    return keygen(cache, "cluster")
-
-
-@pytest.fixture
-def start_node(make_cache, keys):
-    """Starts a daemon with an empty store, which signs and trusts unless told otherwise."""
-
-    def start(remote, *flags, sign=keys[0], trust=keys[1], **variables):
-        node = make_cache(uuid.uuid4().hex[:8], **dict.fromkeys(FOREIGN_VARIABLES))
-        node.env.update(remote.variables, **variables)
-        # A busy machine must not pass for a sick remote.
-        node.start("--remote", remote.url, "--remote-timeout", "20", *sign, *trust, *flags)
-        return node
-
-    return start
-
-
-def await_uploads(node, count):
-    wait_until(lambda: (s := node.stats())["remote_uploads"] >= count and not s["remote_backlog"])
 
 
 def begin_compile(node, *files):
@@ -368,14 +289,6 @@ def test_a_server_that_is_away_or_drops_idle_clients(make_redis, start_node, cac
     assert node.counts("remote_errors") == (0,)
 
 
-def assert_keeps_secret(node, secret):
-    shown = node.log.read_text()
-    for command in (["stats"], ["stats", "--json"], ["stats", "--prometheus"], ["doctor"]):
-        done = node.ctl(*command, status=None)
-        shown += done.stdout + done.stderr
-    assert secret not in shown
-
-
 def test_redis_passwords_users_and_databases(make_redis, start_node, cache):
     redis = make_redis(password=PASSWORD)
     redis.call("ACL", "SETUSER", "reader", "on", ">sesame", "~cubind:*", "+get", "+select")
@@ -504,7 +417,7 @@ def test_bad_settings_are_named_but_not_quoted(cache, keys):
         ("s3://bucket", {"AWS_ENDPOINT_URL": "hunter2"}, "AWS_ENDPOINT_URL"),
     ]:
         env = {**dict.fromkeys(FOREIGN_VARIABLES), **variables}
-        done = cache.run([CUBIND, "--remote", url, *keys[1]], env=env, status=1)
+        done = cache.run([CUBIND, "--remote", url, *keys[1]], env=env, status=2)
         assert words in done.stderr
         assert "hunter2" not in done.stderr
 

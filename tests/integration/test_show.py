@@ -7,6 +7,7 @@ import pytest
 from support import direct
 from support.harness import CUDA12, kernel
 from support.needs import need
+from support.scripts import run_script
 from support.terminal import on_terminal
 
 KERNELS = """

@@ -7,11 +7,13 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 from pathlib import Path
 
 from support.harness import DEPS, wait_until
+from support.needs import need_program
 
 HOST = "127.0.0.1"
 WEED = DEPS / "seaweedfs" / "bin" / "weed"
@@ -52,6 +54,14 @@ def make_certificate(directory, names):
     return certificate, key
 
 
+def scrape(port):
+    """What `cubinctl metrics` serves there; or None, until it listens."""
+    connection = http.client.HTTPConnection(HOST, port, timeout=30)
+    with contextlib.closing(connection), contextlib.suppress(ConnectionRefusedError):
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+
+
 class Server:
     def launch(self, command, directory, ready):
         log = Path(directory) / "server.log"
@@ -78,7 +88,7 @@ class Server:
 
 
 class Redis(Server):
-    def __init__(self, directory, password=None, certificate=None, unix_socket=None):
+    def __init__(self, directory, password=None, certificate=None, unix_socket=None, flags=()):
         self.port, self.tls_port = free_ports(2)
         self.url = f"redis://{HOST}:{self.port}"
         self.password = password
@@ -90,7 +100,7 @@ class Redis(Server):
         if certificate:
             command += ["--tls-port", self.tls_port, "--tls-auth-clients", "no"]
             command += ["--tls-cert-file", certificate[0], "--tls-key-file", certificate[1]]
-        self.launch(command, directory, lambda: self.call("PING") == b"PONG")
+        self.launch([*command, *flags], directory, lambda: self.call("PING") == b"PONG")
 
     def call(self, *words, database=0):
         commands = [["AUTH", self.password]] if self.password else []
@@ -154,7 +164,7 @@ class Seaweed(Server):
         command = [WEED, "server", "-dir=.", f"-ip={HOST}", f"-ip.bind={HOST}"]
         command += ["-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=64"]
         command += ["-volume.max=32", "-volume.minFreeSpace=0", "-filer", "-s3"]
-        command += ["-s3.config=s3.json", "-s3.port.iceberg=0"]
+        command += ["-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.domainName=localhost"]
         command += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
         command += [f"-{part}={port}" for part, port in ports.items()]
         # It puts these in /tmp whatever it is told.
@@ -190,6 +200,25 @@ class Seaweed(Server):
         }
 
 
+class Nginx(Server):
+    """With its WebDAV module, serving `root`."""
+
+    def __init__(self, directory, settings="", listen=""):
+        (self.port,) = free_ports(1)
+        self.root = Path(tempfile.mkdtemp(dir=directory))
+        kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        temporary = "".join(f"{kind}_temp_path {self.root}/{kind};" for kind in kinds)
+        (self.root / "nginx.conf").write_text(
+            f"user root; daemon off; master_process off; pid {self.root}/pid; events {{}}"
+            f"http {{ access_log off; {temporary} server {{ listen {HOST}:{self.port} {listen};"
+            f" root {self.root}; {settings} }} }}"
+        )
+        command = [need_program("nginx"), "-e", "stderr", "-c", self.root / "nginx.conf"]
+        self.launch(
+            command, self.root, lambda: not socket.create_connection((HOST, self.port)).close()
+        )
+
+
 class Folder:
     """The objects under one prefix in SeaweedFS's bucket, with the methods that Redis has."""
 
@@ -217,6 +246,8 @@ class Relay:
     def __init__(self, port):
         self.target = port
         self.mode = "pass"
+        self.answers = []  # to the next requests, in the server's place; None lets one pass
+        self.delay = 0  # seconds for each round trip
         self.round_trips = self.bytes_down = self.bytes_up = 0
         self.sent = bytearray()
         self.listener = socket.create_server((HOST, 0), backlog=256)
@@ -248,7 +279,13 @@ class Relay:
             self.sent += data
             if self.mode == "reset":
                 break
-            if isinstance(self.mode, bytes):
+            if (
+                data.startswith((b"GET ", b"PUT "))
+                and self.answers
+                and (answer := self.answers.pop(0))
+            ):
+                client.sendall(answer)
+            elif isinstance(self.mode, bytes):
                 client.sendall(self.mode)
             elif self.mode == "dribble":
                 start = b"$99999\r\n" if data[:1] == b"*" else b"HTTP/1.1 200 OK\r\n\r\n"
@@ -257,7 +294,7 @@ class Relay:
                     client.sendall(b"x")
                     time.sleep(0.02)
             elif self.mode != "stall":
-                time.sleep(0.4 if self.mode == "slow" else 0)
+                time.sleep(0.4 if self.mode == "slow" else self.delay)
                 asked.set()
                 server.sendall(data)
         client.shutdown(socket.SHUT_RDWR)
