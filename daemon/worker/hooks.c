@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/types.h>
@@ -72,7 +73,11 @@ static FILE *open_path(const char *path, const char *mode)
 	if (file->kind == PATH_DIRECTORY)
 		return fopencookie(NULL, "r", (cookie_io_functions_t){ .read = read_directory });
 	staging_note_header(file->contents);
-	return fmemopen((void *)file->contents.data, file->contents.len, "r");
+	FILE *stream = fmemopen((void *)file->contents.data, file->contents.len, "r");
+	/* It is read a byte at a time, by one thread, and libc would lock it for each. */
+	if (stream)
+		__fsetlocking(stream, FSETLOCKING_BYCALLER);
+	return stream;
 }
 
 static char *working_directory(char *out, size_t size)

@@ -61,6 +61,7 @@ static _Noreturn void doubt(enum job_doubt kind, const char *why)
 void staging_init(void)
 {
 	heap_start = sbrk(0);
+	heap_start += -(uintptr_t)heap_start % sizeof(uintptr_t);
 }
 
 /* The next place after `previous`, which may be NULL. A long text is found much faster. */
@@ -100,19 +101,23 @@ static void find_expressions(void)
 }
 
 /*
- * A std::string, of either ABI, is a key in the compiler's table of in-memory files, and must keep
- * its place there.
+ * A std::string is a key in the compiler's table of in-memory files, and must keep its place there.
+ * Its length lies before its text in the old ABI, and after a pointer to that in the new one.
  */
-static bool is_string_object(const char *copy)
+static void find_string_objects(void)
 {
-	size_t len = strlen(staging.request->name);
-	const char *text = copy + strlen(STAND_IN_NAME) - len;
-	const size_t object[] = { (size_t)text, len };
+	size_t len = strlen(staging.request->name), directory = len - strlen(STAND_IN_NAME);
+	const uintptr_t *end = sbrk(0);
 	size_t header[3];
 
-	memcpy(header, text - sizeof(header), sizeof(header));
-	return header[0] == len ||
-	       memmem(heap_start, (size_t)((char *)sbrk(0) - heap_start), object, sizeof(object));
+	for (size_t i = 0; i < staging.name_copy_count; i++) {
+		memcpy(header, staging.name_copies[i] - directory - sizeof(header), sizeof(header));
+		staging.name_is_key[i] = header[0] == len;
+	}
+	for (const uintptr_t *word = (const uintptr_t *)heap_start + 1; word < end; word++)
+		for (size_t i = 0; *word == len && i < staging.name_copy_count; i++)
+			staging.name_is_key[i] |=
+				word[-1] == (uintptr_t)staging.name_copies[i] - directory;
 }
 
 static void find_name_copies(void)
@@ -120,9 +125,10 @@ static void find_name_copies(void)
 	for (char *at = NULL; staging.stand_in_name && (at = find_in_heap(at, STAND_IN_NAME));) {
 		if (staging.name_copy_count == NAME_COPIES_MAX)
 			doubt(DOUBT_NAME, "the compiler has too many copies of the program's name");
-		staging.name_is_key[staging.name_copy_count] = is_string_object(at);
 		staging.name_copies[staging.name_copy_count++] = at;
 	}
+	if (staging.stand_in_name)
+		find_string_objects();
 }
 
 /* At the first external definition it makes "_HASH_LENGTH_NAME_SYMBOL", for private symbols. */

@@ -194,8 +194,8 @@ def test_extra_headers(make_nginx, start_node, cache):
     ("settings", "path", "remedy"),
     [
         (DAV + "client_max_body_size 1k;", "", "client_max_body_size"),
-        (DAV, "/absent", "create_full_put_path"),
-        ("", "", "dav_methods"),
+        (DAV + "client_max_body_size 0;", "/absent", "create_full_put_path"),
+        ("client_max_body_size 0;", "", "dav_methods"),
     ],
     ids=["413", "500", "405"],
 )
