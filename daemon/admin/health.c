@@ -80,7 +80,23 @@ static void finish_health(struct command_call *call)
 	}
 }
 
+/* On the loop alone, so that a program's start never waits for the store. */
+static void finish_settings(struct command_call *call)
+{
+	const struct admin *admin = call->admin;
+	size_t row = field_open(&call->reply, TAG_ROW), mounted = 0;
+
+	for (size_t i = 0; i < call->argument_count; i++)
+		mounted += bundles_is_mounted(admin->bundles, call->arguments[i]);
+	row_put_number(&call->reply, "system", admin->config->system);
+	row_put_number(&call->reply, "mounted", mounted);
+	row_put_text(&call->reply, "remote",
+		     admin->tier->remote ? remote_label(admin->tier->remote) : "");
+	field_close(&call->reply, row);
+}
+
 const struct command_handler health_commands[] = {
 	{ .name = "health", .work = look_at_disks, .finish = finish_health },
+	{ .name = "settings", .finish = finish_settings },
 	{ 0 },
 };

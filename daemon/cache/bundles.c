@@ -90,6 +90,17 @@ size_t bundles_entry_count(const struct bundles *bundles)
 	return count;
 }
 
+bool bundles_is_mounted(const struct bundles *bundles, const char *path)
+{
+	bool found = false;
+
+	pthread_rwlock_rdlock(&files_lock);
+	for (size_t i = 0; i < bundles->count; i++)
+		found |= bundles->at[i].fd >= 0 && strcmp(bundles->at[i].path, path) == 0;
+	pthread_rwlock_unlock(&files_lock);
+	return found;
+}
+
 static struct open_bundle *add_file(struct bundles *bundles, const char *path, int fd)
 {
 	bundles->at = must(reallocarray(bundles->at, bundles->count + 1, sizeof(*bundles->at)));

@@ -30,6 +30,8 @@ void bundles_deinit(struct bundles *bundles);
 
 size_t bundles_entry_count(const struct bundles *bundles);
 
+bool bundles_is_mounted(const struct bundles *bundles, const char *path);
+
 struct bundle_health {
 	const char *path;
 	struct why trouble; /* why it could not be opened; or empty */

@@ -70,8 +70,9 @@ static void upload_done(struct remote_task *task)
 	remote_note_outcome(remote, task);
 	if (fetch->compiled && !fetch->present && task->outcome != -ECANCELED) {
 		remote_count(remote, task->outcome ? COUNT_REMOTE_ERRORS : COUNT_REMOTE_UPLOADS);
+		/* One that is turned away while others get through is given up in the end. */
+		fetch->tries += task->outcome < 0 || !remote->writes_due_ms;
 		note_whether_writable(remote, task);
-		fetch->tries += task->outcome < 0;
 	}
 	if (task->outcome == BACKEND_REFUSED)
 		remote_complain(remote, true, task->trouble);

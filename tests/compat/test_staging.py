@@ -29,7 +29,7 @@ REST = (
 
 @each_release()
 def test_the_second_miss_is_forked_and_exact(cache, release):
-    """With another name, name expressions and warnings, and after a header that ends in a pragma."""
+    """With another name, name expressions and warnings, after a header that ends in a pragma."""
     lead, flags = "#define N 1\n" + INCLUDE, [*flags_for(release), "--no-default-includes"]
     start(cache, header=PACKED)
     miss(cache, 1, lead=lead, flags=flags)
