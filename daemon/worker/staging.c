@@ -4,6 +4,7 @@
 #include "daemon/worker/guards.h"
 #include "daemon/worker/macro_tests.h"
 #include "proto/util/clock.h"
+#include "proto/util/path.h"
 #include "proto/worker.h"
 
 #include <stdio.h>
@@ -293,6 +294,17 @@ static void pause_here(void)
 	staging.complete = true;
 }
 
+/* NVRTC 13.5 puts the working directory before a relative name. */
+static bool is_program(const char *path)
+{
+	char absolute[PATH_MAX];
+
+	return staging.program &&
+	       (!strcmp(path, staging.program) ||
+		(path_join(absolute, staging.request->cwd, staging.program) == 0 &&
+		 !strcmp(path, absolute)));
+}
+
 const struct file *staging_look_up(const char *path, bool opening)
 {
 	static struct file empty = { .kind = PATH_FILE, .contents = { (const uint8_t *)"", 0 } };
@@ -311,7 +323,7 @@ const struct file *staging_look_up(const char *path, bool opening)
 	if (staging.stand_in_name && strstr(path, STAND_IN_MARK))
 		return &absent;
 	/* It reads the source again to quote a line, and has it only under the stand-in's name. */
-	if (opening && staging.program && !strcmp(path, staging.program)) {
+	if (opening && is_program(path)) {
 		const char *start = staging.source.end - staging.room_size;
 		source.contents = span_of(start, (size_t)(staging.source.at - start));
 		return &source;

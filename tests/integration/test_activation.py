@@ -89,7 +89,7 @@ def test_a_daemon_on_demand_does_not_speak_for_its_clients_service(cache, notice
 
 def test_a_daemon_that_cannot_start_is_never_ready(cache, listener, notices):
     manager = {"NOTIFY_SOCKET": notices.address}
-    assert "gone" in refusal(cache, listener, "--bundle", "gone", env=manager)
+    assert "gone" in refusal(cache, listener, "--trust-key", "gone", env=manager)
     assert "READY=1" not in notices.all()
     assert Path(listener.getsockname()).is_socket()
 

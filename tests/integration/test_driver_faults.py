@@ -73,6 +73,9 @@ def test_arch_follows_the_threads_context_and_makes_none(cache):
         other = threading.Thread(target=lambda: print(cubind.device_arch()))
         other.start(), other.join()
         print(cubind.compile(SAXPY).arch, cubind.link([cubind.compile(SAXPY).ptx]).arch)
+        # A sanitizer's allocator does not survive a fork while a thread is exiting.
+        while os.path.exists(f"/proc/self/task/{other.native_id}"):
+            os.sched_yield()
         if os.fork() == 0:
             print(cubind.compile(SAXPY).arch)
             os._exit(0)

@@ -59,7 +59,7 @@ def filled(tmp_path_factory):
 )
 def test_orders_and_filters(filled, flags, expected):
     lines = [line.split() for line in filled.ctl("ls", *flags.split()).stdout.splitlines()[1:]]
-    assert [line[8] for line in lines] == expected.split()
+    assert [line[9] for line in lines] == expected.split()
     ids = filled.ctl("ls", "-q", *flags.split()).stdout.split()
     assert [each[:12] for each in ids] == [line[0] for line in lines]
     assert [e["id"] for e in json.loads(filled.ctl("ls", "--json", *flags.split()).stdout)] == ids

@@ -30,7 +30,7 @@ def begin_compile(node, *files):
 
 
 @on("redis", "s3", "http")
-def test_one_node_compiles_and_another_hits(remote, start_node):
+def test_one_node_compiles_and_another_hits(remote, start_node, keys):
     first, second = start_node(remote), start_node(remote)
     first.write("plain.cu", kernel(1))
     first.write("k.cu", INCLUDER)
@@ -47,7 +47,7 @@ def test_one_node_compiles_and_another_hits(remote, start_node):
 
     # What was read is in the local store now.
     second.stop()
-    second.start()
+    second.start(*keys[1])
     assert [second.compile(name)[1] for name in ("plain.cu", "k.cu")] == ["cache"] * 2
 
 

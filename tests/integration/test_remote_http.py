@@ -132,9 +132,9 @@ def test_a_commands_token_is_sent_and_one_that_hangs_holds_nobody_up(remote, sta
 def with_libcurl(version):
     library = DEPS / f"libcurl-{version}/lib/libcurl.so.4"
     need(library.exists(), f"libcurl {version}")
-    return {
-        "LD_PRELOAD": f"{sanitizer_runtime() or ''} {library} {library.with_name('libcrypto.so.3')}"
-    }
+    if sanitizer_runtime():
+        pytest.skip("this libcurl starts before a sanitizer's runtime does")
+    return {"LD_PRELOAD": f"{library} {library.with_name('libcrypto.so.3')}"}
 
 
 @pytest.mark.parametrize(

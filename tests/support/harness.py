@@ -227,7 +227,7 @@ class Cache:
             db.execute(
                 "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?)"
                 " INSERT INTO entries SELECT NULL, randomblob(32), randomblob(32), 'compile', 'k',"
-                " 'sm_90', '', 1000, 0, i, i, 0, 0 FROM n",
+                " 'sm_90', 'compiled', 1000, 0, i, i, 0, 0 FROM n",
                 [count],
             )
 
