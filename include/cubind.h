@@ -42,7 +42,9 @@ typedef enum cubind_status {
 	CUBIND_E_IO = 9,
 	CUBIND_E_NOT_FOUND = 10, /* no such kernel or global, or several */
 	CUBIND_E_DRIVER = 11, /* the CUDA driver refused */
-	CUBIND_E_ARGUMENTS = 12 /* a checked launch had the wrong number or size of arguments */
+	CUBIND_E_ARGUMENTS = 12, /* a checked launch had the wrong number or size of arguments */
+	CUBIND_E_NOT_CACHED = 13, /* with CUBIND_LOOKUP_ONLY */
+	CUBIND_E_TIMED_OUT = 14 /* the request's timeout_ms has passed; the compile goes on */
 } cubind_status;
 
 /* "CUBIND_E_COMPILE", and so on. Never NULL. */
@@ -79,7 +81,11 @@ enum cubind_flag {
 	/* Compile in this process; neither read nor fill the cache. */
 	CUBIND_NO_CACHE = 1 << 2,
 	/* Let other clients' misses go first. */
-	CUBIND_BACKGROUND = 1 << 3
+	CUBIND_BACKGROUND = 1 << 3,
+	/* Supply <stdint.h>, <math.h>, <type_traits> and the like, after all other directories. */
+	CUBIND_STD_HEADERS = 1 << 4,
+	/* Never compile: what the store, bundles and remote lack gives CUBIND_E_NOT_CACHED. */
+	CUBIND_LOOKUP_ONLY = 1 << 5
 };
 
 /* A header that `#include "name"` finds before any file. */
@@ -109,6 +115,12 @@ typedef struct cubind_request {
 	const char *toolkit; /* a toolkit's directory or libnvrtc's path; NULL to search */
 	uint32_t emit; /* a cubind_format. AUTO leaves it to the options: usually cubin and PTX */
 	uint32_t flags; /* of enum cubind_flag */
+	/*
+	 * Unless it is 0, the call or job ends with CUBIND_E_TIMED_OUT this long after it began.
+	 * The compile then goes on for as long as this process lives, so that a later call hits. A
+	 * compile that has begun in this process is waited for, as nothing would keep its result.
+	 */
+	uint64_t timeout_ms;
 } cubind_request;
 
 /* Code to link or load. Set `data` or `result`; with neither, the file `name` is read. */
@@ -131,6 +143,7 @@ typedef struct cubind_link_request {
 	const char *toolkit;
 	uint32_t emit; /* AUTO or CUBIN; or PTX, if every input is LTO-IR */
 	uint32_t flags;
+	uint64_t timeout_ms; /* as in cubind_request */
 } cubind_link_request;
 
 /*
@@ -229,6 +242,30 @@ const char *cubind_result_bypass_reason(const cubind_result *result);
 
 /* How long the compiler took when it made this, which is what a hit saves. */
 double cubind_result_compile_seconds(const cubind_result *result);
+
+/*
+ * The id of its entry, in 64 hex digits, as `cubinctl show`, `pin` and `rm` take it. NULL if it was
+ * compiled in this process, or is a fatbin of several archs, each of which has an entry.
+ */
+const char *cubind_result_id(const cubind_result *result);
+
+/*
+ * The files that the compile included, by the caller's paths, in the order of their first use. The
+ * count is -1 if it was compiled in this process, which cannot tell. NULL past the last.
+ */
+int cubind_result_header_count(const cubind_result *result);
+const char *cubind_result_header(const cubind_result *result, size_t index);
+
+/* The library makes these, and may add fields at the end. */
+typedef struct cubind_kernel_info {
+	const char *name; /* its symbol */
+	uint32_t registers; /* for each thread */
+	uint32_t stack_bytes; /* of its own frame */
+	uint64_t shared_bytes; /* static shared memory */
+} cubind_kernel_info;
+
+/* The index-th kernel of the result's cubin, or NULL past the last. Needs no GPU. */
+const cubind_kernel_info *cubind_result_kernel(const cubind_result *result, size_t index);
 
 /* ---- Loading ---- */
 

@@ -105,7 +105,7 @@ int location_locate(struct location *place, const char *given)
 {
 	char dir[PATH_MAX], name[sizeof(((struct utsname *)0)->nodename) + 8];
 	struct utsname host;
-	int r = path_absolute(dir, given);
+	int r = path_of_setting(dir, given);
 
 	place->note[0] = 0;
 	if (r < 0)

@@ -61,6 +61,7 @@ enum message_tag {
 	TAG_OUTLINE = 42, /* a request with digests in place of its contents */
 	TAG_LATENCY = 43, /* a row: one histogram */
 	TAG_ENTRY = 44, /* an entry's key, then its id */
+	TAG_PADDING = 45, /* in a MSG_RESULT: aligns the result */
 };
 
 enum compile_flag {
@@ -72,6 +73,7 @@ enum compile_flag {
 	COMPILE_HIT_ONLY = COMPILE_LOOKUP_ONLY | 1 << 7, /* but what is found counts as a hit */
 	COMPILE_WANT_ENTRY = 1 << 8,
 	COMPILE_ALONE = 1 << 9, /* it waits neither for another's lease nor for the remote */
+	COMPILE_ASK_REMOTE = 1 << 10, /* with COMPILE_LOOKUP_ONLY: in the remote too */
 };
 
 /* The same numbers as cubind_origin. */

@@ -9,9 +9,10 @@ OTHER_SHELL_FILES := .ci/run client/completions/cubind.bash \
 	$(wildcard scripts/package/debian/p*)
 FILES = $(shell find $(wildcard include proto compiler daemon client tests scripts) \
 	-name build -prune -o \
-	-type f \( -name '*.[ch]' -o -name '*.py' -o -name '*.pyi' -o -name '*.sh' \) -print) \
+	-type f \( -name '*.[ch]' -o -name '*.[ch]pp' \
+	-o -name '*.py' -o -name '*.pyi' -o -name '*.sh' \) -print) \
 	$(wildcard *.py) $(OTHER_SHELL_FILES)
-C_FILES = $(filter %.c %.h,$(FILES))
+C_FILES = $(filter %.c %.h %.cpp %.hpp,$(FILES))
 PYTHON_FILES = $(filter %.py %.pyi,$(FILES))
 SHELL_FILES = $(filter %.sh $(OTHER_SHELL_FILES),$(FILES))
 TYPED_FILES = $(filter-out tests/%,$(PYTHON_FILES))
@@ -60,6 +61,7 @@ endef
 TIDY_OBJECTS := $(call objects,$(filter %.c,$(FILES)))
 $(TIDY_OBJECTS): .clang-tidy
 lint-tidy: $(TIDY_OBJECTS)
+	@$(foreach file,$(filter %.cpp,$(FILES)),$(CLANG_TIDY) --quiet $(file) -- $(CXX_FLAGS) -fno-caret-diagnostics &&) true
 else
 lint-tidy: lint-tools
 	@$(MAKE) -k --no-print-directory TIDY=1 BUILD=build/lint $@

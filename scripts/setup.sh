@@ -80,6 +80,7 @@ unpack_releases() {
 step_wheels() {
 	pins $lists/releases.txt | sed -n '/^12\.8 /p; $p' | unpack_releases
 	pins $lists/fatbin.txt | unpack_wheels $deps/fatbin
+	pins $lists/headers-12.4.txt | unpack_wheels $deps/headers-12.4
 }
 
 step_releases() {
@@ -140,7 +141,6 @@ step_peers() {
 		fetch_conda "$pin" || echo "The benchmarks will use the installed ${pin%=*}, if any." >&2
 	done
 	pins $lists/releases.txt | sed -n '/^12\.4 /p' | unpack_releases
-	pins $lists/headers-12.4.txt | unpack_wheels $deps/headers-12.4
 }
 
 # Takes a program, its path in a package, and the packages that may have it. The package is only

@@ -21,7 +21,7 @@ cubind_status args_check_texts(const char *const *texts, size_t count, const cha
 cubind_status args_check_flags(uint32_t flags)
 {
 	flags &= ~(uint32_t)(CUBIND_NO_DEFAULT_INCLUDES | CUBIND_REAL_PATHS | CUBIND_NO_CACHE |
-			     CUBIND_BACKGROUND);
+			     CUBIND_BACKGROUND | CUBIND_STD_HEADERS | CUBIND_LOOKUP_ONLY);
 	if (flags)
 		return error_set(CUBIND_E_INVALID, "cubind " CUBIND_VERSION " has no flag %#x",
 				 flags);

@@ -2,13 +2,20 @@
 #include "client/api/compile.h"
 #include "client/util/error.h"
 #include "client/util/thread_pool.h"
+#include "proto/util/clock.h"
+#include "proto/util/table.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Over thirty years, and far from an overflow. */
+#define TIMEOUT_MAX_MS 1000000000000
 
 struct cubind_job {
 	struct task task;
 	struct arena arena; /* the copy of the request */
+	uint64_t timeout_ms;
 	bool is_link;
 	cubind_request compile;
 	cubind_link_request link;
@@ -25,7 +32,7 @@ static void job_run(struct task *task)
 	cubind_job *job = CONTAINER_OF(task, cubind_job, task);
 	cubind_result *result = NULL;
 
-	job->attempt.cancel = &task->abandoned;
+	job->attempt.task = task;
 	job->status = job->is_link
 			      ? link_run(&job->link, &job->target, &job->attempt, &result)
 			      : compile_run(&job->compile, &job->target, &job->attempt, &result);
@@ -43,42 +50,52 @@ static void job_destroy(struct task *task)
 	free(job);
 }
 
-static const char *const *copy_texts(struct arena *arena, const char *const *texts, size_t count)
+/* All that is copied goes into the identity of a job with a deadline. */
+static const char *copy_sized(cubind_job *job, const void *data, size_t len)
 {
-	const char **copy = arena_array(arena, count, sizeof(*copy));
+	struct span bytes = len ? span_of(data, len) : span_of_text(data);
+
+	if (job->timeout_ms)
+		job->task.identity = job->task.identity * 0x9E3779B97F4A7C15 + table_hash(bytes);
+	return data ? arena_copy(&job->arena, bytes) : NULL;
+}
+
+static const char *copy_text(cubind_job *job, const char *text)
+{
+	return copy_sized(job, text, 0);
+}
+
+static const char *const *copy_texts(cubind_job *job, const char *const *texts, size_t count)
+{
+	const char **copy = arena_array(&job->arena, count, sizeof(*copy));
 
 	for (size_t i = 0; copy && i < count; i++)
-		copy[i] = arena_text(arena, texts[i]);
+		copy[i] = copy_text(job, texts[i]);
 	return copy;
 }
 
-static const char *copy_sized(struct arena *arena, const void *data, size_t len)
+static void copy_compile(cubind_job *job, cubind_request *request)
 {
-	return len ? arena_copy(arena, span_of(data, len)) : arena_text(arena, data);
-}
-
-static void copy_compile(struct arena *arena, cubind_request *request)
-{
-	cubind_header *headers = arena_array(arena, request->header_count, sizeof(*headers));
+	cubind_header *headers = arena_array(&job->arena, request->header_count, sizeof(*headers));
 
 	for (size_t i = 0; headers && i < request->header_count; i++) {
 		headers[i] = request->headers[i];
-		headers[i].name = arena_text(arena, headers[i].name);
-		headers[i].text = copy_sized(arena, headers[i].text, headers[i].text_len);
+		headers[i].name = copy_text(job, headers[i].name);
+		headers[i].text = copy_sized(job, headers[i].text, headers[i].text_len);
 	}
 	request->headers = headers;
-	request->source = copy_sized(arena, request->source, request->source_len);
-	request->name = arena_text(arena, request->name);
-	request->arch = arena_text(arena, request->arch);
-	request->toolkit = arena_text(arena, request->toolkit);
-	request->options = copy_texts(arena, request->options, request->option_count);
+	request->source = copy_sized(job, request->source, request->source_len);
+	request->name = copy_text(job, request->name);
+	request->arch = copy_text(job, request->arch);
+	request->toolkit = copy_text(job, request->toolkit);
+	request->options = copy_texts(job, request->options, request->option_count);
 	request->name_expressions =
-		copy_texts(arena, request->name_expressions, request->name_expression_count);
+		copy_texts(job, request->name_expressions, request->name_expression_count);
 }
 
-static void copy_link(struct arena *arena, cubind_link_request *request)
+static void copy_link(cubind_job *job, cubind_link_request *request)
 {
-	cubind_input *inputs = arena_array(arena, request->input_count, sizeof(*inputs));
+	cubind_input *inputs = arena_array(&job->arena, request->input_count, sizeof(*inputs));
 
 	for (size_t i = 0; inputs && i < request->input_count; i++) {
 		cubind_input *input = &inputs[i];
@@ -87,13 +104,13 @@ static void copy_link(struct arena *arena, cubind_link_request *request)
 			input->data = cubind_result_data(
 				input->result, (cubind_format)input->format, &input->size);
 		input->result = NULL;
-		input->name = arena_text(arena, input->name);
-		input->data = copy_sized(arena, input->data, input->size);
+		input->name = copy_text(job, input->name);
+		input->data = copy_sized(job, input->data, input->size);
 	}
 	request->inputs = inputs;
-	request->arch = arena_text(arena, request->arch);
-	request->toolkit = arena_text(arena, request->toolkit);
-	request->options = copy_texts(arena, request->options, request->option_count);
+	request->arch = copy_text(job, request->arch);
+	request->toolkit = copy_text(job, request->toolkit);
+	request->options = copy_texts(job, request->options, request->option_count);
 }
 
 static cubind_status prepare_compile(cubind_job *job, const void *request)
@@ -103,8 +120,12 @@ static cubind_status prepare_compile(cubind_job *job, const void *request)
 
 	if (status == CUBIND_OK)
 		status = compile_check(&job->compile, &job->target, &job->attempt);
+	/* The parts of a fatbin are jobs of their own, each with the deadline. */
+	if (status == CUBIND_OK && !compile_is_fatbin(&job->compile, &job->target))
+		job->timeout_ms = job->compile.timeout_ms;
+	job->task.identity = job->compile.emit ^ (uint64_t)job->compile.flags << 32;
 	if (status == CUBIND_OK)
-		copy_compile(&job->arena, &job->compile);
+		copy_compile(job, &job->compile);
 	return status;
 }
 
@@ -116,8 +137,10 @@ static cubind_status prepare_link(cubind_job *job, const void *request)
 	job->is_link = true;
 	if (status == CUBIND_OK)
 		status = link_check(&job->link, &job->target, &job->attempt);
+	job->timeout_ms = job->link.timeout_ms;
+	job->task.identity = job->link.emit ^ (uint64_t)job->link.flags << 32;
 	if (status == CUBIND_OK)
-		copy_link(&job->arena, &job->link);
+		copy_link(job, &job->link);
 	return status;
 }
 
@@ -138,6 +161,9 @@ static cubind_status start(cubind_status (*prepare)(cubind_job *, const void *),
 		job_destroy(&job->task);
 		return status;
 	}
+	if (job->timeout_ms && job->timeout_ms < TIMEOUT_MAX_MS)
+		job->task.deadline_us = monotonic_us() + job->timeout_ms * 1000;
+	job->task.identity += (uint64_t)job->attempt.gpu;
 	job->task.run = job_run;
 	job->task.destroy = job_destroy;
 	pool_submit(&job->task);
@@ -171,7 +197,14 @@ cubind_status cubind_job_wait(cubind_job *job, cubind_result **result)
 		*result = NULL;
 	if (!job || !result)
 		return error_set(CUBIND_E_INVALID, "job or result is NULL");
-	pool_wait(&job->task);
+	if (!pool_wait(&job->task)) {
+		error_set(CUBIND_E_TIMED_OUT,
+			  "the result was not ready in %" PRIu64
+			  " ms; the work goes on, for a later call",
+			  job->timeout_ms);
+		pool_detach(&job->task);
+		return CUBIND_E_TIMED_OUT;
+	}
 
 	cubind_status status = job->status;
 	if (status != CUBIND_OK)

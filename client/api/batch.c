@@ -24,9 +24,10 @@ static cubind_result *find(const void *request)
 
 	if (struct_adopt(&given, sizeof(given), request, "cubind_request") != CUBIND_OK ||
 	    compile_check(&given, &target, &attempt) != CUBIND_OK || !given.source ||
-	    given.emit == CUBIND_FORMAT_FATBIN || target.count > 1)
+	    compile_is_fatbin(&given, &target))
 		return NULL;
-	attempt.hit_only = true;
+	attempt.flags |= CUBIND_LOOKUP_ONLY;
+	attempt.without_remote = true;
 	if (compile_run(&given, &target, &attempt, &result) == CUBIND_OK)
 		return result;
 	cubind_result_free(result);

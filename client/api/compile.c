@@ -3,6 +3,7 @@
 #include "client/util/error.h"
 #include "client/api/fatbin.h"
 #include "client/api/args.h"
+#include "client/api/std_headers.h"
 #include "client/util/encoding.h"
 #include "client/api/toolkits.h"
 #include "compiler/options.h"
@@ -99,7 +100,7 @@ static cubind_status unit_compile(struct unit *unit, const struct arch *arch,
 				  cubind_result **result)
 {
 	struct request request = unit->request;
-	const char *more[TOOLKIT_INCLUDES_MAX + 1];
+	const char *more[TOOLKIT_INCLUDES_MAX + 2];
 	size_t count = 0;
 
 	if (unit->given->emit == CUBIND_FORMAT_LTOIR && !option_find(&request, OPTION_LTO, NULL))
@@ -107,6 +108,9 @@ static cubind_status unit_compile(struct unit *unit, const struct arch *arch,
 	for (size_t i = 0; i < unit->toolkit->include_count; i++)
 		if (!(unit->given->flags & CUBIND_NO_DEFAULT_INCLUDES))
 			more[count++] = unit->toolkit->include_options[i];
+	if ((unit->given->flags & CUBIND_STD_HEADERS) && !(more[count++] = std_headers_option()))
+		return error_set(CUBIND_E_TOOLKIT,
+				 "the standard headers are not installed in lib/cubind/include");
 	if (!target_apply(&request, arch, more, count, unit->arena))
 		return error_no_memory();
 	return result_obtain(result, &request, unit->toolkit->builds, unit->attempt);
@@ -178,9 +182,15 @@ static cubind_status compile_one(struct unit *unit, const struct target *target,
 	if (status != CUBIND_OK)
 		return status;
 	explain_raw_headers(*result);
+	std_headers_advise(*result, unit->given->flags, unit->toolkit->builds->major);
 	if ((*result)->served.result.status && unit->given->name)
 		snprintf(what, sizeof(what), "compiling %s", unit->given->name);
 	return result_conclude(result, (cubind_format)unit->given->emit, what);
+}
+
+bool compile_is_fatbin(const cubind_request *request, const struct target *target)
+{
+	return request->emit == CUBIND_FORMAT_FATBIN || target->count > 1;
 }
 
 cubind_status compile_run(const cubind_request *request, const struct target *target,
@@ -192,7 +202,7 @@ cubind_status compile_run(const cubind_request *request, const struct target *ta
 
 	if (status == CUBIND_OK)
 		status = unit_read(&unit);
-	if (status == CUBIND_OK && (request->emit == CUBIND_FORMAT_FATBIN || target->count > 1)) {
+	if (status == CUBIND_OK && compile_is_fatbin(request, target)) {
 		/* The file is read once for all archs: it may be a pipe. */
 		cubind_request loaded = *request;
 		loaded.source = unit.request.source;
@@ -215,6 +225,11 @@ cubind_status cubind_compile(const cubind_request *request, cubind_result **resu
 		return error_set(CUBIND_E_INVALID, "result is NULL");
 	*result = NULL;
 	cubind_status status = struct_adopt(&adopted, sizeof(adopted), request, "cubind_request");
+	if (status == CUBIND_OK && adopted.timeout_ms) {
+		cubind_job *job;
+		status = cubind_compile_start(&adopted, &job);
+		return status == CUBIND_OK ? cubind_job_wait(job, result) : status;
+	}
 	if (status == CUBIND_OK)
 		status = compile_check(&adopted, &target, &attempt);
 	return status == CUBIND_OK ? compile_run(&adopted, &target, &attempt, result) : status;

@@ -11,6 +11,8 @@ cubind_status compile_check(const cubind_request *request, struct target *target
 cubind_status link_check(const cubind_link_request *request, struct target *target,
 			 struct attempt *attempt);
 
+bool compile_is_fatbin(const cubind_request *request, const struct target *target);
+
 cubind_status compile_run(const cubind_request *request, const struct target *target,
 			  const struct attempt *attempt, cubind_result **result);
 cubind_status link_run(const cubind_link_request *request, const struct target *target,

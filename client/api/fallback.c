@@ -29,6 +29,15 @@ static cubind_status run_here(struct rpc_reply *served, const struct request *re
 	return CUBIND_OK;
 }
 
+static unsigned wire_flags(const struct attempt *attempt)
+{
+	unsigned lookup = COMPILE_HIT_ONLY | (attempt->without_remote ? 0 : COMPILE_ASK_REMOTE);
+
+	return COMPILE_WANT_TRACE | COMPILE_WANT_ENTRY |
+	       (attempt->flags & CUBIND_BACKGROUND ? COMPILE_BACKGROUND : 0) |
+	       (attempt->flags & CUBIND_LOOKUP_ONLY ? lookup : 0);
+}
+
 static cubind_status serve(cubind_result *result, const struct request *request,
 			   const struct compiler_build *build, const struct attempt *attempt)
 {
@@ -36,9 +45,8 @@ static cubind_status serve(cubind_result *result, const struct request *request,
 				   .build = build,
 				   .real_paths = attempt->flags & CUBIND_REAL_PATHS,
 				   .clean_text = true,
-				   .background = attempt->flags & CUBIND_BACKGROUND,
-				   .hit_only = attempt->hit_only,
-				   .cancel = attempt->cancel };
+				   .flags = wire_flags(attempt),
+				   .cancel = attempt->task ? &attempt->task->abandoned : NULL };
 	struct refusal refusal;
 
 	refusal.failure = 0;
@@ -48,43 +56,20 @@ static cubind_status serve(cubind_result *result, const struct request *request,
 	else if (cache_run(&call, &result->served, &refusal))
 		return CUBIND_OK;
 
-	if (attempt->cancel && atomic_load(attempt->cancel))
+	if (call.cancel && atomic_load(call.cancel))
 		return error_set(CUBIND_E_INVALID, "the job was abandoned");
-	if (attempt->hit_only)
-		return error_set(CUBIND_E_INVALID, "%s", refusal.why.text);
+	if ((attempt->flags & CUBIND_LOOKUP_ONLY) && !refusal.failure)
+		return error_set(CUBIND_E_NOT_CACHED, "%s", refusal.why.text);
 	if (refusal.failure)
 		return error_set(refusal.failure == FAILURE_CRASHED   ? CUBIND_E_CRASHED
 				 : refusal.failure == FAILURE_INVALID ? CUBIND_E_INVALID
 								      : CUBIND_E_LIMIT,
 				 "%s", refusal.why.text);
+	if (attempt->task && !pool_drop_deadline(attempt->task))
+		return error_set(CUBIND_E_TIMED_OUT, "the time is up, and %s", refusal.why.text);
 	cache_count_bypass(build->compiler, refusal.bypass);
 	result->bypass_reason = arena_text(&result->served.arena, refusal.why.text);
 	return run_here(&result->served, request, build);
-}
-
-static void describe(cubind_result *result, const struct request *request)
-{
-	const struct result *answer = &result->served.result;
-	struct arena *arena = &result->served.arena;
-	struct option_use arch;
-
-	result->log = (const char *)answer->parts[PART_LOG].data;
-	if (answer->parts[PART_INFO_LOG].data[0])
-		result_add_to_log(result, "%s", (const char *)answer->parts[PART_INFO_LOG].data);
-	result->arch = "";
-	if (option_find(request, OPTION_ARCH, &arch) && arch.value)
-		result->arch = arena_copy(arena, span_of(arch.value, arch.value_len));
-	if (request->name_count == 0)
-		return;
-
-	result->expressions = arena_array(arena, request->name_count, sizeof(char *));
-	result->lowered = arena_array(arena, request->name_count, sizeof(char *));
-	if (arena->failed)
-		return;
-	result->name_count = request->name_count;
-	for (size_t i = 0; i < request->name_count; i++)
-		result->expressions[i] = arena_text(arena, request->names[i]);
-	result_lowered_names(answer, result->lowered, result->name_count);
 }
 
 cubind_status result_obtain(cubind_result **out, const struct request *request,
@@ -97,7 +82,7 @@ cubind_status result_obtain(cubind_result **out, const struct request *request,
 		return error_no_memory();
 	cubind_status status = serve(result, request, build, attempt);
 	if (status == CUBIND_OK)
-		describe(result, request);
+		result_describe(result, request);
 	if (status == CUBIND_OK && result->served.arena.failed)
 		status = error_no_memory();
 	if (status == CUBIND_OK)

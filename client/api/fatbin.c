@@ -94,6 +94,27 @@ static cubind_status pack(const struct nvfatbin *api, cubind_result **images, si
 	return bytes ? CUBIND_OK : error_no_memory();
 }
 
+/* Each arch may have included files of its own. */
+static void merge_headers(cubind_result *whole, const cubind_result *part)
+{
+	struct arena *arena = &whole->served.arena;
+	size_t count = whole->header_count;
+	const char **all =
+		whole->headers && part->headers
+			? arena_array(arena, count + part->header_count + 1, sizeof(*all))
+			: NULL;
+
+	if (all)
+		memcpy(all, whole->headers, count * sizeof(*all));
+	for (size_t i = 0, j; all && !arena->failed && i < part->header_count; i++) {
+		for (j = 0; j < count && strcmp(all[(i + j) % count], part->headers[i]) != 0;)
+			j++;
+		if (j == count)
+			all[whole->header_count++] = arena_text(arena, part->headers[i]);
+	}
+	whole->headers = all;
+}
+
 /* images[0] becomes the whole. It counts as compiled if any part was. */
 static cubind_status merge(cubind_result **images, size_t count)
 {
@@ -107,6 +128,8 @@ static cubind_status merge(cubind_result **images, size_t count)
 		buf_printf(&archs, ",%s", part->arch);
 		if (!strstr(whole->log, part->log))
 			result_add_to_log(whole, "%s", part->log);
+		whole->id = NULL;
+		merge_headers(whole, part);
 		whole->served.result.micros += part->served.result.micros;
 		if (part->served.origin == ORIGIN_COMPILED ||
 		    part->served.origin == ORIGIN_IN_PROCESS) {

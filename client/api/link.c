@@ -257,6 +257,11 @@ cubind_status cubind_link(const cubind_link_request *request, cubind_result **re
 	*result = NULL;
 	cubind_status status =
 		struct_adopt(&adopted, sizeof(adopted), request, "cubind_link_request");
+	if (status == CUBIND_OK && adopted.timeout_ms) {
+		cubind_job *job;
+		status = cubind_link_start(&adopted, &job);
+		return status == CUBIND_OK ? cubind_job_wait(job, result) : status;
+	}
 	if (status == CUBIND_OK)
 		status = link_check(&adopted, &target, &attempt);
 	return status == CUBIND_OK ? link_run(&adopted, &target, &attempt, result) : status;

@@ -53,8 +53,10 @@ cubind_status result_conclude(cubind_result **result, cubind_format emit, const 
 
 void cubind_result_free(cubind_result *result)
 {
-	if (result)
-		rpc_reply_deinit(&result->served);
+	if (!result)
+		return;
+	rpc_reply_deinit(&result->served);
+	free(result->kernels);
 	free(result);
 }
 

@@ -3,9 +3,10 @@
 #define CUBIND_CLIENT_API_RESULT_H
 
 #include "client/cache/cache.h"
+#include "client/util/thread_pool.h"
 #include "cubind.h"
 
-/* All that it points to lies in `served`. */
+/* All that it points to lies in `served`, but for the kernels. */
 struct cubind_result {
 	struct rpc_reply served;
 	const char *log;
@@ -14,6 +15,11 @@ struct cubind_result {
 	const char **expressions;
 	const char **lowered;
 	size_t name_count;
+	const char *id;
+	const char **headers; /* NULL if they are not known */
+	size_t header_count;
+	struct kernel_list
+		*_Atomic kernels; /* read from the cubin when first asked for; malloc'd */
 	struct span fatbin;
 	cubind_format format;
 };
@@ -22,8 +28,8 @@ struct cubind_result {
 struct attempt {
 	uint32_t flags; /* enum cubind_flag */
 	int gpu; /* the arch that "native" means, if it is settled already; or 0 */
-	bool hit_only; /* a miss is an error */
-	const atomic_bool *cancel; /* may be NULL */
+	bool without_remote; /* with CUBIND_LOOKUP_ONLY */
+	struct task *task; /* the job that runs it; or NULL */
 };
 
 /*
@@ -32,6 +38,9 @@ struct attempt {
  */
 cubind_status result_obtain(cubind_result **out, const struct request *request,
 			    const struct compiler_build *build, const struct attempt *attempt);
+
+/* Fills in what the result tells of itself and its request. Marks the arena if memory runs out. */
+void result_describe(cubind_result *result, const struct request *request);
 
 /* Adds a paragraph of ours to the compiler's log. */
 void result_add_to_log(cubind_result *result, const char *format, ...)

@@ -31,10 +31,11 @@ static const struct toolkit *loaded_toolkit(void)
 
 cubind_status toolkits_get(const char *where, const struct toolkit **out)
 {
+	char expanded[PATH_MAX];
 	struct why why;
 
 	if (!where || !*where)
-		where = process_variable("CUBIND_TOOLKIT");
+		where = process_path_variable("CUBIND_TOOLKIT", expanded);
 	const char *label = where ? where : process_variable("CUDA_HOME");
 	if (!label)
 		label = "";

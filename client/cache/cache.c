@@ -70,6 +70,8 @@ enum bypass cache_bypass_for(int status)
 
 static bool refuse_for(struct refusal *refusal, int status, const struct disk_view *disk)
 {
+	if (status == FAILURE_ABSENT)
+		return refuse(refusal, BYPASS_NONE, 0);
 	if (status == FAILURE_UNCACHEABLE && disk->view.trouble) {
 		refusal->why = disk->view.why;
 		if (disk->view.trouble == -EFBIG)
@@ -118,14 +120,13 @@ static bool fetch(const struct cache_call *call, const char *spool, struct rpc_r
 	struct disk_view disk;
 	struct resolution resolution = { .call = call,
 					 .files = &disk.view,
-					 .flags = (call->background ? COMPILE_BACKGROUND : 0) |
-						  (call->hit_only ? COMPILE_HIT_ONLY : 0) |
-						  (spool ? COMPILE_WANT_TRACE : 0) };
+					 .flags = call->flags | (spool ? COMPILE_WANT_TRACE : 0) };
 
 	disk_view_init(&disk, &resolution.paths, call->clean_text);
 	int r = resolve(&resolution, served, &refusal->why);
 	if (r != 0)
 		return refuse_for(refusal, r, &disk);
+	served->paths = resolution.paths;
 	if (spool)
 		recorder_add_served(spool, call, &resolution.canonical, served, &disk);
 	return true;
@@ -153,7 +154,8 @@ bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct r
 	settled.real_paths |= parse_switch(process_variable("CUBIND_REAL_PATHS"));
 	bool answered = may_cache(call, refusal) && settle(&settled, &request, &scratch, refusal) &&
 			fetch(&settled, spool, served, refusal);
-	if (!answered && spool && !call->hit_only && !(call->cancel && atomic_load(call->cancel)))
+	if (!answered && spool && !(call->flags & COMPILE_LOOKUP_ONLY) &&
+	    !(call->cancel && atomic_load(call->cancel)))
 		recorder_add_refused(spool, &settled, refusal);
 	arena_deinit(&scratch);
 	if (!answered)

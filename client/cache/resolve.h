@@ -13,8 +13,7 @@ struct cache_call {
 	bool real_paths; /* CUBIND_REAL_PATHS in the environment does the same */
 	bool clean_text; /* convert the encodings of headers on disk */
 	bool temporary_name; /* client/fs/naming.h; cache_run works this out */
-	bool background;
-	bool hit_only; /* a miss is refused, and not compiled */
+	unsigned flags; /* enum compile_flag */
 	const atomic_bool *cancel; /* may be NULL */
 };
 

@@ -160,7 +160,8 @@ static bool dial_user_service(struct stream *stream, unsigned *traits, struct wh
 
 int rpc_connect(struct stream *stream, unsigned flags, unsigned *traits, struct why *why)
 {
-	const char *socket_path = process_variable("CUBIND_SOCKET");
+	char expanded[PATH_MAX];
+	const char *socket_path = process_path_variable("CUBIND_SOCKET", expanded);
 	const char *dir = process_variable("CUBIND_DIR");
 
 	*stream = (struct stream){ .fd = -1 };

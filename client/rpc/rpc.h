@@ -39,6 +39,7 @@ struct rpc_reply {
 	struct result result; /* its parts are aligned to RESULT_ALIGN */
 	struct span trace; /* with COMPILE_WANT_TRACE */
 	struct span entry; /* with COMPILE_WANT_ENTRY */
+	struct paths paths; /* what the trace's roots stand for; cache_run sets it */
 	enum origin origin;
 };
 

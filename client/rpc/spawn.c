@@ -23,7 +23,7 @@
 static const char *find_daemon(char path[PATH_MAX])
 {
 	static const char *const near[] = { "../bin/cubind", "cubind", "../../bin/cubind" };
-	const char *named = process_variable("CUBIND_DAEMON");
+	const char *named = process_path_variable("CUBIND_DAEMON", path);
 	const char *home = process_home();
 
 	for (size_t i = 0; !named && home && i < COUNT_OF(near); i++) {

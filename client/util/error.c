@@ -65,6 +65,8 @@ const char *cubind_status_name(cubind_status status)
 		[CUBIND_E_NOT_FOUND] = "CUBIND_E_NOT_FOUND",
 		[CUBIND_E_DRIVER] = "CUBIND_E_DRIVER",
 		[CUBIND_E_ARGUMENTS] = "CUBIND_E_ARGUMENTS",
+		[CUBIND_E_NOT_CACHED] = "CUBIND_E_NOT_CACHED",
+		[CUBIND_E_TIMED_OUT] = "CUBIND_E_TIMED_OUT",
 	};
 
 	return (unsigned)status < COUNT_OF(names) ? names[status] : "CUBIND_E_UNKNOWN";

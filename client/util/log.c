@@ -24,7 +24,8 @@ static void write_quietly(int fd, struct span line)
 
 void log_line(const char *format, ...)
 {
-	const char *where = process_variable(LOG_VARIABLE);
+	char expanded[PATH_MAX];
+	const char *where = process_path_variable(LOG_VARIABLE, expanded);
 	struct buf line = { 0 };
 	va_list args;
 

@@ -96,6 +96,22 @@ const char *process_variable(const char *name)
 	return value && *value ? value : NULL;
 }
 
+const char *process_path_variable(const char *name, char scratch[PATH_MAX])
+{
+	const char *value = process_variable(name);
+	const char *expanded = value ? path_expand_home(scratch, value) : NULL;
+
+	return expanded ? expanded : value;
+}
+
+bool process_find_installed(const char *name, char path[PATH_MAX])
+{
+	char dir[PATH_MAX], given[PATH_MAX];
+
+	return process_home() && path_join(dir, home, "../lib/cubind") == 0 &&
+	       path_join(given, dir, name) == 0 && realpath(given, path);
+}
+
 bool process_selects(const struct compiler *compiler)
 {
 	const char *names = process_variable(ONLY_VARIABLE);

@@ -30,6 +30,12 @@ const char *process_home(void);
 /* A variable's value; NULL if it is unset or empty, or the process is set-uid. */
 const char *process_variable(const char *name);
 
+/* The same for one that holds a path, with path_expand_home applied where it can be. */
+const char *process_path_variable(const char *name, char scratch[PATH_MAX]);
+
+/* Finds a file or directory that was installed in lib/cubind beside this code. */
+bool process_find_installed(const char *name, char path[PATH_MAX]);
+
 /* The compilers that the drop-in caches, with commas between; all of them if it is unset. */
 #define ONLY_VARIABLE "CUBIND_ONLY"
 

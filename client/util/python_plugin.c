@@ -2,8 +2,6 @@
 
 #include "client/util/process.h"
 
-#include <stdlib.h>
-
 bool python_plugin_is_chosen(void)
 {
 	const char *manager = process_variable(MANAGER_VARIABLE);
@@ -13,8 +11,5 @@ bool python_plugin_is_chosen(void)
 
 bool python_plugin_find(char dir[PATH_MAX])
 {
-	const char *home = process_home();
-	char path[PATH_MAX];
-
-	return home && path_join(path, home, "../lib/cubind/python") == 0 && realpath(path, dir);
+	return process_find_installed("python", dir);
 }

@@ -1,11 +1,13 @@
 #include "client/util/thread_pool.h"
 
 #include "client/util/process.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 /* NVRTC recurses deeply when it has to run here. Untouched pages cost nothing. */
@@ -14,6 +16,7 @@
 
 /* All under process_lock. */
 static struct list queue = LIST_INIT(queue);
+static struct list detached = LIST_INIT(detached);
 static long thread_count;
 static unsigned generation;
 
@@ -21,6 +24,7 @@ static unsigned generation;
 static void reset_in_child(void)
 {
 	list_init(&queue);
+	list_init(&detached);
 	thread_count = 0;
 	generation++;
 }
@@ -33,6 +37,29 @@ static void destroy(struct task *task)
 	task->destroy(task);
 }
 
+static bool is_overdue(const struct task *task)
+{
+	return task->deadline_us && monotonic_us() >= task->deadline_us;
+}
+
+/* A task that was submitted with a deadline has a timer for its descriptor. 0 stops it. */
+static void set_timer(const struct task *task, uint64_t at_us)
+{
+	struct itimerspec when = { .it_value = { (time_t)(at_us / 1000000),
+						 (long)(at_us % 1000000) * 1000 } };
+
+	if (task->event_fd >= 0)
+		timerfd_settime(task->event_fd, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+static void signal_done(const struct task *task)
+{
+	if (task->timed)
+		set_timer(task, 1);
+	else if (task->event_fd >= 0)
+		eventfd_write(task->event_fd, 1);
+}
+
 /* Called with the lock, which it gives up meanwhile. */
 static void run_task(struct task *task)
 {
@@ -42,12 +69,12 @@ static void run_task(struct task *task)
 	task->run(task);
 	process_lock();
 	task->state = TASK_DONE;
-	if (atomic_load(&task->abandoned)) {
+	if (task->released) {
+		list_remove(&task->in_detached);
 		destroy(task);
 		return;
 	}
-	if (task->event_fd >= 0)
-		eventfd_write(task->event_fd, 1);
+	signal_done(task);
 	sem_post(&task->finished);
 }
 
@@ -81,17 +108,22 @@ static bool start_thread(void)
 void pool_submit(struct task *task)
 {
 	static struct fork_reset reset = { .run = reset_in_child };
-	long limit = 2 * sysconf(_SC_NPROCESSORS_ONLN) + 4;
+	/* A hit with a deadline must not wait behind misses. */
+	long limit = task->deadline_us ? THREADS_MAX : 2 * sysconf(_SC_NPROCESSORS_ONLN) + 4;
 
 	sem_init(&task->finished, 0, 0);
 	list_init(&task->link);
+	list_init(&task->in_detached);
+	task->timed = task->deadline_us != 0;
 	task->event_fd = -1;
 	task->state = TASK_QUEUED;
 
 	process_lock();
 	process_on_fork(&reset);
 	task->generation = generation;
-	list_append(&queue, &task->link);
+	list_append(task->timed ? queue.next : &queue, &task->link);
+	list_for_each (link, &detached)
+		limit++;
 	bool wanted = thread_count < limit && thread_count < THREADS_MAX;
 	thread_count += wanted;
 	process_unlock();
@@ -115,7 +147,7 @@ static void lock_task(struct task *task)
 bool pool_is_done(struct task *task)
 {
 	lock_task(task);
-	bool done = task->state == TASK_DONE;
+	bool done = task->state == TASK_DONE || is_overdue(task);
 	process_unlock();
 	return done;
 }
@@ -123,22 +155,75 @@ bool pool_is_done(struct task *task)
 int pool_event_fd(struct task *task)
 {
 	lock_task(task);
-	if (task->event_fd < 0)
+	if (task->event_fd < 0) {
 		task->event_fd = process_keep_fd(
-			eventfd(task->state == TASK_DONE, EFD_CLOEXEC | EFD_NONBLOCK));
+			task->timed ? timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)
+				    : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+		if (task->state == TASK_DONE)
+			signal_done(task);
+		else if (task->timed)
+			set_timer(task, task->deadline_us);
+	}
 	int fd = task->event_fd;
 	process_unlock();
 	return fd;
 }
 
-void pool_wait(struct task *task)
+/* sem_clockwait needs glibc 2.30. The caller checks the time again. */
+static void wait_until(struct task *task, uint64_t deadline_us)
+{
+	uint64_t now = monotonic_us();
+	int64_t until = wall_clock_us() + (int64_t)(deadline_us > now ? deadline_us - now : 0);
+
+	if (deadline_us)
+		sem_timedwait(&task->finished,
+			      &(struct timespec){ until / 1000000, until % 1000000 * 1000 });
+	else
+		sem_wait(&task->finished);
+}
+
+bool pool_wait(struct task *task)
 {
 	lock_task(task);
-	if (task->state == TASK_QUEUED)
+	if (task->state == TASK_QUEUED && !task->timed)
 		run_task(task);
+	while (task->state != TASK_DONE && !is_overdue(task)) {
+		uint64_t deadline_us = task->deadline_us;
+		process_unlock();
+		wait_until(task, deadline_us);
+		process_lock();
+	}
+	bool done = task->state == TASK_DONE;
 	process_unlock();
-	while (sem_wait(&task->finished) < 0 && errno == EINTR)
-		;
+	return done;
+}
+
+bool pool_drop_deadline(struct task *task)
+{
+	process_lock();
+	bool in_time = !is_overdue(task);
+	if (in_time && task->timed) {
+		task->deadline_us = 0;
+		set_timer(task, 0);
+	}
+	process_unlock();
+	return in_time;
+}
+
+void pool_detach(struct task *task)
+{
+	process_lock();
+	bool needless = task->state == TASK_DONE;
+	list_for_each (link, &detached)
+		needless |=
+			CONTAINER_OF(link, struct task, in_detached)->identity == task->identity;
+	if (!needless) {
+		task->released = true;
+		list_append(&detached, &task->in_detached);
+	}
+	process_unlock();
+	if (needless)
+		pool_release(task);
 }
 
 void pool_release(struct task *task)
@@ -146,6 +231,7 @@ void pool_release(struct task *task)
 	process_lock();
 	bool here = task->generation == generation;
 	bool running = here && task->state == TASK_RUNNING;
+	task->released = true;
 	if (running)
 		atomic_store(&task->abandoned, true);
 	else if (here)

@@ -9,12 +9,16 @@
 
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <stdint.h>
 
 struct task {
 	/* May be called again in the child of a fork that caught it running; must start afresh. */
 	void (*run)(struct task *task);
 	void (*destroy)(struct task *task);
 	atomic_bool abandoned;
+	/* By monotonic_us; or 0. From then on the task counts as done, though it runs on. */
+	uint64_t deadline_us;
+	uint64_t identity; /* of a task with a deadline: the same for those that do the same work */
 
 	/* The rest is the pool's, under process_lock. */
 	struct list link;
@@ -23,6 +27,9 @@ struct task {
 		TASK_RUNNING,
 		TASK_DONE
 	} state;
+	struct list in_detached;
+	bool timed;
+	bool released;
 	unsigned generation; /* of the process in which it was queued */
 	sem_t finished;
 	int event_fd;
@@ -33,8 +40,15 @@ void pool_submit(struct task *task);
 bool pool_is_done(struct task *task);
 /* A descriptor that turns readable when the task is done, or -1. */
 int pool_event_fd(struct task *task);
-/* Runs the task on this thread if no other has begun it, so tasks may wait for tasks. */
-void pool_wait(struct task *task);
+/*
+ * Runs the task on this thread if no other has begun it, so tasks may wait for tasks. Returns false
+ * if its deadline came first.
+ */
+bool pool_wait(struct task *task);
+/* For a running task that must not be left behind. Returns false if it is too late. */
+bool pool_drop_deadline(struct task *task);
+/* Like pool_release, but the task is abandoned only if another with its identity was detached. */
+void pool_detach(struct task *task);
 /* Destroys the task, now or when it finishes. */
 void pool_release(struct task *task);
 

@@ -1,6 +1,7 @@
 #include "compiler/nvrtc/nvrtc.h"
 
 #include <errno.h>
+#include <string.h>
 
 /* The values of nvrtcResult that cubind acts on. */
 enum {
@@ -146,6 +147,20 @@ static int warm_up(const struct loaded_compiler *loaded, struct why *why)
 	return r;
 }
 
+/* The word before the first bracket after __global__, but for attributes, which begin with __. */
+static struct span first_kernel(const struct request *request)
+{
+	const char *at = request->source ? strstr(request->source, "__global__") : NULL;
+
+	for (struct span word; at && *at; at += word.len ? word.len : 1) {
+		word = word_at(at);
+		if (word.len && *text_skip_spaces(at + word.len) == '(' &&
+		    !text_starts_with(at, "__"))
+			return word;
+	}
+	return span_of("", 0);
+}
+
 const struct compiler nvrtc_compiler = {
 	.name = "nvrtc",
 	.title = "NVRTC",
@@ -167,6 +182,7 @@ const struct compiler nvrtc_compiler = {
 	.required = 6,
 	.run = compile,
 	.classify = classify,
+	.name_of = first_kernel,
 	.crash_hint = "when deep nesting passes the stack limit (ulimit -s)",
 	.built_in_files =
 		(const char *const[]){ "__nv_nvrtc_builtin_header.h", "__nv_name_map", NULL },

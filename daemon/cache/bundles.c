@@ -309,9 +309,10 @@ static int open_entry(struct variant **out, struct open_bundle *file,
 	return r;
 }
 
-void bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struct variants *out)
+int bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struct variants *out)
 {
 	size_t count;
+	int error = 0;
 
 	pthread_rwlock_rdlock(&files_lock);
 	const struct bundled_entry *entries = search(bundles, key, &count);
@@ -320,6 +321,8 @@ void bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struc
 		struct variant *variant = NULL;
 		struct why why;
 		int r = open_entry(&variant, file, &entries[i], key, bundles->keyring, &why);
+		if (r < 0)
+			error = r;
 		if (r == -ETIMEDOUT)
 			continue;
 		if (r == 0 && !listed(out, variant)) {
@@ -337,4 +340,5 @@ void bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struc
 				 why.text);
 	}
 	pthread_rwlock_unlock(&files_lock);
+	return error;
 }

@@ -51,7 +51,8 @@ bool bundles_may_have(const struct bundles *bundles, const uint8_t key[DIGEST_SI
 /*
  * Adds the key's variants that `out` lacks. Bad entries are counted and passed over. A bundle whose
  * file system stalls blocks this once, for two seconds, and is skipped until it answers.
+ * Returns 0, or why an entry of that key was passed over.
  */
-void bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struct variants *out);
+int bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struct variants *out);
 
 #endif

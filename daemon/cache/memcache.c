@@ -18,6 +18,7 @@ struct load {
 	struct slot *slot;
 	enum slot_reading source;
 	struct variants found;
+	int bundle_error;
 	struct variant *variant; /* whose result to read; NULL to find the key's variants */
 	struct blob *result;
 };
@@ -153,7 +154,7 @@ static void load_work(struct work_item *item)
 	else if (load->source == SLOT_READING_STORE)
 		store_find(memcache->store, load->slot->key, &load->found);
 	else
-		bundles_find(memcache->bundles, load->slot->key, &load->found);
+		load->bundle_error = bundles_find(memcache->bundles, load->slot->key, &load->found);
 }
 
 static void take_result(struct slot *slot, struct variant *variant, struct blob *result)
@@ -180,6 +181,8 @@ static void load_done(struct work_item *item)
 		start_load(slot, NULL, SLOT_READING_BUNDLES);
 	else
 		slot->reading = SLOT_READ;
+	if (load->bundle_error)
+		slot->passed_over = (struct passed_over){ .error = load->bundle_error };
 	for (size_t i = load->found.count; i--;)
 		slot_add(slot, load->found.at[i]);
 	slot_wake(slot);

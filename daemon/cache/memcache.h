@@ -28,6 +28,7 @@ struct slot {
 	struct list jobs;
 	struct list leases;
 	enum slot_reading reading;
+	struct passed_over passed_over;
 
 	enum {
 		REMOTE_UNASKED,

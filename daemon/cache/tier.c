@@ -38,7 +38,10 @@ static void conclude(struct slot *slot, bool found_new)
 static void on_answer(void *context, const struct variants *found)
 {
 	struct slot_fetch *state = context;
+	int error = fetch_refusal_error(state->fetch);
 
+	if (error)
+		state->slot->passed_over = (struct passed_over){ error, .in_remote = true };
 	for (size_t i = found->count; i--;)
 		if (slot_add(state->slot, found->at[i]))
 			writeback_put(state->tier->writeback, state->slot, found->at[i],

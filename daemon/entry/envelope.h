@@ -29,4 +29,10 @@ int envelope_write(struct buf *out, const struct variant *variant, const struct 
 int envelope_open(struct variant **out, struct span entry, const uint8_t *key,
 		  const struct keyring *keyring, struct why *why);
 
+/* Why an entry in a bundle or the remote was passed over. All zero if none was. */
+struct passed_over {
+	int error; /* as envelope_open gave it */
+	bool in_remote;
+};
+
 #endif

@@ -1,6 +1,7 @@
 #include "daemon/entry/label.h"
 
 #include "compiler/compiler.h"
+#include "compiler/request_name.h"
 #include "daemon/util/digest.h"
 #include "proto/row.h"
 
@@ -55,12 +56,6 @@ void label_put_digests(struct buf *out, const struct request *request)
 		row_put_number(out, cells[i], digests[i]);
 }
 
-static bool says_nothing(const char *name)
-{
-	return !*name || strcmp(name, "-") == 0 || text_starts_with(name, "cubind_program") ||
-	       text_starts_with(name, "default_program");
-}
-
 /* Empty if there is none. */
 static struct span first_kernel(const struct result *result)
 {
@@ -82,15 +77,11 @@ static struct span first_kernel(const struct result *result)
 	return span_of(name, strnlen(name, cubin.len - (size_t)(name - (const char *)cubin.data)));
 }
 
-/* The program's base name; or, where that says nothing, its first kernel's. */
 static struct span name_of(const struct request *request, const struct result *result)
 {
-	const char *base = request->name ? basename(request->name) : "";
-	struct span kernel = result && says_nothing(base) ? first_kernel(result) : span_of("", 0);
+	bool wanted = result && (!request->name || name_says_nothing(basename(request->name)));
 
-	if (!kernel.len && compiler_for(request->kind)->name_of)
-		kernel = compiler_for(request->kind)->name_of(request);
-	return kernel.len ? kernel : span_of_text(*base ? base : "-");
+	return request_name_shown(request, wanted ? first_kernel(result) : span_of("", 0));
 }
 
 static void put_cut(struct buf *out, const char *cell, struct span text, size_t limit)
@@ -166,5 +157,5 @@ bool label_has_items(struct span label)
 
 bool label_is_named(struct span label)
 {
-	return !says_nothing(row_text(label, "name"));
+	return !name_says_nothing(row_text(label, "name"));
 }

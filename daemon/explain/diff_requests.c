@@ -294,7 +294,9 @@ static void compare(struct report *report, struct side *now, struct side *was, b
 	else if (parts & LABEL_EXPRESSIONS)
 		report_add(report, MISSED_NAME_EXPRESSION, "the name expressions differ");
 	/* Where it follows from an option, as from -lineinfo, it would only be in the way. */
-	if ((parts & LABEL_PLACE) && !(report->count && (parts & LABEL_OPTIONS)))
+	bool renamed = now->request.name && was->request.name &&
+		       strcmp(basename(now->request.name), basename(was->request.name)) != 0;
+	if ((parts & LABEL_PLACE) && (renamed || !(report->count && (parts & LABEL_OPTIONS))))
 		compare_places(report, now, was);
 
 	if (report->count == 0 && (parts & LABEL_OPTIONS))

@@ -5,11 +5,15 @@
 #include "daemon/store/history.h"
 #include "proto/row.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define CANDIDATES 8
-/* Against one for any other difference. */
-#define OTHER_SOURCE_DISTANCE 4
+/* An autotuner leaves many entries of one source. */
+#define CANDIDATES_OF_SOURCE 64
+/* One difference, in one part of the request. */
+#define LEAST_DISTANCE 2
+#define OTHER_SOURCE_DISTANCE (4 * LEAST_DISTANCE)
 
 /* The nearest so far. Among equals, the first stays. */
 struct nearest_search {
@@ -26,6 +30,11 @@ static void offer(struct nearest_search *search, struct variant *candidate, size
 	variant_unref(search->nearest);
 	search->nearest = variant_ref(candidate);
 	search->distance = distance;
+}
+
+static bool is_near_enough(const struct nearest_search *search)
+{
+	return search->nearest && search->distance <= LEAST_DISTANCE;
 }
 
 static void consider_variant(struct nearest_search *search, struct variant *candidate)
@@ -52,7 +61,9 @@ static void consider_request(struct nearest_search *search, struct variant *cand
 	diff_requests(&report, (struct diff_side){ label, &none },
 		      (struct diff_side){ candidate->label, &none });
 	bool kin = label_origin(label) == label_origin(candidate->label);
-	offer(search, candidate, report.count + (kin ? 0 : OTHER_SOURCE_DISTANCE));
+	/* The report leaves out differences that may follow from others. */
+	size_t parts = (size_t)__builtin_popcount(label_differences(label, candidate->label));
+	offer(search, candidate, report.count + parts + (kin ? 0 : OTHER_SOURCE_DISTANCE));
 	report_deinit(&report);
 }
 
@@ -63,8 +74,9 @@ static void search_among(struct nearest_search *search, enum kinship kinship,
 	struct kin kin = { kinship, inquiry->key, inquiry->side.label, inquiry->row };
 	struct entries page = { 0 };
 
-	catalog_kin(search->store, inquiry->viewer, &kin, CANDIDATES, &page);
-	for (size_t i = 0; i < page.count; i++) {
+	catalog_kin(search->store, inquiry->viewer, &kin,
+		    kinship == KIN_BY_ORIGIN ? CANDIDATES_OF_SOURCE : CANDIDATES, &page);
+	for (size_t i = 0; i < page.count && (i < CANDIDATES || !is_near_enough(search)); i++) {
 		struct variant *candidate = catalog_read_head(search->store, &page.at[i]);
 		if (candidate)
 			consider(search, candidate);
@@ -83,7 +95,7 @@ static bool explain_departure(struct nearest_search *search, const uint8_t name[
 	} departures[DEPARTURE_COUNT] = {
 		[DEPARTURE_EVICTED] = { MISSED_EVICTED, "it was evicted to stay under --max-size" },
 		[DEPARTURE_REMOVED] = { MISSED_REMOVED, "it was removed with cubinctl rm" },
-		[DEPARTURE_REVOKED] = { MISSED_REMOVED,
+		[DEPARTURE_REVOKED] = { MISSED_UNTRUSTED,
 					"its entry was not signed by a key that is trusted now" },
 		[DEPARTURE_DAMAGED] = { MISSED_DAMAGED, "its entry was damaged" },
 		[DEPARTURE_UNSTORED] = { MISSED_NOT_STORED,
@@ -115,13 +127,30 @@ static bool explain_files(struct nearest_search *search, struct report *report)
 	return search->nearest;
 }
 
+static bool explain_passed_over(const struct passed_over *entry, struct report *report)
+{
+	const char *where = entry->in_remote ? "the remote" : "a bundle";
+
+	if (entry->error == -EKEYREJECTED)
+		report_add(report, MISSED_UNTRUSTED,
+			   "its entry in %s has no signature by a trusted key (--trust-key)",
+			   where);
+	else if (entry->error == -ESTALE)
+		report_add(report, MISSED_DAMAGED,
+			   "its entry in %s may have been miscompiled by an earlier cubind", where);
+	else if (entry->error)
+		report_add(report, MISSED_DAMAGED, "its entry in %s is damaged or cannot be read",
+			   where);
+	return entry->error != 0;
+}
+
 static bool explain_request(struct nearest_search *search, struct report *report)
 {
 	const struct inquiry *inquiry = search->inquiry;
 	struct provenance provenance;
 
 	search_among(search, KIN_BY_ORIGIN, consider_request);
-	if (label_is_named(inquiry->side.label) && !(search->nearest && search->distance <= 1))
+	if (label_is_named(inquiry->side.label) && !is_near_enough(search))
 		search_among(search, KIN_BY_NAME, consider_request);
 	if (!search->nearest)
 		return false;
@@ -146,6 +175,7 @@ void explain(struct store *store, const struct inquiry *inquiry, struct explanat
 		report_add(report, MISSED_UNKNOWN, "the store could not be used");
 	else if (!(inquiry->made && explain_departure(&search, inquiry->made->id, report)) &&
 		 !explain_files(&search, report) &&
+		 !explain_passed_over(&inquiry->passed_over, report) &&
 		 !explain_departure(&search, inquiry->key, report) &&
 		 !explain_request(&search, report))
 		report_add(report, MISSED_FIRST_SIGHT,

@@ -7,6 +7,7 @@
 #ifndef CUBIND_DAEMON_EXPLAIN_EXPLAIN_H
 #define CUBIND_DAEMON_EXPLAIN_EXPLAIN_H
 
+#include "daemon/entry/envelope.h"
 #include "daemon/explain/diff.h"
 #include "daemon/store/store.h"
 
@@ -19,6 +20,7 @@ struct inquiry {
 	int64_t row; /* entries from this one on came too late to be hit */
 	int64_t asked_us; /* by the wall clock */
 	struct variants bundled; /* of its key, in bundles */
+	struct passed_over passed_over; /* likewise of its key */
 };
 
 struct explanation {

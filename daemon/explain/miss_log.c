@@ -19,6 +19,7 @@ struct miss_record {
 	struct miss miss;
 	int64_t viewer;
 	struct variants bundled;
+	struct passed_over passed_over;
 	int64_t asked_us;
 	uint64_t took_us;
 };
@@ -63,7 +64,8 @@ static void write_record(struct miss_record *record, struct span label)
 				   .made = miss->made,
 				   .row = row ? row : INT64_MAX,
 				   .asked_us = record->asked_us,
-				   .bundled = record->bundled },
+				   .bundled = record->bundled,
+				   .passed_over = record->passed_over },
 		&explanation);
 	record->counters->values[COUNT_MISSED_FOR + explanation.report.reason]++;
 
@@ -136,6 +138,7 @@ void miss_log(struct writeback *writeback, struct counters *counters, const stru
 		.miss = { submission_ref(miss->submission), miss->cwd ? blob_ref(miss->cwd) : NULL,
 			  miss->made ? variant_ref(miss->made) : NULL, miss->failure },
 		.viewer = uid_is_administrator(uid) ? STORE_ANYONE : (int64_t)uid,
+		.passed_over = slot->passed_over,
 		.asked_us = wall_clock_us() - (int64_t)took_us,
 		.took_us = took_us
 	};

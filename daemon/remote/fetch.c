@@ -53,6 +53,7 @@ static void ask_done(struct remote_task *task)
 	fetch->steps.found = (struct variants){ 0 };
 	fetch->in_flight = false;
 	fetch->leased = fetch->steps.leased;
+	fetch->refusal_error = fetch->steps.refusal_error;
 	remote_note_outcome(fetch->remote, task);
 	if (fetch->ended) {
 		backlog_take(fetch);
@@ -90,6 +91,11 @@ struct fetch *fetch_new(struct remote *remote, const uint8_t key[DIGEST_SIZE],
 	list_append(&remote->open, &fetch->link);
 	remote_set_pace(remote);
 	return fetch;
+}
+
+int fetch_refusal_error(const struct fetch *fetch)
+{
+	return fetch->refusal_error;
 }
 
 void fetch_forgo_lease(struct fetch *fetch)

@@ -84,6 +84,8 @@ int fetch_steps_next(struct fetch_steps *steps, struct objects *objects)
 			r = look(steps, objects);
 		if (r == 0)
 			r = fetch_batch(steps, objects);
+		if (objects->refusal_error)
+			steps->refusal_error = objects->refusal_error;
 		for (size_t i = 0; i < steps->found.count; i++)
 			buf_append(&steps->known, steps->found.at[i]->id, DIGEST_SIZE);
 		if (r == 0 && steps->found.count)

@@ -23,6 +23,7 @@ struct fetch_steps {
 	bool leased; /* it holds the key's lease */
 	struct variants found; /* by the latest step */
 	struct buf known; /* ids that are not to be fetched */
+	int refusal_error; /* of the latest entry that was refused; or 0 */
 
 	struct buf listed; /* the index's ids, of which `fetched` bytes are dealt with */
 	size_t fetched;

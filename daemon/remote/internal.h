@@ -28,6 +28,7 @@ struct fetch {
 	bool ended;
 	bool spent; /* it has said "compile", and will say nothing else */
 	bool leased;
+	int refusal_error; /* a copy of the steps' own, which another thread may be writing */
 	uint64_t wait_began_ms; /* 0 if it has not waited for a lease */
 	uint64_t poll_ms;
 

@@ -69,7 +69,8 @@ static bool accept_entry(struct objects *objects, const uint8_t key[DIGEST_SIZE]
 	}
 	variant_unref(variant);
 	objects->counters->values[COUNT_REMOTE_REFUSED]++;
-	why_set(&objects->refusal, r, "%s %s", name_of(key, id).text, why.text);
+	objects->refusal_error =
+		why_set(&objects->refusal, r, "%s %s", name_of(key, id).text, why.text);
 	return false;
 }
 

@@ -24,6 +24,7 @@ struct objects {
 	struct deadline *deadline;
 	struct why why;
 	struct why refusal; /* of the latest entry that was refused; or empty */
+	int refusal_error; /* the same, as envelope_open gave it */
 };
 
 /*

@@ -51,6 +51,9 @@ typedef void fetch_answer_fn(void *context, const struct variants *found);
 struct fetch *fetch_new(struct remote *remote, const uint8_t key[DIGEST_SIZE],
 			fetch_answer_fn *answer, void *context);
 
+/* Why an entry that it came upon was refused, as envelope_open gave it; or 0. */
+int fetch_refusal_error(const struct fetch *fetch);
+
 /* Before the first question. */
 void fetch_forgo_lease(struct fetch *fetch);
 

@@ -391,7 +391,11 @@ static void handle_miss(struct query *query, bool turn)
 	if (awaits(query, SLOT_READING_BUNDLES)) {
 		enter(query, QUERY_READING);
 	} else if (has_flag(query, COMPILE_LOOKUP_ONLY)) {
-		fail(query, FAILURE_ABSENT, "it is not in the cache");
+		if (has_flag(query, COMPILE_ASK_REMOTE) &&
+		    tier_fetch(query->queries->tier, query->spec.slot, false))
+			enter(query, QUERY_FETCHING);
+		else
+			fail(query, FAILURE_ABSENT, "it is not in the cache");
 	} else if (may_coalesce(query)) {
 		if (!query->coalescing_since_ms)
 			query->coalescing_since_ms = now_of(query);

@@ -1,13 +1,15 @@
 #include "daemon/request/reply.h"
 
+#include "proto/result.h"
 #include "proto/util/clock.h"
 
 #include <string.h>
 
-/* The result starts 32 bytes into the frame, which keeps its parts aligned for the client. */
+/* The result's place in the frame keeps its parts aligned, so that the client copies nothing. */
 void reply_send(struct connection *client, const struct submission *submission,
 		const struct variant *variant, enum origin origin)
 {
+	static const uint8_t padding[RESULT_ALIGN];
 	uint32_t result[2] = { TAG_RESULT, (uint32_t)variant->result->len };
 	struct buf head = { 0 };
 	size_t frame = field_open(&head, MSG_RESULT);
@@ -21,6 +23,9 @@ void reply_send(struct connection *client, const struct submission *submission,
 		buf_append(&head, variant->id, DIGEST_SIZE);
 		field_close(&head, entry);
 	}
+	if ((head.len + sizeof(result)) % RESULT_ALIGN)
+		field_put(&head, TAG_PADDING,
+			  span_of(padding, -(head.len + 2 * sizeof(result)) % RESULT_ALIGN));
 	buf_append(&head, result, sizeof(result));
 
 	uint32_t len = (uint32_t)(head.len - frame) + result[1];

@@ -128,7 +128,7 @@ static int keep_path(struct config *config, const char **out, struct span text, 
 		     struct why *why)
 {
 	char path[PATH_MAX];
-	int r = text.len ? path_absolute(path, must(arena_copy(&config->arena, text))) : -ENOENT;
+	int r = text.len ? path_of_setting(path, must(arena_copy(&config->arena, text))) : -ENOENT;
 
 	if (r < 0)
 		return why_set(why, -EINVAL, "%s needs a path: %s", source, strerror(-r));

@@ -23,6 +23,7 @@ const char *miss_reason_name(enum miss_reason reason)
 		[MISSED_EVICTED] = "evicted",
 		[MISSED_REMOVED] = "removed",
 		[MISSED_DAMAGED] = "damaged",
+		[MISSED_UNTRUSTED] = "untrusted",
 		[MISSED_NOT_STORED] = "not_stored",
 		[MISSED_UNKNOWN] = "unknown",
 	};

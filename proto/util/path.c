@@ -1,7 +1,9 @@
 #include "proto/util/path.h"
 
 #include <errno.h>
+#include <pwd.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -28,6 +30,42 @@ int path_absolute(char out[PATH_MAX], const char *path)
 		path += strspn(path, ".");
 	}
 	return path_join(out, cwd, path);
+}
+
+const char *path_expand_home(char out[PATH_MAX], const char *path)
+{
+	struct span first = span_of(path, strcspn(path, "/"));
+	bool own = span_equal(first, span_of_text("~")) ||
+		   span_equal(first, span_of_text("$HOME")) ||
+		   span_equal(first, span_of_text("${HOME}"));
+	const char *home = own ? secure_getenv("HOME") : NULL;
+	struct passwd entry, *found = NULL;
+	char user[LOGIN_NAME_MAX], scratch[2048];
+
+	if (!own && path[0] != '~')
+		return path;
+	if (!home || home[0] != '/') {
+		snprintf(user, sizeof(user), "%.*s", (int)first.len - 1, path + 1);
+		if (own)
+			getpwuid_r(geteuid(), &entry, scratch, sizeof(scratch), &found);
+		else
+			getpwnam_r(user, &entry, scratch, sizeof(scratch), &found);
+		home = found ? found->pw_dir : NULL;
+	}
+	/* As in a shell, ~WORD is a file's name unless there is such a user. */
+	if (!home && !own)
+		return path;
+	errno = home ? ENAMETOOLONG : ENOENT;
+	return home && snprintf(out, PATH_MAX, "%s%s", home, path + first.len) < PATH_MAX ? out
+											  : NULL;
+}
+
+int path_of_setting(char out[PATH_MAX], const char *path)
+{
+	char expanded[PATH_MAX];
+
+	path = path_expand_home(expanded, path);
+	return path ? path_absolute(out, path) : -errno;
 }
 
 void path_strip_last(char *path)

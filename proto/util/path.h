@@ -10,6 +10,14 @@
 int path_join(char out[PATH_MAX], const char *dir, const char *name);
 /* Prefixes the working directory to a relative path. Returns 0 or -errno. */
 int path_absolute(char out[PATH_MAX], const char *path);
+/*
+ * For a setting, which an env file or a unit passes with no shell to expand it: puts the home
+ * directory in place of a leading ~, ~USER, $HOME or ${HOME}. Gives `path` itself if it has none,
+ * or else `out`; or NULL, with errno set.
+ */
+const char *path_expand_home(char out[PATH_MAX], const char *path);
+/* path_expand_home, and then path_absolute. */
+int path_of_setting(char out[PATH_MAX], const char *path);
 /* Cuts off the last component, leaving "." or "/" at the least. */
 void path_strip_last(char *path);
 /* Adds to the first *len bytes of an absolute path, dropping "." and cancelling ".." as text. */

@@ -20,7 +20,7 @@ static uint64_t fold(uint64_t a, uint64_t b)
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-static uint32_t hash_of(struct span key)
+uint32_t table_hash(struct span key)
 {
 	uint64_t state = secret[1] ^ key.len;
 	uint64_t words[2];
@@ -78,7 +78,7 @@ static struct table_cell *find_cell(const struct table *table, struct span key)
 	if (table->count == 0)
 		return NULL;
 
-	uint32_t hash = hash_of(key);
+	uint32_t hash = table_hash(key);
 	for (size_t at = hash;; at++) {
 		struct table_cell *cell = &table->cells[at & (table->cap - 1)];
 		if (!cell->value)
@@ -100,8 +100,8 @@ int table_add(struct table *table, struct span key, void *value)
 	int r = table_reserve(table, table->count + 1);
 
 	if (r == 0)
-		place_cell(table,
-			   (struct table_cell){ key.data, value, (uint32_t)key.len, hash_of(key) });
+		place_cell(table, (struct table_cell){ key.data, value, (uint32_t)key.len,
+						       table_hash(key) });
 	return r;
 }
 

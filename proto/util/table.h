@@ -23,6 +23,8 @@ struct table {
 
 /* Call once, before any table is filled, where keys come from other users. */
 void table_seed(const uint64_t seed[2]);
+/* The hash that tables use. It is no digest. */
+uint32_t table_hash(struct span key);
 
 /* Calls free_value, unless it is NULL, on each value. */
 void table_deinit(struct table *table, void (*free_value)(void *));

@@ -17,10 +17,14 @@ each_file() {
 	$1 program "$BUILD/lib/cubind/cubind-worker" lib/cubind/cubind-worker
 	$1 program "$BUILD/lib/cubind/libcubind-tracee.so" lib/cubind/libcubind-tracee.so
 	$1 data client/triton/cubind_triton.py lib/cubind/python/cubind_triton.py
+	for file in "$BUILD"/lib/cubind/include/*; do
+		$1 data "$file" "lib/cubind/include/${file##*/}"
+	done
 	$1 program "$BUILD/bin/cubind" bin/cubind
 	$1 program "$BUILD/bin/cubinctl" bin/cubinctl
 
 	$1 data include/cubind.h include/cubind.h
+	$1 data include/cubind.hpp include/cubind.hpp
 	$1 template scripts/package/cubind.pc.in lib/pkgconfig/cubind.pc
 	for file in scripts/package/*.cmake.in; do
 		$1 template "$file" "lib/cmake/cubind/$(basename "$file" .in)"

@@ -30,6 +30,7 @@ def check_launches_twice(cache, command, verdict, compiles, env=None):
         ("link_ptx", "1000 of 1000 sums are right", 1),
         ("lto", "32 of 32 values are right", 3),
         ("cub_reduce", "the sum of 1 to 256 is 32896", 1),
+        ("scale", "1024 of 1024 values are right\na double for a float is refused", 1),
     ],
 )
 def test_c(cache, name, verdict, compiles):

@@ -27,6 +27,7 @@ def check_miss_then_hit(cache, command, compiles, env=None):
         ("link_ptx", 1),
         ("lto", 3),
         ("cub_reduce", 1),
+        ("scale", 1),
     ],
 )
 def test_c(cache, command, compiles):

@@ -9,7 +9,9 @@ import pytest
 from support import direct, wire
 from support.harness import CUDA12, kernel, wait_until
 from support.needs import need
+from support.remotes import await_uploads, on
 from support.scripts import run_script
+from support.sharing import keygen
 
 USES_CFG = '#include "cfg.h"\n' + kernel("V")
 
@@ -199,3 +201,32 @@ def test_options_and_paths_stay_text(cache):
     for command in (["explain"], ["show", misses(cache)[2]["id"]], ["verify", "--recompile"]):
         said = cache.ctl(*command).stdout
         assert odd.replace("\x1b", "\\x1b") in said and "\x1b" not in said
+
+
+def test_the_nearest_differs_only_in_its_random_name(cache):
+    """The name is in the key with line information. Later entries differ in one more thing."""
+    for number, (arch, define) in enumerate([(90, 0), *[(90, n) for n in range(1, 11)], (80, 0)]):
+        cache.write(f"tmp{number:06}.cu", kernel(1))
+        cache.compile(f"tmp{number:06}.cu", "-lineinfo", f"-DN={define}", arch=f"sm_{arch}")
+    assert "the program's name" in misses(cache)[-1]["cause"]
+    cache.write("tmp999999.cu", kernel(1))
+    cache.compile("tmp999999.cu", "-lineinfo", "-DN=0")
+    miss = check_latest(cache, "place", "the program's name tmp999999.cu was tmp000000.cu")
+    assert miss["nearest"] == cache.entries()[0]["id"]
+
+
+@on("redis")
+def test_an_entry_that_was_refused(remote, start_node, cache, keys):
+    other_sign, _ = keygen(cache, "other")
+    builder = start_node(remote, sign=other_sign)
+    cache.write("k.cu", kernel(1))
+    builder.compile("k.cu")
+    await_uploads(builder, 1)
+    builder.ctl("export", "b")
+    cache.start("--bundle", "b", *keys[1])
+    for node, where in (cache, "a bundle"), (start_node(remote, sign=()), "the remote"):
+        for value in 2, 1:
+            cache.write("k.cu", kernel(value))
+            node.compile("k.cu")
+        cause = f"its entry in {where} has no signature by a trusted key (--trust-key)"
+        check_latest(node, "untrusted", cause)

@@ -8,6 +8,7 @@ import sqlite3
 import pytest
 from support import wire
 from support.harness import Cache, kernel
+from support.scripts import run_script
 from support.terminal import on_terminal
 
 
@@ -77,3 +78,15 @@ def test_sorting_spans_pages(cache):
     ids = cache.ctl("ls", "-q").stdout.split()
     assert len(set(ids)) == 2500
     assert cache.ctl("ls", "-q", "--sort", "used").stdout.split() == ids[::-1]
+
+
+def test_a_nameless_program_is_shown_by_its_kernel(cache):
+    script = """
+        for name in "<null>", "<string>", None:
+            cubind.compile(SAXPY, name=name, arch=90)
+        bounded = SAXPY.replace("saxpy", "__launch_bounds__(32) bounded")
+        cubind.compile(bounded, name="<null>", arch=90, emit="ltoir")
+        cubind.compile("", name="<null>", arch=90)
+    """
+    run_script(cache, script)
+    assert [entry["name"] for entry in cache.entries()] == [*["saxpy"] * 3, "bounded", "-"]

@@ -1,6 +1,7 @@
 """cubinctl run --record, and cubinctl prewarm."""
 
 import contextlib
+import json
 import os
 import pty
 import re
@@ -204,7 +205,9 @@ print(hashlib.sha256(linked.cubin).hexdigest())
     )
     python = [sys.executable, program]
     dropin.run(cache, [*python, "sm_80"], "--record", "r")
-    assert summary(fresh.ctl("prewarm", "r", "--arch", "sm_90"))[2] == 0
+    # Four compiles and a link, whose steps are not counted.
+    assert summary(fresh.ctl("prewarm", "r", "--arch", "sm_90")) == (5, 0, 0)
+    assert len(json.loads(fresh.ctl("ls", "--json", "r").stdout)) == 5
     fresh.ctl("export", "b", "--record", "r")
 
     cache.stop()

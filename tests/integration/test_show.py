@@ -1,6 +1,7 @@
 """cubinctl show, against what the compilers say and give when they are called directly."""
 
 import hashlib
+import json
 import re
 
 import pytest
@@ -154,3 +155,31 @@ def test_compile_errors_do_not_each_keep_their_headers(cache):
     run_script(cache, script)
     cache.stop()
     assert cache.stats()["entries"] == 20 and cache.stats()["bytes"] < 100_000
+
+
+def test_a_long_trace_is_summarised_and_json_has_all_of_it(cache):
+    for number in range(30):
+        cache.write(f'inc/"{number}.h', f"// {number}\n")
+    source = (
+        "".join(f'#include <"{number}.h>\n' for number in range(30)) + KERNELS + "#warning hm\n"
+    )
+    cache.write("k.cu", source)
+    cubin = cache.compile("k.cu", "-Inone", "-Iinc", flags=["--name=tile<3>"])[0]
+    entry = json.loads(show_latest(cache, "--json").stdout)
+    read = [step for step in entry["trace"] if step["state"] == "read"]
+    assert [step["path"] for step in read] == [f'inc/"{number}.h' for number in range(30)]
+    assert read[7]["digest"] == hashlib.sha256(b"// 7\n").hexdigest()
+    assert entry["source_sha256"] == hashlib.sha256(source.encode()).hexdigest()
+    assert {"name": "cubin", "bytes": len(cubin)} in entry["outputs"]
+    assert entry["id"] == cache.entries()[0]["id"] and "hm" in entry["log"]
+    assert entry["arguments"][:3] == ["-arch=sm_90", "-Inone", "-Iinc"]
+    usage = {
+        k["name"]: (k["registers"], k["shared_bytes"], k["stack_bytes"]) for k in entry["kernels"]
+    }
+    assert usage == usage_shown(cache) and entry["name_expressions"][0]["lowered"] in usage
+
+    brief, whole = (
+        show_latest(cache, *flags).stdout.partition("Trace")[2] for flags in ([], ["--trace"])
+    )
+    assert len(whole.splitlines()) == 1 + len(entry["trace"]) and len(brief.splitlines()) == 14
+    assert f"30 read and {len(entry['trace']) - 30} looked for; --trace" in brief

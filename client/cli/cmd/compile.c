@@ -1,125 +1,39 @@
 /* cubinctl compile and cubinctl link. */
 #include "client/cli/cmd/commands.h"
-#include "compiler/arch.h"
+#include "client/cli/cmd/compile_args.h"
 #include "cubind.h"
 #include "client/cli/util/atomic_file.h"
 
 #include <string.h>
-#include <strings.h>
-#include <sys/stat.h>
-
-static const char *const format_names[] = {
-	[CUBIND_FORMAT_CUBIN] = "cubin",     [CUBIND_FORMAT_PTX] = "ptx",
-	[CUBIND_FORMAT_LTOIR] = "ltoir",     [CUBIND_FORMAT_FATBIN] = "fatbin",
-	[CUBIND_FORMAT_OPTIXIR] = "optixir", [CUBIND_FORMAT_TILEIR] = "tileir"
-};
-
-struct arguments {
-	const char **files;
-	size_t file_count;
-	const char **names;
-	size_t name_count;
-	const char *const *options;
-	size_t option_count;
-	const char *arch;
-	const char *output;
-	const char *toolkit;
-	struct arch archs[ARCH_LIST_MAX];
-	int arch_count;
-	uint32_t emit;
-	uint32_t flags;
-	bool verbose;
-	struct arena arena;
-};
-
-static int parse_emit(struct arguments *args, const char *text)
-{
-	for (uint32_t i = 0; i < COUNT_OF(format_names); i++) {
-		if (format_names[i] && strcasecmp(format_names[i], text) == 0) {
-			args->emit = i;
-			return CLI_DONE;
-		}
-	}
-	return cli_usage_error("--emit takes cubin, ptx, ltoir or fatbin, not \"%s\"", text);
-}
-
-/* A repeated --arch adds to the list. */
-static int parse_arch(struct arguments *args, const char *text)
-{
-	struct buf list = { 0 };
-	struct why why;
-
-	buf_printf(&list, "%s%s%s", args->arch ? args->arch : "", args->arch ? "," : "", text);
-	args->arch = arena_text(&args->arena, buf_text(&list));
-	buf_deinit(&list);
-	if (!args->arch)
-		return cli_fail("out of memory");
-	args->arch_count = arch_parse_list(args->archs, args->arch, &why);
-	return args->arch_count < 0 ? cli_usage_error("%s", why.text) : CLI_DONE;
-}
-
-static int parse_arguments(struct arguments *args, int argc, char **argv)
-{
-	enum {
-		ARCH = 256,
-		EMIT,
-		NAME,
-		TOOLKIT,
-		REAL_PATHS,
-		NO_CACHE,
-		NO_INCLUDES
-	};
-	static const struct option longs[] = {
-		{ "arch", required_argument, NULL, ARCH },
-		{ "emit", required_argument, NULL, EMIT },
-		{ "name", required_argument, NULL, NAME },
-		{ "output", required_argument, NULL, 'o' },
-		{ "toolkit", required_argument, NULL, TOOLKIT },
-		{ "real-paths", no_argument, NULL, REAL_PATHS },
-		{ "no-cache", no_argument, NULL, NO_CACHE },
-		{ "no-default-includes", no_argument, NULL, NO_INCLUDES },
-		{ "verbose", no_argument, NULL, 'v' },
-		{ 0 },
-	};
-	int status = CLI_DONE;
-
-	args->files = arena_array(&args->arena, (size_t)argc, sizeof(char *));
-	args->names = arena_array(&args->arena, (size_t)argc, sizeof(char *));
-	if (args->arena.failed)
-		return cli_fail("out of memory");
-	for (int option; !status && (option = cli_option(argc, argv, "-o:v", longs)) != -1;) {
-		if (option == 1)
-			args->files[args->file_count++] = optarg;
-		else if (option == NAME)
-			args->names[args->name_count++] = optarg;
-		else if (option == ARCH)
-			status = parse_arch(args, optarg);
-		else if (option == EMIT)
-			status = parse_emit(args, optarg);
-		else if (option == 'o')
-			args->output = optarg;
-		else if (option == TOOLKIT)
-			args->toolkit = optarg;
-		args->verbose |= option == 'v';
-		args->flags |= (option == REAL_PATHS ? CUBIND_REAL_PATHS : 0) |
-			       (option == NO_CACHE ? CUBIND_NO_CACHE : 0) |
-			       (option == NO_INCLUDES ? CUBIND_NO_DEFAULT_INCLUDES : 0);
-	}
-	args->options = (const char *const *)argv + optind;
-	args->option_count = (size_t)(argc - optind);
-	return !status && args->file_count == 0 ? cli_usage_error("no file was given") : status;
-}
+#include <unistd.h>
 
 static const char *input_path(const char *file)
 {
 	return strcmp(file, "-") == 0 ? "/dev/stdin" : file;
 }
 
-static bool is_directory(const char *path)
+/* A compile in this process cannot tell which headers it read, so they go by their names too. */
+static int check_spares_inputs(const struct arguments *args, const char *path)
 {
-	struct stat st;
+	const char *dot = strrchr(basename(path), '.');
+	int status = CLI_DONE;
 
-	return path && stat(path, &st) == 0 && S_ISDIR(st.st_mode);
+	for (size_t i = 0; status == CLI_DONE && i < args->file_count; i++)
+		status = output_check_spares(path, input_path(args->files[i]));
+	if (status == CLI_DONE && dot && access(path, F_OK) == 0 &&
+	    text_list_has(".cu .cuh .c .cc .cpp .h .hpp .inc .inl", " ", dot))
+		return cli_usage_error("writing %s would overwrite a source file", path);
+	return status;
+}
+
+static int write_code(const struct arguments *args, const char *path, const cubind_result *result,
+		      struct span code)
+{
+	int status = check_spares_inputs(args, path);
+
+	for (size_t i = 0; status == CLI_DONE && cubind_result_header(result, i); i++)
+		status = output_check_spares(path, cubind_result_header(result, i));
+	return status == CLI_DONE ? cli_write_file(path, code) : status;
 }
 
 /* In a directory, FILE.cu becomes FILE.cubin, or FILE.sm_90.cubin if there are several archs. */
@@ -134,15 +48,15 @@ static int write_output(const struct arguments *args, const char *file, bool nam
 	code.data = cubind_result_data(result, CUBIND_FORMAT_AUTO, &code.len);
 	if (!code.data)
 		return cli_fail("%s: these options give no output to write", file);
-	if (!is_directory(args->output))
-		return cli_write_file(args->output, code);
+	if (!args->output_is_directory)
+		return write_code(args, args->output, result, code);
 
 	buf_printf(&path, "%s/%.*s%s%s.%s", args->output,
 		   (int)(dot && dot != base ? (size_t)(dot - base) : strlen(base)), base,
 		   name_arch ? "." : "", name_arch ? cubind_result_arch(result) : "",
-		   format_names[format]);
-	int status =
-		buf_text(&path) ? cli_write_file(buf_text(&path), code) : cli_fail("out of memory");
+		   format_name(format));
+	int status = buf_text(&path) ? write_code(args, buf_text(&path), result, code)
+				     : cli_fail("out of memory");
 	buf_deinit(&path);
 	return status;
 }
@@ -182,7 +96,7 @@ static int check_output(const struct arguments *args, size_t count)
 {
 	if (!args->output || count == 1)
 		return CLI_DONE;
-	if (!is_directory(args->output))
+	if (!args->output_is_directory)
 		return cli_usage_error("there are %zu outputs, so -o must name a directory%s",
 				       count,
 				       args->file_count == 1 ? "; or use --emit fatbin" : "");
@@ -198,7 +112,7 @@ static int compile_all(struct arguments *args)
 {
 	/* Several archs make one fatbin if that is asked for, or is all that one file could be. */
 	bool packed = args->emit == CUBIND_FORMAT_FATBIN ||
-		      (!args->emit && args->output && !is_directory(args->output));
+		      (!args->emit && args->output && !args->output_is_directory);
 	size_t per_file = args->arch_count > 1 && !packed ? (size_t)args->arch_count : 1;
 	size_t count = args->file_count * per_file;
 	cubind_job **jobs = arena_array(&args->arena, count, sizeof(cubind_job *));
@@ -264,25 +178,27 @@ static int link_all(struct arguments *args)
 	return status;
 }
 
-static int run_with(int (*work)(struct arguments *), int argc, char **argv)
+static int run_with(bool links, int argc, char **argv)
 {
-	struct arguments args = { 0 };
-	int status = parse_arguments(&args, argc, argv);
+	struct arguments args = { .links = links };
+	int status = arguments_parse(&args, argc, argv);
 
+	if (status == CLI_DONE && args.output)
+		status = check_spares_inputs(&args, args.output);
 	if (status == CLI_DONE)
-		status = work(&args);
+		status = links ? link_all(&args) : compile_all(&args);
 	arena_deinit(&args.arena);
 	return status;
 }
 
 static int run_compile(int argc, char **argv)
 {
-	return run_with(compile_all, argc, argv);
+	return run_with(false, argc, argv);
 }
 
 static int run_link(int argc, char **argv)
 {
-	return run_with(link_all, argc, argv);
+	return run_with(true, argc, argv);
 }
 
 #define SHARED_HELP                                                                     \
@@ -294,28 +210,31 @@ static int run_link(int argc, char **argv)
 const struct cli_command cli_compile = {
 	.name = "compile",
 	.usage = "FILE... [--arch A[,A...]] [--emit KIND] [--name EXPR]... [-o OUT] "
-		 "[-- NVRTC-OPTION...]",
+		 "[NVRTC-OPTION...]",
 	.summary = "Compile CUDA C++ through the cache",
 	.help = "Files and archs are compiled side by side; \"-\" is standard input. Without -o "
 		"the\n"
-		"results only go into the cache. The compiler's log goes to standard error.\n\n"
+		"results only go into the cache. The compiler's log goes to standard error.\n"
+		"NVRTC's usual options, such as -D and -I, can stand anywhere; all that follows\n"
+		"\"--\" goes to NVRTC as it is.\n\n"
 		"  --arch A[,A...]    sm_90, sm_90a, compute_90, 90, 9.0 or native (the default)\n"
-		"  --emit KIND        cubin, ptx, ltoir or fatbin; the default is cubin, or a "
-		"fatbin\n"
-		"                     for several archs in one file\n"
+		"  --emit KIND        cubin, ptx, ltoir or fatbin; the default is OUT's "
+		"extension,\n"
+		"                     or else cubin, or a fatbin for several archs in one file\n"
 		"  --name EXPR        instantiate EXPR, and print \"EXPR<TAB>lowered name\"\n"
 		"  -o, --output OUT   a file, \"-\", or a directory for several outputs\n"
+		"  --std-headers      supply <stdint.h>, <math.h>, <type_traits> and the like\n"
 		"  --no-default-includes\n"
 		"                     do not search the toolkit's include directories\n" SHARED_HELP
 		"\nExample: cubinctl compile reduce.cu --arch sm_90 --name 'reduce<float, 256>' "
 		"\\\n"
-		"             -o reduce.cubin -- -Iinclude --use_fast_math\n",
+		"             -Iinclude --use_fast_math -o reduce.cubin\n",
 	.run = run_compile,
 };
 
 const struct cli_command cli_link = {
 	.name = "link",
-	.usage = "INPUT... [--arch A] [--emit cubin|ptx] [-o OUT] [-- NVJITLINK-OPTION...]",
+	.usage = "INPUT... [--arch A] [--emit cubin|ptx] [-o OUT] [NVJITLINK-OPTION...]",
 	.summary = "Link device code through the cache",
 	.help = "An input is PTX, a cubin, LTO-IR, a fatbin, an object or an archive, told by its\n"
 		"contents. libcudadevrt.a is found in the toolkit. -arch is supplied, and -lto "

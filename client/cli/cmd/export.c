@@ -79,6 +79,8 @@ static int run_export(int argc, char **argv)
 		status = cli_usage_error("name one file to write");
 	if (status == CLI_DONE && strcmp(argv[optind], "-") == 0 && isatty(STDOUT_FILENO))
 		status = cli_usage_error("a bundle is not for a terminal");
+	for (size_t i = 0; status == CLI_DONE && i < run.selection.choice.record_count; i++)
+		status = output_check_spares(argv[optind], run.selection.choice.records[i].path);
 	if (status == CLI_DONE)
 		status = write_bundle(&run, argv[optind]);
 

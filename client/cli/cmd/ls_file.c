@@ -6,6 +6,7 @@
 #include "client/cli/util/cli.h"
 #include "client/cli/util/crypto.h"
 #include "client/rpc/connect.h"
+#include "compiler/request_name.h"
 #include "proto/row.h"
 
 #include <errno.h>
@@ -57,12 +58,15 @@ static int describe_batch(void *context, const char *path, struct buf *batch)
 static void visit_call(struct visitor *visitor, const struct record_call *call)
 {
 	const struct request *request = &call->request;
-	struct buf row = { 0 };
+	struct span shown = request_name_shown(request, span_of("", 0));
+	struct buf row = { 0 }, name = { 0 };
 	struct arch arch;
 
+	buf_append(&name, shown.data, shown.len);
 	row_put_number(&row, "number", ++visitor->count);
 	row_put_text(&row, "kind", request_type(request)->label);
-	row_put_text(&row, "name", request->name ? basename(request->name) : "-");
+	row_put_text(&row, "name", buf_text(&name));
+	buf_deinit(&name);
 	row_put_text(&row, "arch",
 		     retarget_current_arch(request, &arch) ? arch_format(arch).text : "");
 	row_put_number(&row, "bytes",
@@ -92,7 +96,8 @@ static int visit_record(struct visitor *visitor, const char *path)
 	int r = record_open(&record, path, &why);
 
 	for (size_t i = 0; r == 0 && i < record.call_count; i++)
-		visit_call(visitor, &record.calls[i]);
+		if (!request_type(&record.calls[i].request)->is_step)
+			visit_call(visitor, &record.calls[i]);
 	for (size_t i = 0; r == 0 && i < record.entry_count; i++)
 		visit_entry(visitor, &record.entries[i]);
 	record_deinit(&record);

@@ -18,6 +18,7 @@ struct prewarm {
 	size_t built;
 	size_t present;
 	size_t failed;
+	struct why failed_step; /* the latest; or empty */
 };
 
 static void list_failure(const struct replay_outcome *outcome)
@@ -53,15 +54,20 @@ static bool report(struct replay *replay, const struct replay_outcome *outcome,
 		   const struct replay_progress *progress)
 {
 	struct prewarm *prewarm = CONTAINER_OF(replay, struct prewarm, replay);
+	/* A step belongs to its link, which nearly always fails with it. */
+	size_t counts = outcome && !request_type(&outcome->call->request)->is_step;
 
-	if (outcome && outcome->end != REPLAY_SERVED) {
+	if (outcome && outcome->end != REPLAY_SERVED && !counts) {
+		why_set(&prewarm->failed_step, 0, "%.*s", (int)outcome->cause.len,
+			(const char *)outcome->cause.data);
+	} else if (outcome && outcome->end != REPLAY_SERVED) {
 		progress_erase(&prewarm->bar);
 		list_failure(outcome);
 		prewarm->failed++;
 	} else if (outcome && outcome->origin == ORIGIN_COMPILED) {
-		prewarm->built++;
+		prewarm->built += counts;
 	} else if (outcome) {
-		prewarm->present++;
+		prewarm->present += counts;
 		if (outcome->origin == ORIGIN_CACHE || outcome->origin == ORIGIN_BUNDLE)
 			push_add(&prewarm->push, span_of(outcome->entry, sizeof(outcome->entry)));
 	}
@@ -103,6 +109,10 @@ static int replay_all(struct prewarm *prewarm, const struct record *records, siz
 		progress_erase(&prewarm->bar);
 		if (r < 0)
 			return cli_fail("%s", why.text);
+	}
+	if (!prewarm->failed && prewarm->failed_step.text[0]) {
+		cli_fail("cannot build a step of a link: %s", prewarm->failed_step.text);
+		prewarm->failed++;
 	}
 	printf("%zu built, %zu already cached, %zu failed, in %.1f s\n", prewarm->built,
 	       prewarm->present, prewarm->failed, (double)(monotonic_us() - started) / 1e6);

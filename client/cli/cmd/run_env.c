@@ -181,7 +181,7 @@ static int make_absolute(const struct preload_variable *variable)
 	const char *rest = process_variable(variable->name);
 	bool list = variable->holds == HOLDS_PATHS;
 	struct buf paths = { 0 };
-	char cwd[PATH_MAX];
+	char cwd[PATH_MAX], given[PATH_MAX], expanded[PATH_MAX];
 
 	if (!rest || !names_files(variable->holds, rest))
 		return CLI_DONE;
@@ -191,9 +191,14 @@ static int make_absolute(const struct preload_variable *variable)
 		len = strcspn(rest, list ? ":" : "");
 		if (len && paths.len)
 			buf_append_text(&paths, ":");
-		if (len && rest[0] != '/' && can)
+		snprintf(given, sizeof(given), "%.*s", (int)len, rest);
+		const char *path = path_expand_home(expanded, given);
+		if (len && path == given && rest[0] != '/' && can)
 			buf_printf(&paths, "%s/", strcmp(cwd, "/") ? cwd : "");
-		buf_append(&paths, rest, len);
+		if (path == expanded)
+			buf_append_text(&paths, expanded);
+		else
+			buf_append(&paths, rest, len);
 	}
 	int status = set_variable(variable->name, buf_text(&paths));
 	buf_deinit(&paths);

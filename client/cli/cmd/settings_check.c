@@ -34,7 +34,7 @@ static void list_bundles(struct inquiry *inquiry, const char *list)
 	struct why why;
 
 	for (const char *given; (given = strsep(&rest, ":"));) {
-		if (!*given || path_absolute(path, given) < 0)
+		if (!*given || path_of_setting(path, given) < 0)
 			continue;
 		if (access(path, R_OK) < 0) {
 			why_set(&why, 0, "names %s, which cannot be read: %s", path,

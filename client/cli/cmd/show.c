@@ -1,5 +1,6 @@
 /* cubinctl show: describes one entry, or writes out a part of it. */
 #include "client/cli/cmd/commands.h"
+#include "client/cli/cmd/show_json.h"
 #include "client/cli/util/entries.h"
 #include "client/cli/util/terminal.h"
 #include "client/gpu/demangle.h"
@@ -12,8 +13,8 @@
 #include <unistd.h>
 
 #define LABEL_WIDTH 18
-/* Beside each enum result_part. */
-#define PART_SOURCE PART_COUNT
+/* Of a trace and of a list of in-memory headers, without --trace. */
+#define LISTED_MAX 12
 
 static void print_label(const char *label)
 {
@@ -34,30 +35,13 @@ static void print_heading(const char *heading)
 	putchar('\n');
 }
 
-static bool is_text(int part)
-{
-	return part <= PART_INFO_LOG || part == PART_PTX || part == PART_SOURCE;
-}
-
-/* As a file would have it: text without its NUL, and logs with the client's paths. */
-static struct span part_of(struct whole_entry *entry, int part)
-{
-	if (part == PART_SOURCE)
-		return span_of_text(entry->request.source);
-	struct span bytes = entry->result.parts[part];
-	const char *text = (const char *)bytes.data;
-	if (part <= PART_INFO_LOG)
-		return span_of_text(entry_spell(entry, text));
-	return is_text(part) ? span_of_text(text) : bytes;
-}
-
 static void print_parts(struct whole_entry *entry)
 {
 	const char *before = "";
 
 	print_label("outputs");
 	for (int part = 0; part < PART_COUNT; part++) {
-		size_t len = part_of(entry, part).len;
+		size_t len = entry_part(entry, part).len;
 		if (!len)
 			continue;
 		printf("%s%s %s", before, entry_part_name(part), format_size(len).text);
@@ -147,7 +131,7 @@ static void print_contents(struct whole_entry *entry, const char *label, const c
 	putchar('\n');
 }
 
-static void print_request(struct whole_entry *entry)
+static void print_request(struct whole_entry *entry, bool whole)
 {
 	const struct request *request = &entry->outline;
 	const char *items = request_type(request)->has_source ? "in-memory headers" : "inputs";
@@ -160,15 +144,16 @@ static void print_request(struct whole_entry *entry)
 		print_field("options", entry_spell(entry, row_text(entry->row, "options")));
 		return;
 	}
-	if (request->cwd[0] && !text_starts_with(request->cwd, ROOT_PREFIX))
-		print_field("directory", request->cwd);
-	else if (entry->roots.count && entry->roots.at[0])
-		print_field("directory", entry->roots.at[0]);
+	if (entry_directory(entry))
+		print_field("directory", entry_directory(entry));
 	if (request->source)
 		print_contents(entry, "source", request->source, request->name);
-	for (size_t i = 0; i < request->item_count; i++)
+	for (size_t i = 0; i < request->item_count && (whole || i < LISTED_MAX); i++)
 		print_contents(entry, i ? "" : items, (const char *)request->items[i].data.data,
 			       request->items[i].name);
+	if (!whole && request->item_count > LISTED_MAX)
+		printf("%*sand %zu more; --trace lists them\n", LABEL_WIDTH, "",
+		       request->item_count - LISTED_MAX);
 	for (size_t i = 0; i < request->option_count; i++)
 		print_field(i ? "" : "options", entry_spell(entry, request->options[i]));
 	for (size_t i = 0; i < request->variable_count; i++)
@@ -189,14 +174,11 @@ static void print_symbol(const char *symbol)
 	putchar('\n');
 }
 
-static void print_cubin_kernels(const struct result *result)
+static void print_cubin_kernels(const struct whole_entry *entry)
 {
-	uint64_t dynamic = fields_number(result->encoded, RESULT_TAG_DYNAMIC_SHARED, 0);
 	struct buf found = { 0 };
-	struct why why;
 
-	if (image_cubin_usage(result->parts[PART_CUBIN], &found, &why) < 0)
-		cli_fail("warning: the cubin %s", why.text);
+	entry_kernels(entry, &found);
 	const struct kernel_usage *kernels = (const struct kernel_usage *)found.data;
 	for (size_t i = 0; i < found.len / sizeof(*kernels); i++) {
 		if (i == 0) {
@@ -204,7 +186,7 @@ static void print_cubin_kernels(const struct result *result)
 			puts("REGISTERS   SHARED    STACK  NAME");
 		}
 		printf("%9" PRIu32 " %8" PRIu64 " %8" PRIu32 "  ", kernels[i].registers,
-		       kernels[i].shared_bytes + dynamic, kernels[i].stack_bytes);
+		       kernels[i].shared_bytes, kernels[i].stack_bytes);
 		print_symbol(kernels[i].symbol);
 	}
 	buf_deinit(&found);
@@ -226,7 +208,7 @@ static void print_ptx_kernels(struct span ptx)
 
 static void print_log(struct whole_entry *entry, enum result_part part, const char *heading)
 {
-	struct span log = part_of(entry, (int)part);
+	struct span log = entry_part(entry, (int)part);
 
 	if (!log.len)
 		return;
@@ -236,42 +218,46 @@ static void print_log(struct whole_entry *entry, enum result_part part, const ch
 		putchar('\n');
 }
 
-static void print_trace(struct whole_entry *entry)
+static void print_trace(struct whole_entry *entry, bool whole)
 {
-	static const char *const kinds[] = { [PATH_ABSENT] = "absent",
-					     [PATH_DIRECTORY] = "directory",
-					     [PATH_UNREAD] = "present",
-					     [PATH_DENIED] = "denied" };
 	char digest[SHORT_ID + 1];
+	size_t read = 0;
 
+	whole |= entry->trace.count <= LISTED_MAX;
 	if (entry->trace.count)
 		print_heading("Trace (it holds for a client that has these files)");
 	for (size_t i = 0; i < entry->trace.count; i++) {
 		const struct trace_step *step = &entry->trace.steps[i];
+		read += step->digest != NULL;
+		if (!whole && (!step->digest || read > LISTED_MAX))
+			continue;
 		if (step->digest)
 			hex_encode(digest, step->digest, SHORT_ID / 2);
-		entry_print_padded(step->digest ? digest : kinds[step->kind], SHORT_ID + 2);
+		entry_print_padded(step->digest ? digest : entry_step_state(step), SHORT_ID + 2);
 		cli_print_word(stdout, entry_spell(entry, step->path));
 		putchar('\n');
 	}
+	if (!whole)
+		printf("In all, %zu read and %zu looked for; --trace lists them.\n", read,
+		       entry->trace.count - read);
 }
 
-static void describe(struct whole_entry *entry)
+static void describe(struct whole_entry *entry, bool whole)
 {
 	print_summary(entry);
-	print_request(entry);
+	print_request(entry, whole);
 	if (entry->result.parts[PART_CUBIN].len)
-		print_cubin_kernels(&entry->result);
+		print_cubin_kernels(entry);
 	else
-		print_ptx_kernels(part_of(entry, PART_PTX));
+		print_ptx_kernels(entry_part(entry, PART_PTX));
 	print_log(entry, PART_LOG, "Log");
 	print_log(entry, PART_INFO_LOG, "Linker's notes");
-	print_trace(entry);
+	print_trace(entry, whole);
 }
 
 static int extract(struct whole_entry *entry, int part, const char *path)
 {
-	struct span bytes = part_of(entry, part);
+	struct span bytes = entry_part(entry, part);
 
 	if (part == PART_SOURCE && !bytes.data &&
 	    request_types[request_kind_labelled(row_text(entry->row, "kind"))].has_source)
@@ -282,7 +268,7 @@ static int extract(struct whole_entry *entry, int part, const char *path)
 				part == PART_SOURCE ? "source" : entry_part_name(part));
 	if (strcmp(path, "-") != 0 || !isatty(STDOUT_FILENO))
 		return cli_write_file(path, bytes);
-	if (!is_text(part))
+	if (!entry_part_is_text(part))
 		return cli_usage_error("%s is not for a terminal; give -o", entry_part_name(part));
 	cli_print_lines(stdout, (const char *)bytes.data);
 	return CLI_DONE;
@@ -292,10 +278,13 @@ static int run_show(int argc, char **argv)
 {
 	static const struct option longs[] = { { "extract", required_argument, NULL, 'x' },
 					       { "output", required_argument, NULL, 'o' },
+					       { "trace", no_argument, NULL, 't' },
+					       { "json", no_argument, NULL, 'j' },
 					       { 0 } };
 	const char *parts[] = { [PART_SOURCE] = "source" }, *output = NULL;
 	struct whole_entry entry;
 	struct why why;
+	bool whole = false, json = false;
 	int part = -1;
 
 	for (enum result_part each = 0; each < PART_COUNT; each++)
@@ -303,6 +292,10 @@ static int run_show(int argc, char **argv)
 	for (int option; (option = cli_option(argc, argv, "o:", longs)) != -1;) {
 		if (option == 'o')
 			output = optarg;
+		else if (option == 't')
+			whole = true;
+		else if (option == 'j')
+			json = true;
 		else if ((part = cli_take_choice("--extract", parts, COUNT_OF(parts))) < 0)
 			return CLI_USAGE;
 	}
@@ -310,23 +303,29 @@ static int run_show(int argc, char **argv)
 		return cli_usage_error("name one entry, by an ID from `cubinctl ls`");
 	if (output && part < 0)
 		return cli_usage_error("-o goes with --extract");
+	if (part >= 0 && (whole || json))
+		return cli_usage_error("--extract goes with neither --trace nor --json");
 
 	int status = entry_fetch(&entry, argv[optind], &why) ? cli_fail("%s", why.text) : CLI_DONE;
 	if (status == CLI_DONE && part >= 0)
 		status = extract(&entry, part, output ? output : "-");
+	else if (status == CLI_DONE && json)
+		show_json(&entry);
 	else if (status == CLI_DONE)
-		describe(&entry);
+		describe(&entry, whole);
 	entry_deinit(&entry);
 	return status;
 }
 
 const struct cli_command cli_show = {
 	.name = "show",
-	.usage = "ID [--extract PART [-o OUT]]",
+	.usage = "ID [--trace] [--json] [--extract PART [-o OUT]]",
 	.summary = "Show an entry's request, kernels, log and files, or extract an output",
 	.help = "Paths are as the client that compiled it gave them. Where that was another user "
 		"or\n"
 		"machine, <root N> stands for the source's directory or an include directory.\n\n"
+		"  --trace            list every path that the compile looked at, and every input\n"
+		"  --json             a JSON object, with the whole trace\n"
 		"  --extract PART     cubin, ptx, ltoir, optixir, tileir, log, info-log or source\n"
 		"  -o, --output OUT   where to write it; the default is standard output\n",
 	.run = run_show,

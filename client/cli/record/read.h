@@ -59,6 +59,7 @@ struct record_entry {
 
 /* All zero is an empty record. */
 struct record {
+	const char *path; /* as it was given on the command line; or NULL */
 	struct record_call *calls;
 	size_t call_count;
 	struct record_entry *entries;

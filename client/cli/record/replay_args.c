@@ -54,9 +54,9 @@ int replay_choose_record(struct replay_choice *choice, const char *path)
 		return cli_fail("out of memory");
 	choice->records = records;
 	records[choice->record_count] = (struct record){ 0 };
-	return record_open(&records[choice->record_count++], path, &why) < 0
-		       ? cli_fail("%s", why.text)
-		       : CLI_DONE;
+	int r = record_open(&records[choice->record_count], path, &why);
+	records[choice->record_count++].path = path;
+	return r < 0 ? cli_fail("%s", why.text) : CLI_DONE;
 }
 
 void replay_choice_deinit(struct replay_choice *choice)

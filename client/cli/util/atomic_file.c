@@ -58,3 +58,13 @@ int cli_write_file(const char *path, struct span bytes)
 
 	return output_close(&file, status == CLI_DONE ? output_write(&file, bytes) : status);
 }
+
+int output_check_spares(const char *path, const char *input)
+{
+	struct stat out, in;
+
+	if (strcmp(path, "-") == 0 || stat(path, &out) < 0 || !S_ISREG(out.st_mode) ||
+	    stat(input, &in) < 0 || out.st_dev != in.st_dev || out.st_ino != in.st_ino)
+		return CLI_DONE;
+	return cli_usage_error("writing %s would overwrite the input %s", path, input);
+}

@@ -24,4 +24,7 @@ int output_close(struct output_file *file, int status);
 /* Replaces a file whole or not at all; "-" is standard output. Returns as above. */
 int cli_write_file(const char *path, struct span bytes);
 
+/* Says so and returns CLI_USAGE if writing to `path` would destroy the file `input`. */
+int output_check_spares(const char *path, const char *input);
+
 #endif

@@ -49,8 +49,9 @@ void cli_print_lines(FILE *to, const char *text);
 void cli_print_word(FILE *to, const char *text);
 /* As a JSON string, in which bytes that are not UTF-8 become U+FFFD. */
 void cli_print_json(FILE *to, const char *text);
-/* A row of a reply as a JSON object. */
+/* A row of a reply as a JSON object; and the same without its braces. */
 void cli_print_json_row(FILE *to, struct span row);
+void cli_print_json_members(FILE *to, struct span row);
 /* An array of them on standard output: each with its index, and then how many there were. */
 void cli_print_json_element(struct span row, size_t index);
 void cli_print_json_end(size_t count);

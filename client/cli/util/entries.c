@@ -1,6 +1,7 @@
 #include "client/cli/util/entries.h"
 
 #include "client/gpu/demangle.h"
+#include "client/gpu/image.h"
 #include "client/util/sniff.h"
 
 #include <errno.h>
@@ -115,6 +116,54 @@ const char *entry_part_name(enum result_part part)
 	};
 
 	return names[part];
+}
+
+bool entry_part_is_text(int part)
+{
+	return part <= PART_INFO_LOG || part == PART_PTX || part == PART_SOURCE;
+}
+
+struct span entry_part(struct whole_entry *entry, int part)
+{
+	if (part == PART_SOURCE)
+		return span_of_text(entry->request.source);
+	struct span bytes = entry->result.parts[part];
+	const char *text = (const char *)bytes.data;
+	if (part <= PART_INFO_LOG)
+		return span_of_text(entry_spell(entry, text));
+	return entry_part_is_text(part) ? span_of_text(text) : bytes;
+}
+
+void entry_kernels(const struct whole_entry *entry, struct buf *out)
+{
+	uint64_t dynamic = fields_number(entry->result.encoded, RESULT_TAG_DYNAMIC_SHARED, 0);
+	struct span cubin = entry->result.parts[PART_CUBIN];
+	struct why why;
+
+	if (cubin.len && image_cubin_usage(cubin, out, &why) < 0)
+		cli_fail("warning: the cubin %s", why.text);
+	for (size_t i = 0; i < out->len / sizeof(struct kernel_usage); i++)
+		((struct kernel_usage *)out->data)[i].shared_bytes += dynamic;
+}
+
+const char *entry_step_state(const struct trace_step *step)
+{
+	static const char *const names[] = { [PATH_ABSENT] = "absent",
+					     [PATH_DIRECTORY] = "directory",
+					     [PATH_FILE] = "read",
+					     [PATH_UNREAD] = "present",
+					     [PATH_DENIED] = "denied" };
+
+	return names[step->kind];
+}
+
+const char *entry_directory(const struct whole_entry *entry)
+{
+	const char *cwd = entry->outline.cwd;
+
+	if (cwd && cwd[0] && !text_starts_with(cwd, ROOT_PREFIX))
+		return cwd;
+	return entry->roots.count ? entry->roots.at[0] : NULL;
 }
 
 void entry_print_padded(const char *text, size_t width)

@@ -7,6 +7,8 @@
 #include "proto/row.h"
 
 #define SHORT_ID 12
+/* Beside each enum result_part. */
+#define PART_SOURCE PART_COUNT
 
 /*
  * Pages through the daemon's `command`, "ls" or "verify", oldest entry first, until `visit` returns
@@ -37,6 +39,15 @@ void entry_deinit(struct whole_entry *entry);
 const char *entry_spell(struct whole_entry *entry, const char *text);
 /* "cubin", "log": a word for people, and for `show --extract`. */
 const char *entry_part_name(enum result_part part);
+bool entry_part_is_text(int part);
+/* As a file would have it: text without its NUL, and logs with the client's paths. */
+struct span entry_part(struct whole_entry *entry, int part);
+/* Appends a struct kernel_usage for each kernel of its cubin. */
+void entry_kernels(const struct whole_entry *entry, struct buf *out);
+/* "read", "absent" and so on. */
+const char *entry_step_state(const struct trace_step *step);
+/* Its client's working directory; or NULL. */
+const char *entry_directory(const struct whole_entry *entry);
 
 /* These print to standard output. The first two add spaces up to `width`, and one at the least. */
 void entry_print_padded(const char *text, size_t width);

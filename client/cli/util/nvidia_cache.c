@@ -13,8 +13,8 @@ static uint64_t total; /* nftw takes no context */
 
 bool nvidia_cache_locate(char path[PATH_MAX])
 {
-	const char *dir = process_variable("CUBIND_DIR");
-	char absolute[PATH_MAX];
+	char expanded[PATH_MAX], absolute[PATH_MAX];
+	const char *dir = process_path_variable("CUBIND_DIR", expanded);
 	struct stat st;
 
 	/* Whoever can write there can plant code. */

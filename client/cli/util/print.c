@@ -65,12 +65,11 @@ void cli_print_json(FILE *to, const char *text)
 	fputc('"', to);
 }
 
-void cli_print_json_row(FILE *to, struct span row)
+void cli_print_json_members(FILE *to, struct span row)
 {
 	struct reader reader = reader_of(row);
 	struct cell cell;
 
-	fputc('{', to);
 	for (const char *comma = ""; row_next_cell(&reader, &cell); comma = ", ") {
 		fputs(comma, to);
 		cli_print_json(to, cell.name);
@@ -80,6 +79,12 @@ void cli_print_json_row(FILE *to, struct span row)
 		else
 			fprintf(to, "%" PRIu64, cell.number);
 	}
+}
+
+void cli_print_json_row(FILE *to, struct span row)
+{
+	fputc('{', to);
+	cli_print_json_members(to, row);
 	fputc('}', to);
 }
 

@@ -4,7 +4,17 @@
 >>> module.kernel("hello")(grid=1, block=1)
 """
 
-from ._compile import Request, Result, compile, compile_async, compile_many, link, link_async
+from ._compile import (
+    KernelInfo,
+    Request,
+    Result,
+    compile,
+    compile_async,
+    compile_many,
+    link,
+    link_async,
+    lookup,
+)
 from ._device import Buffer, device_arch, synchronize
 from ._errors import (
     ArchError,
@@ -17,8 +27,10 @@ from ._errors import (
     InvalidError,
     LimitError,
     NoGpuError,
+    NotCachedError,
     NotFoundError,
     OutOfMemoryError,
+    TimedOutError,
     ToolkitError,
 )
 from ._module import Kernel, Module, load
@@ -37,13 +49,16 @@ __all__ = [
     "FileError",
     "InvalidError",
     "Kernel",
+    "KernelInfo",
     "LimitError",
     "Module",
     "NoGpuError",
+    "NotCachedError",
     "NotFoundError",
     "OutOfMemoryError",
     "Request",
     "Result",
+    "TimedOutError",
     "ToolkitError",
     "compile",
     "compile_async",
@@ -52,5 +67,6 @@ __all__ = [
     "link",
     "link_async",
     "load",
+    "lookup",
     "synchronize",
 ]

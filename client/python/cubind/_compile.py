@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import dataclasses
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union, overload
 
 from . import _native
-from ._errors import Error, FileError, InvalidError
+from ._errors import Error, FileError, InvalidError, NotCachedError
 from ._jobs import sleep, watch
 from ._native import FORMATS, decode, encode, lib
 
@@ -26,6 +27,7 @@ Code = Union[Source, "Result"]
 Format = Literal["cubin", "ptx", "ltoir", "fatbin", "optixir", "tileir"]
 
 _NO_DEFAULT_INCLUDES, _REAL_PATHS, _NO_CACHE, _BACKGROUND = 1, 2, 4, 8
+_STD_HEADERS, _LOOKUP_ONLY = 16, 32
 
 
 class LinkSettings(TypedDict, total=False):
@@ -37,6 +39,8 @@ class LinkSettings(TypedDict, total=False):
     toolkit: PathName | None
     cache: bool
     background: bool
+    lookup_only: bool
+    timeout: float | None
 
 
 class CompileSettings(LinkSettings, total=False):
@@ -47,6 +51,7 @@ class CompileSettings(LinkSettings, total=False):
     name_expressions: Iterable[str]
     default_includes: bool
     real_paths: bool
+    std_headers: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +82,24 @@ class Request:
     """False compiles in this process, and neither reads nor fills the cache."""
     background: bool = False
     """Lets other clients' misses go first."""
+    std_headers: bool = False
+    """Supplies <stdint.h>, <math.h>, <type_traits> and the like."""
+    lookup_only: bool = False
+    """Raises NotCachedError where it would have to compile."""
+    timeout: float | None = None
+    """Seconds until TimedOutError. The compile then goes on, so that a later call hits."""
+
+
+@dataclasses.dataclass(frozen=True)
+class KernelInfo:
+    """What the compiler gave a kernel."""
+
+    name: str
+    """Its symbol."""
+    registers: int
+    shared_bytes: int
+    """Static shared memory."""
+    stack_bytes: int
 
 
 class Result(_native.Handle):
@@ -157,6 +180,31 @@ class Result(_native.Handle):
         """How long the compiler took when it made this, which is what a hit saves."""
         return float(lib.cubind_result_compile_seconds(self._pointer))
 
+    @property
+    def id(self) -> str | None:
+        """Its entry's, for `cubinctl show`. None if it has no entry, or one for each arch."""
+        text = lib.cubind_result_id(self._pointer)
+        return None if text is None else decode(text)
+
+    @property
+    def headers(self) -> list[Path] | None:
+        """The files that it included. None if it was compiled in this process."""
+        if lib.cubind_result_header_count(self._pointer) < 0:
+            return None
+        paths = _native.texts(lib.cubind_result_header, self._pointer)
+        return [Path(os.fsdecode(path)) for path in paths]
+
+    @property
+    def kernels(self) -> list[KernelInfo]:
+        """Those of its cubin. This needs no GPU."""
+        found: list[KernelInfo] = []
+        while pointer := lib.cubind_result_kernel(self._pointer, len(found)):
+            info = pointer.contents
+            found.append(
+                KernelInfo(decode(info.name), info.registers, info.shared_bytes, info.stack_bytes)
+            )
+        return found
+
     def load(self) -> Module:
         """Loads the main output for launching."""
         from ._module import load  # which imports this file
@@ -202,7 +250,13 @@ def _fill_common(native: Any, request: Request) -> None:
         | (_REAL_PATHS if request.real_paths else 0)
         | (0 if request.cache else _NO_CACHE)
         | (_BACKGROUND if request.background else 0)
+        | (_STD_HEADERS if request.std_headers else 0)
+        | (_LOOKUP_ONLY if request.lookup_only else 0)
     )
+    if request.timeout is not None:
+        if not request.timeout >= 0:
+            raise InvalidError(f"timeout is {request.timeout!r}; it must be 0 or more seconds")
+        native.timeout_ms = max(1, math.ceil(min(request.timeout * 1000, 2**63)))
 
 
 def _compile_request(source: Source | Request, settings: CompileSettings) -> _native.CompileRequest:
@@ -293,6 +347,15 @@ def _await(function: Callable[..., int], request: object) -> Result:
 def compile(source: Source | Request, **settings: Unpack[CompileSettings]) -> Result:
     """Fetches or compiles. The keywords are a Request's fields."""
     return _await(lib.cubind_compile_start, _compile_request(source, settings))
+
+
+def lookup(source: Source | Request, **settings: Unpack[CompileSettings]) -> Result | None:
+    """Never compiles: gives None for what the store, the bundles and the remote lack."""
+    settings["lookup_only"] = True
+    try:
+        return compile(source, **settings)
+    except NotCachedError:
+        return None
 
 
 def compile_async(source: Source | Request, **settings: Unpack[CompileSettings]) -> Future[Result]:

@@ -57,6 +57,14 @@ class ArgumentError(Error, TypeError):
     """A launch had the wrong number, size or kind of arguments."""
 
 
+class NotCachedError(Error, LookupError):
+    """A request that may not be compiled is not in the cache."""
+
+
+class TimedOutError(Error, TimeoutError):
+    """The request's timeout has passed. The compile goes on, for a later call."""
+
+
 BY_STATUS: dict[int, type[Error]] = {
     1: InvalidError,
     2: CompileError,
@@ -70,4 +78,6 @@ BY_STATUS: dict[int, type[Error]] = {
     10: NotFoundError,
     11: DriverError,
     12: ArgumentError,
+    13: NotCachedError,
+    14: TimedOutError,
 }

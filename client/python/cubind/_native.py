@@ -36,6 +36,7 @@ class CompileRequest(ctypes.Structure):
         ("toolkit", c_char_p),
         ("emit", c_uint32),
         ("flags", c_uint32),
+        ("timeout_ms", c_uint64),
     )
 
 
@@ -61,6 +62,16 @@ class LinkRequest(ctypes.Structure):
         ("toolkit", c_char_p),
         ("emit", c_uint32),
         ("flags", c_uint32),
+        ("timeout_ms", c_uint64),
+    )
+
+
+class KernelInfo(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("registers", c_uint32),
+        ("stack_bytes", c_uint32),
+        ("shared_bytes", c_uint64),
     )
 
 
@@ -102,6 +113,10 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "result_origin": (c_int, c_void_p),
     "result_bypass_reason": (c_char_p, c_void_p),
     "result_compile_seconds": (c_double, c_void_p),
+    "result_id": (c_char_p, c_void_p),
+    "result_header_count": (c_int, c_void_p),
+    "result_header": (c_char_p, c_void_p, c_size_t),
+    "result_kernel": (POINTER(KernelInfo), c_void_p, c_size_t),
     "load": (c_int, POINTER(LoadRequest), _OUT),
     "module_free": (None, c_void_p),
     "module_kernel": (c_int, c_void_p, c_char_p, _OUT),
@@ -130,7 +145,7 @@ def _open_library() -> ctypes.CDLL:
     carried = Path(__file__).parent / "lib" / "libcubind.so.1"
     path = os.environ.get("CUBIND_LIBRARY") or (str(carried) if carried.exists() else carried.name)
     try:
-        library = ctypes.CDLL(path)
+        library = ctypes.CDLL(str(Path(path).expanduser()) if path.startswith("~/") else path)
         for name, (result, *parameters) in _PROTOTYPES.items():
             function = getattr(library, f"cubind_{name}")
             function.restype, function.argtypes = result, parameters

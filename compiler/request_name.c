@@ -1,0 +1,24 @@
+#include "compiler/request_name.h"
+
+#include "compiler/compiler.h"
+
+#include <string.h>
+
+bool name_says_nothing(const char *name)
+{
+	return !*name || *name == '<' || text_list_has("- stdin (null)", " ", name) ||
+	       text_starts_with(name, "cubind_program") ||
+	       text_starts_with(name, "default_program");
+}
+
+struct span request_name_shown(const struct request *request, struct span kernel)
+{
+	const struct compiler *compiler = compiler_for(request->kind);
+	const char *base = request->name ? basename(request->name) : "";
+
+	if (!name_says_nothing(base))
+		return span_of_text(base);
+	if (!kernel.len && compiler->name_of)
+		kernel = compiler->name_of(request);
+	return kernel.len ? kernel : span_of_text(*base && *base != '<' ? base : "-");
+}
