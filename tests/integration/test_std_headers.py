@@ -10,7 +10,7 @@ from support.releases import each_release, flags_for, toolkit_of
 from support.scripts import run_script
 
 SUPPLIED = BUILD / "lib/cubind/include"
-PRIVATE = re.compile(rb"_INTERNAL_\w+")
+PRIVATE = re.compile(rb"\w*_INTERNAL_\w+")
 SOURCE = """
 template <class T> __global__ void k(T *out, const uint8_t *in, std::size_t n)
 {
