@@ -52,12 +52,13 @@ WITH_TESTS = export PYTHONPATH="$$PWD/tests" CUBIND_TEST_BUILD="$(abspath $(BUIL
 
 ALL_BENCHES := $(sort $(patsubst tests/bench/bench_%.py,%,$(wildcard tests/bench/bench_*.py)))
 
-# BENCH is one benchmark's name, and then its arguments.
+# BENCH is one benchmark's name, and then its arguments. WRITE=1 puts its figures in the docs.
 bench: deps
 	@scripts/setup.sh peers
 	@$(MAKE) $(SUBMAKE_FLAGS) bench-programs
 	@status=0; for name in $(or $(firstword $(BENCH)),$(ALL_BENCHES)); do echo "== $$name"; \
-		$(WITH_TESTS) tests/bench/bench_$$name.py $(wordlist 2,99,$(BENCH)) || status=1; \
+		$(WITH_TESTS) tests/bench/$(if $(WRITE),publish.py $$name,bench_$$name.py) \
+		$(wordlist 2,99,$(BENCH)) || status=1; \
 	done; exit $$status
 
 soak:

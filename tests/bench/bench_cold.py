@@ -1,16 +1,19 @@
 """Misses with CUB's headers, beside plain NVRTC. Every compile is in a process of its own.
 
-usage: bench_cold.py [--write | jitify]
+usage: bench_cold.py [cupy | jitify]
 
 Each round has an empty cache and a running daemon, and takes the two ways in turns. Loading the
-compiler is left out of NVRTC's time, and is in that of a round's first miss. --write puts the table
-into docs/performance.md. `jitify` needs CuPy.
+compiler is left out of NVRTC's time, and is in that of a round's first miss. `cupy` and `jitify`
+are whole scripts, and need CuPy.
 """
 
 import contextlib
 import json
+import os
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 import report
 from bench_dropin import Workload
@@ -100,6 +103,27 @@ def measure(case_for, rows):
     return rows.values()
 
 
+def cupy_script(way, arguments):
+    env = {"CUPY_NVRTC_USE_PCH": "1" if way == "pch" else "0"}
+    with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work, **env)) as empty:
+        said = Workload(empty, "cupy", *arguments).run(cubind=way == "cubind")
+    return said["seconds"], said["digest"]
+
+
+def cupy():
+    """With every cache empty and no daemon. The three ways run side by side if there is room."""
+    print(
+        "| Script | Times as fast as CuPy alone | As with `CUPY_NVRTC_USE_PCH=1` |\n|---|---|---|"
+    )
+    for script, *arguments in ["the 62 kernels"], ["other operations", "other"]:
+        with ThreadPoolExecutor(3 if len(os.sched_getaffinity(0)) >= 8 else 1) as pool:
+            ways = ["cubind", "plain", "pch"]
+            rounds = [list(pool.map(cupy_script, ways, [arguments] * 3)) for _ in range(3)]
+        assert len({digest for each in rounds for _, digest in each}) == 1, "the results differ"
+        ours, plain, pch = (median(seconds for seconds, _ in way) for way in zip(*rounds))
+        print(f"| {script} | {plain / ours:.2f} | {pch / ours:.2f} |", flush=True)
+
+
 def jitify():
     """Cold, this takes as long as it does without cubind: a quarter of an hour or so."""
     with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work)) as cache:
@@ -114,16 +138,14 @@ def jitify():
 def main():
     if "jitify" in sys.argv:
         return jitify()
-    lines = ["| Work | cubind | NVRTC | Times as fast |", "|---|---|---|---|"]
-    print(*lines, sep="\n")
+    if "cupy" in sys.argv:
+        return cupy()
+    print("| Work | cubind | NVRTC | Times as fast |\n|---|---|---|---|")
     for case_for, rows in works():
         for row in measure(case_for, rows):
             ours, theirs = map(report.duration, row.figures()[0])
-            lines.append(f"| {row.work} | {ours} | {theirs} | {1 / row.ratio():.2f} |")
-            print(lines[-1], "misses its aim" * row.misses_aim(), flush=True)
-    if "--write" in sys.argv:
-        table = "\n".join([f"On {report.machine()}:\n", *lines])
-        report.replace_table(ROOT / "docs/performance.md", "bench_cold.py", table)
+            short = f", short of {1 / row.aim:.2f}" * row.misses_aim()
+            print(f"| {row.work} | {ours} | {theirs} | {1 / row.ratio():.2f}{short} |", flush=True)
 
 
 if __name__ == "__main__":

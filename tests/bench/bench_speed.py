@@ -9,7 +9,6 @@ import contextlib
 import importlib.util
 import itertools
 import json
-import os
 import sys
 import tempfile
 import time
@@ -18,7 +17,6 @@ from pathlib import Path
 from statistics import median
 
 import report
-from bench_dropin import Workload
 from measuring import CUB_REDUCE, CUB_SORT, HITS, requests, turns
 from report import Row
 from support import direct, wire
@@ -65,29 +63,6 @@ def small_miss(cache):
     includes = direct.default_includes()
     times = alternate([ours, theirs], 105)
     yield Row("small miss", "NVRTC, warmed up", 1.15, *(each[5:] for each in times))
-
-
-def cupy_cold(cache):
-    def run(way, turn, arguments):
-        env = {"CUPY_NVRTC_USE_PCH": "1" if way == "pch" else "0"}
-        name = "-".join([way, str(turn), *arguments])
-        with contextlib.closing(Cache(cache.work, name, **env)) as empty:
-            report = Workload(empty, "cupy", *arguments).run(cubind=way == "cubind")
-        return report["seconds"], report["digest"]
-
-    for work, *arguments in ["CuPy script, all cold"], ["another CuPy script, all cold", "other"]:
-        rows = [Row(work, "no cubind", 1 / 2), Row(work, "no cubind, `CUPY_NVRTC_USE_PCH=1`", None)]
-        if has_cupy():
-            with ThreadPoolExecutor(3 if len(os.sched_getaffinity(0)) >= 8 else 1) as pool:
-                rounds = [
-                    list(pool.map(run, ["cubind", "plain", "pch"], [turn] * 3, [arguments] * 3))
-                    for turn in range(3)
-                ]
-            assert len({digest for each in rounds for _, digest in each}) == 1, "the results differ"
-            ours, *theirs = ([seconds * 1e6 for seconds, _ in way] for way in zip(*rounds))
-            for row, times in zip(rows, theirs):
-                row.ours, row.theirs = ours, times
-        yield from rows
 
 
 def file_cache(cache):
@@ -202,7 +177,7 @@ def other_caches(cache):
 
 
 MEASURES = (
-    *(small_miss, cupy_cold),
+    small_miss,
     *(file_cache, headers, crowd, busy, large_store, fresh_process, other_caches),
 )
 

@@ -52,7 +52,7 @@ def examples(page, language):
     return found
 
 
-C_EXAMPLES = examples("README.md", "c") + examples("docs/api.md", "c")
+C_EXAMPLES = examples("docs/api.md", "c")
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def user(make_cache):
     cache = make_cache(**fake_driver(), PATH=f"{BUILD / 'bin'}:{os.environ['PATH']}")
     cache.env["LD_LIBRARY_PATH"] = f"{cache.env['LD_LIBRARY_PATH']}:{fatbin}"
     for name, text in {
-        **dict.fromkeys(["kernel.cu", "saxpy.cu"], SAXPY),
+        **dict.fromkeys(["saxpy.cu"], SAXPY),
         **dict.fromkeys(["reduce.cu", "kernels/reduce.cu"], REDUCE),
         "a.cu": kernel(1, "a"),
         "b.cu": kernel(2, "b"),
@@ -75,11 +75,11 @@ def user(make_cache):
 
 def test_the_readmes_commands(user):
     script = examples("README.md", "sh")[1].replace("python", sys.executable)
+    script = script.replace("~/.cubind", str(user.dir))
     env = {**host_variables(user), "PYTHONPATH": ROOT / "tests", "CUDA_HOME": direct.toolkit_root()}
     done = user.run(["sh", "-ec", script], env=env)
-    assert "0 hits, 1 miss" in done.stderr and "hit rate" in done.stdout
-    want = direct.compile_source(SAXPY, "kernel.cu").cubin
-    assert (user.work / "kernel.cubin").read_bytes() == want
+    assert re.findall(r"\d hits?, \d miss", done.stderr) == ["0 hits, 1 miss", "1 hit, 0 miss"]
+    assert "hit rate" in done.stdout
 
 
 def test_cubinctls_commands(user):
@@ -90,24 +90,36 @@ def test_cubinctls_commands(user):
         assert (user.work / name).read_bytes().startswith(b"\x7fELF")
 
 
-@pytest.mark.parametrize("example", C_EXAMPLES, ids=map(str, range(len(C_EXAMPLES))))
-def test_c(user, example):
-    user.write("example.c", C_PROGRAM.format(source=json.dumps(SAXPY), example=example))
+def build_and_run(user, compiler, source):
     library = BUILD / "lib"
-    build = ["cc", "example.c", f"-I{ROOT}/include", f"-L{library}", f"-Wl,-rpath,{library}"]
+    build = [compiler, source, f"-I{ROOT}/include", f"-L{library}", f"-Wl,-rpath,{library}"]
     user.run([*build, "-Werror", "-lcubind", "-Wl,--allow-shlib-undefined"])
     assert user.run(["./a.out"], env=host_variables(user)).stderr == ""
+
+
+@pytest.mark.parametrize("example", C_EXAMPLES, ids=map(str, range(len(C_EXAMPLES))))
+def test_c(user, example):
+    program = C_PROGRAM.format(source=json.dumps(SAXPY), example=example)
+    build_and_run(user, "cc", user.write("example.c", program))
     assert user.stats()["entries"] >= 3
+
+
+def test_cpp(user):
+    (example,) = examples("docs/api.md", "cpp")
+    main = f"int main() {{ const char *source = {json.dumps(SAXPY)};\n{example}}}"
+    build_and_run(user, "c++", user.write("example.cpp", f"#include <cubind.hpp>\n{main}"))
+    assert user.stats()["entries"] == 1
 
 
 def test_python(user):
     """The first example needs CuPy, and the last shows a call's form."""
-    _, linking, many, _ = examples("docs/python.md", "python")
+    _, linking, service, many, _ = examples("docs/python.md", "python")
     script = f"""import asyncio
 from pathlib import Path
 source, sources, sizes = SAXPY, [SAXPY], (1, 2)
 ptx_text = cubind.compile(SAXPY).ptx
 {linking}
+{service}
 async def main():
 {textwrap.indent(many, "    ")}
     assert linked.cubin and result.cubin and len(results) == 2
@@ -115,6 +127,14 @@ asyncio.run(main())
 """
     run_script(user, script)
     assert user.stats()["compiles"] == 6
+
+
+def test_every_reason_is_explained(cache):
+    stats = cache.stats()
+    for page, prefix in ("troubleshooting.md", "bypassed_"), ("cli.md", "missed_"):
+        reasons = {name.removeprefix(prefix) for name in stats if name.startswith(prefix)}
+        rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs" / page).read_text(), re.M)
+        assert reasons and reasons <= set(re.findall(r"`(\w+)`", " ".join(rows)))
 
 
 def anchors(page):

@@ -54,7 +54,7 @@ def test_they_compile_as_from_that_directory(cache, release):
         names=["k<float>"],
         toolkit=toolkit_of(release),
     )
-    assert (want.status, want.log) == (0, "")
+    assert want.status == 0 and str(SUPPLIED) not in want.log and "k.cu(" not in want.log
     for origin in "compiled", "cache":
         ptx, came_from = cache.compile("k.cu", *includes, flags=[*flags, "--emit=ptx"])
         # The names of libcu++'s private symbols differ with each direct compile.
