@@ -247,6 +247,7 @@ def as_lines(parts):
 
 
 def through_daemon(case, directory, toolkit):
+    """None for a crash that is NVRTC's own."""
     import cubind
 
     os.environ["CUBIND_DIR"] = directory
@@ -256,6 +257,9 @@ def through_daemon(case, directory, toolkit):
         )
     except cubind.CompileError as error:
         return answer(False, error.log)
+    except cubind.CrashError:
+        assert crashes_directly(case, toolkit)
+        return None
     assert got.origin == "compiled", got.origin
     ptx = os.fsencode(got.ptx or "")
     return answer(True, got.log, got.cubin or b"", ptx, got.ltoir or b"", got.lowered_names)
@@ -272,6 +276,14 @@ def directly(case, toolkit):
     return answer(got.status == 0, got.log, got.cubin, got.ptx, got.ltoir, lowered)
 
 
+def crashes_directly(case, toolkit):
+    """NVRTC 12.1 does, on a few of these with -lineinfo."""
+    if not os.fork():
+        directly(case, toolkit)
+        os._exit(0)
+    return os.WIFSIGNALED(os.wait()[1])
+
+
 def main(plain, first, families, toolkit=None):
     staged, toolkit = os.environ["CUBIND_DIR"], toolkit and Path(toolkit)
     different = 0
@@ -280,6 +292,8 @@ def main(plain, first, families, toolkit=None):
         for turn in range(FAMILY_SIZE):
             case, is_direct = family.case(turn)
             got = through_daemon(case, staged, toolkit)
+            if got is None:
+                continue
             want = directly(case, toolkit) if is_direct else through_daemon(case, plain, toolkit)
             if got != want:
                 different += 1
