@@ -7,6 +7,7 @@ from support import direct
 from support.harness import kernel
 from support.prefixes import INCLUDE, all_of, check_generated_cases, miss, repeats, start, used
 from support.releases import each_release, flags_for, numbers, toolkit_of
+from support.scripts import run_script
 
 BATCHES, FAMILIES = (5, 30) if os.environ.get("CUBIND_TEST_ALL_RELEASES") else (1, 10)
 
@@ -43,3 +44,23 @@ def test_the_second_miss_is_forked_and_exact(cache, release):
     flags += [f"--name={name}" for name in names]
     assert all_of(cache, "another.cu", flags=flags) == (want.cubin, want.log, lowered)
     assert (used(cache), repeats(cache)) == (1, 0)
+
+
+@each_release()
+def test_a_file_that_is_named_as_the_program_is_still_absent(cache, release):
+    """A fork serves the source under that path, but only for the compiler to quote it."""
+    start(cache)
+    cache.write("sub/other.h", "")
+    rest = "#if __has_include(<k.cu>)\n#define FOUND 1\n#else\n#define FOUND 0\n#endif\n"
+    script = """
+        for directory in "sub", os.path.abspath("sub"):
+            for value in 1, 2:
+                source = sys.argv[1].replace("VALUE", str(value))
+                ptx = cubind.compile(
+                    source, name="sub/k.cu", arch=90, options=[f"-I{directory}", "-I."],
+                    toolkit=sys.argv[2] or None, real_paths=True,
+                ).ptx
+                assert f" {value}00;" in ptx, ptx
+    """
+    source = INCLUDE + rest + kernel("VALUE00 + FOUND")
+    run_script(cache, script, source, toolkit_of(release) or "")
