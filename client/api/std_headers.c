@@ -8,12 +8,12 @@
 
 #define NOT_FOUND "cannot open source file \""
 
-static char option[2 + PATH_MAX];
+static char option[2 + PATH_MAX] = "-I";
 
 static void find(void)
 {
-	if (process_find_installed("include", option + 2))
-		memcpy(option, "-I", 2);
+	if (!process_find_installed("include", option + 2))
+		option[0] = 0;
 }
 
 const char *std_headers_option(void)

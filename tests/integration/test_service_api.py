@@ -113,7 +113,8 @@ def test_a_compile_in_this_process_is_waited_for(cache):
 
 def test_id_headers_and_kernels(cache):
     source = '#include "a.h"\n#include <b.h>\n#include "a.h"\n#include "memory.h"\n' + kernel(1)
-    source += "__global__ void tile(int *p) { __shared__ int s[96]; s[*p] = 1; __syncthreads(); *p = s[1]; }"
+    source += "__global__ void tile(int *p) { __shared__ int s[96];"
+    source += "s[*p] = 1; __syncthreads(); *p = s[1]; }"
     cache.write("src/k.cu", source)
     cache.write("src/a.h", "#pragma once\n")
     cache.write("inc/b.h", "\n")

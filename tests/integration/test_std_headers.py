@@ -103,6 +103,7 @@ def test_python(cache):
         with raises(cubind.CompileError, "std_headers=True"):
             cubind.compile(source, arch=90)
         for cache in True, False:
-            assert "st.global.u16" in cubind.compile(source, arch=90, std_headers=True, cache=cache).ptx
+            result = cubind.compile(source, arch=90, std_headers=True, cache=cache)
+            assert "st.global.u16" in result.ptx
     """
     run_script(cache, script)
