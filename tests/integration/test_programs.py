@@ -333,7 +333,7 @@ def test_entries_can_be_looked_at(cache):
     command = cubin_command(f"-I{top}/include", source=top / "k.cu")
     expect("miss", cache, command, env={"NVCC_APPEND_FLAGS": "-O2"})
     (entry,) = cache.entries()
-    shown = cache.ctl("show", entry["id"]).stdout
+    shown = cache.ctl("show", entry["id"], "--trace").stdout
     for text in "k.cubin, ", "NVCC_APPEND_FLAGS=-O2", "REGISTERS", f"{top}/k.cu(1): warning":
         assert text in shown
     cache.ctl("show", entry["id"], "--extract", "cubin", "-o", "shown")

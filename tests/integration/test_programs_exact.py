@@ -225,7 +225,7 @@ def test_the_trace_has_all_that_strace_sees(cache, nvcc):
     command = [nvcc, "-shared", "-Xcompiler=-fPIC", libraries, "k.cu", "-o", "k.so"]
     cache.run([need_program("strace"), "-f", "-e", "trace=%file", "-o", "calls", *command])
     expect("miss", cache, command, launcher=True)
-    trace = cache.ctl("show", cache.entries()[0]["id"]).stdout.partition("\nTrace")[2]
+    trace = cache.ctl("show", cache.entries()[0]["id"], "--trace").stdout.partition("\nTrace")[2]
     steps = [line.split(maxsplit=1) for line in trace.splitlines()[1:]]
     traced = {os.path.normpath(path) for _, path in steps}
     hashed = {os.path.normpath(path) for kind, path in steps if kind != "present"}
@@ -266,7 +266,7 @@ def test_every_variable_that_the_tools_read_is_accounted_for(cache):
     # A failed compile is stored too, with the variables that were keyed.
     cache.write("bad.ptx", "")
     expect("miss", cache, [tool("ptxas"), "bad.ptx"], env=dict.fromkeys(read, ""), status=255)
-    shown = cache.ctl("show", cache.entries()[0]["id"]).stdout
+    shown = cache.ctl("show", cache.entries()[0]["id"], "--trace").stdout
     assert {name for name in read if f" {name}=\n" not in shown} == set()
 
 

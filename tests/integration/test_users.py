@@ -134,7 +134,11 @@ def all_that_is_shown(system, uid):
     commands += [["verify", "--recompile", "--sample", "all"]]
     replies = []
     for entry in system.entries():
-        commands += [["show", entry["id"]], ["explain", entry["id"], "--json"]]
+        commands += [
+            ["show", entry["id"], "--trace"],
+            ["show", entry["id"], "--json"],
+            ["explain", entry["id"], "--json"],
+        ]
         commands += [["show", entry["id"], "--extract", part] for part in ("source", "log", "ptx")]
         asked = [(wire.NAME, "show"), (wire.ARGUMENT, entry["id"]), (wire.ARGUMENT, "whole")]
         with wire.Peer(system.socket, uid=uid) as peer:
