@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define SEND_BUFFER (1 << 20)
@@ -116,8 +117,12 @@ static void channel_on_written(uv_write_t *request, int status)
 {
 	struct pending_write *write = CONTAINER_OF(request, struct pending_write, request);
 	struct channel *channel = request->data;
+	int fd;
 
-	if (status < 0)
+	/* A peer that has gone may have said why. That is still read, and then the end. */
+	if (status < 0 &&
+	    (status != UV_EPIPE || uv_fileno((uv_handle_t *)&channel->pipe, &fd) < 0 ||
+	     shutdown(fd, SHUT_RD) < 0))
 		channel_close(channel);
 	blob_unref(write->head);
 	blob_unref(write->body);
@@ -154,7 +159,7 @@ void channel_send(struct channel *channel, struct span head, struct blob *body)
 	parts[1] = part_after(blob_span(body), done > head.len ? done - head.len : 0);
 	channel->progress_ms = uv_now(stream->loop);
 	if (!write->head || uv_write(&write->request, stream, parts, count, channel_on_written) < 0)
-		channel_on_written(&write->request, UV_EPIPE);
+		channel_on_written(&write->request, UV_ENOMEM);
 }
 
 bool channel_pass(struct channel *channel, struct span frame, int passed)
