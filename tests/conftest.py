@@ -1,11 +1,15 @@
 import contextlib
 import os
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 from support.harness import Cache
 from support.isolation import DAEMON, as_user, install_for_all, need_root
+
+# A shell starts a background job with SIGINT ignored, which every child would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
