@@ -50,6 +50,13 @@ def test_the_format_follows_the_name(cache, words, part):
     assert (cache.work / words.split()[-1]).read_bytes() == want
 
 
+@pytest.mark.parametrize("separator", " =")
+def test_gencode_is_refused_with_its_replacement(cache, separator):
+    cache.write("k.cu", kernel(1))
+    words = f"-gencode{separator}arch=compute_90,code=sm_90".split()
+    assert "--arch sm_80,sm_90" in cache.ctl("compile", "k.cu", *words, status=2).stderr
+
+
 def test_lto_by_names_alone(cache):
     cache.write("k.cu", kernel(1))
     cache.ctl("compile", "k.cu", "--arch=90", "-o", "k.ltoir")
