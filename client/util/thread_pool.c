@@ -17,6 +17,8 @@
 /* All under process_lock. */
 static struct list queue = LIST_INIT(queue);
 static struct list detached = LIST_INIT(detached);
+/* Tasks that repeat a detached one. They wait for it here, without a thread or a connection. */
+static struct list repeats = LIST_INIT(repeats);
 static long thread_count;
 static unsigned generation;
 
@@ -25,6 +27,7 @@ static void reset_in_child(void)
 {
 	list_init(&queue);
 	list_init(&detached);
+	list_init(&repeats);
 	thread_count = 0;
 	generation++;
 }
@@ -60,6 +63,21 @@ static void signal_done(const struct task *task)
 		eventfd_write(task->event_fd, 1);
 }
 
+static bool repeats_detached(const struct task *task)
+{
+	list_for_each (link, &detached)
+		if (CONTAINER_OF(link, struct task, in_detached)->identity == task->identity)
+			return true;
+	return false;
+}
+
+static void queue_repeats_of(const struct task *done)
+{
+	list_for_each (link, &repeats)
+		if (CONTAINER_OF(link, struct task, link)->identity == done->identity)
+			list_append(queue.next, link);
+}
+
 /* Called with the lock, which it gives up meanwhile. */
 static void run_task(struct task *task)
 {
@@ -71,6 +89,7 @@ static void run_task(struct task *task)
 	task->state = TASK_DONE;
 	if (task->released) {
 		list_remove(&task->in_detached);
+		queue_repeats_of(task);
 		destroy(task);
 		return;
 	}
@@ -121,10 +140,11 @@ void pool_submit(struct task *task)
 	process_lock();
 	process_on_fork(&reset);
 	task->generation = generation;
-	list_append(task->timed ? queue.next : &queue, &task->link);
+	bool waits = task->timed && repeats_detached(task);
+	list_append(waits ? &repeats : task->timed ? queue.next : &queue, &task->link);
 	list_for_each (link, &detached)
 		limit++;
-	bool wanted = thread_count < limit && thread_count < THREADS_MAX;
+	bool wanted = !waits && thread_count < limit && thread_count < THREADS_MAX;
 	thread_count += wanted;
 	process_unlock();
 	if (wanted && !start_thread())
@@ -213,10 +233,7 @@ bool pool_drop_deadline(struct task *task)
 void pool_detach(struct task *task)
 {
 	process_lock();
-	bool needless = task->state == TASK_DONE;
-	list_for_each (link, &detached)
-		needless |=
-			CONTAINER_OF(link, struct task, in_detached)->identity == task->identity;
+	bool needless = task->state == TASK_DONE || repeats_detached(task);
 	if (!needless) {
 		task->released = true;
 		list_append(&detached, &task->in_detached);

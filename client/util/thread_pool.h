@@ -47,7 +47,10 @@ int pool_event_fd(struct task *task);
 bool pool_wait(struct task *task);
 /* For a running task that must not be left behind. Returns false if it is too late. */
 bool pool_drop_deadline(struct task *task);
-/* Like pool_release, but the task is abandoned only if another with its identity was detached. */
+/*
+ * Like pool_release, but the task is abandoned only if another with its identity was detached.
+ * Until it is done, new tasks with that identity wait for it.
+ */
 void pool_detach(struct task *task);
 /* Destroys the task, now or when it finishes. */
 void pool_release(struct task *task);

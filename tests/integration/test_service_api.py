@@ -82,6 +82,21 @@ def test_the_compile_goes_on_after_its_deadline(cache, arch):
     assert cache.stats()["entries"] == len(arch.split(","))
 
 
+def test_retries_after_a_deadline_share_one_thread(cache):
+    cache.start()
+    script = """
+        with paused():
+            for _ in range(50):
+                with raises(cubind.TimedOutError):
+                    cubind.compile(SAXPY, arch=90, timeout=0.001)
+            assert len(os.listdir("/proc/self/task")) == 2
+            patient = [cubind.compile_async(SAXPY, arch=90, timeout=60) for _ in range(3)]
+        assert [each.result().origin for each in patient] == ["cache"] * 3
+    """
+    run_script(cache, PAUSING + script, cache.pid(), env={"CUBIND_TIMEOUT": 60})
+    assert cache.counts("compiles", "coalesced", "hits") == (1, 0, 3)
+
+
 def test_a_blocking_link_and_a_descriptor_keep_the_deadline(cache):
     cache.start()
     script = """
