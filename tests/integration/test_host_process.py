@@ -140,8 +140,6 @@ def test_the_api_gives_up_its_connection_to_load_the_compiler(cache):
 
 def test_ctrl_c_interrupts_python_and_cancels_the_compile(cache):
     script = f"""
-        import signal
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         with raises(KeyboardInterrupt):
             cubind.compile({ENDLESS_TEMPLATES!r}, arch="sm_90")
         print(cubind.compile(SAXPY, arch="sm_90").origin, flush=True)

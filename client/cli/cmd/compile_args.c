@@ -169,7 +169,7 @@ int arguments_parse(struct arguments *args, int argc, char **argv)
 	if (args->arena.failed)
 		return cli_fail("out of memory");
 	for (size_t i = 0; i < args->option_count; i++)
-		if (strncmp(args->options[i], "-gencode", strlen("-gencode")) == 0)
+		if (text_starts_with(args->options[i], "-gencode"))
 			return cli_usage_error("only nvcc has -gencode; name the archs as in "
 					       "--arch sm_80,sm_90,compute_90");
 	for (int option; !status && (option = cli_option(argc, argv, "-o:v", longs)) != -1;) {
