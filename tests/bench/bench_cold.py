@@ -18,7 +18,7 @@ from statistics import median
 import report
 from bench_dropin import Workload
 from measuring import CUB_REDUCE, CUB_SORT
-from report import Row
+from report import Row, print_heading, print_row
 from support import direct
 from support.harness import CUDA_LATEST, DEPS, ROOT, WHEELS, Cache
 from support.scripts import host_variables
@@ -112,16 +112,15 @@ def cupy_script(way, arguments):
 
 def cupy():
     """With every cache empty and no daemon. The three ways run side by side if there is room."""
-    print(
-        "| Script | Times as fast as CuPy alone | As with `CUPY_NVRTC_USE_PCH=1` |\n|---|---|---|"
-    )
+    print_heading("Script", "cubind", "CuPy alone", "With `CUPY_NVRTC_USE_PCH=1`")
     for script, *arguments in ["the 62 kernels"], ["other operations", "other"]:
         with ThreadPoolExecutor(3 if len(os.sched_getaffinity(0)) >= 8 else 1) as pool:
             ways = ["cubind", "plain", "pch"]
             rounds = [list(pool.map(cupy_script, ways, [arguments] * 3)) for _ in range(3)]
         assert len({digest for each in rounds for _, digest in each}) == 1, "the results differ"
         ours, plain, pch = (median(seconds for seconds, _ in way) for way in zip(*rounds))
-        print(f"| {script} | {plain / ours:.2f} | {pch / ours:.2f} |", flush=True)
+        peers = (f"{peer:.1f} s, {peer / ours:.2f}x as long" for peer in (plain, pch))
+        print_row(script, f"{ours:.1f} s", *peers)
 
 
 def jitify():
@@ -140,12 +139,12 @@ def main():
         return jitify()
     if "cupy" in sys.argv:
         return cupy()
-    print("| Work | cubind | NVRTC | Times as fast |\n|---|---|---|---|")
+    print_heading("Work", "cubind", "NVRTC", "Times as fast")
     for case_for, rows in works():
         for row in measure(case_for, rows):
             ours, theirs = map(report.duration, row.figures()[0])
             short = f", short of {1 / row.aim:.2f}" * row.misses_aim()
-            print(f"| {row.work} | {ours} | {theirs} | {1 / row.ratio():.2f}{short} |", flush=True)
+            print_row(row.work, ours, theirs, f"{1 / row.ratio():.2f}{short}")
 
 
 if __name__ == "__main__":

@@ -13,12 +13,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from report import print_heading, print_row
 from support import dropin
 from support.gpu import gpu_arch
 from support.harness import CUBINCTL, Cache, children
 
 HERE = Path(__file__).parent
 RANKS = 8
+SCRIPTS = {"cupy": "CuPy, 62 kernels", "triton": "Triton, 24 configurations"}
 STARTUP_SECONDS = 10  # for each program
 
 
@@ -30,7 +32,7 @@ def time_start(command, env):
 
 def bench_startup():
     """Noise only adds time, so this takes the lowest tenth. `plain again` shows what is left."""
-    print("Start-up of a program that never compiles (10th percentiles, in shuffled turns)")
+    print_heading("Program", "Start", "With `cubinctl env`", "Under `cubinctl run`", "Noise")
     programs = {"true": [shutil.which("true")]}
     for code in "pass", "import numpy":
         programs[f"python -c '{code}'"] = [sys.executable, "-c", code]
@@ -48,12 +50,8 @@ def bench_startup():
                 times[name].append(time_start(*ways[name]))
         low = {name: sorted(each)[len(each) // 10] for name, each in times.items()}
         plain = low.pop("plain")
-        print(f"  {label:26} {plain * 1e3:7.2f} ms", end="")
-        for name, seconds in low.items():
-            print(
-                f"; {name} {(seconds - plain) * 1e3:+.2f} ms ({seconds / plain - 1:+.1%})", end=""
-            )
-        print(f"; {len(times['plain'])} turns")
+        added = (f"{(seconds - plain) * 1e3:+.2f} ms" for seconds in low.values())
+        print_row(f"`{label}`", f"{plain * 1e3:.2f} ms", *added)
 
 
 class Workload:
@@ -90,7 +88,6 @@ def children_cpu_seconds():
 
 def bench_ranks(cache, name):
     workload, daemon = Workload(cache, name), cache.start()
-    print(f"{RANKS} ranks of the {name} script, cold together")
     totals = []
     for cubind in False, True:
         before = children_cpu_seconds()
@@ -99,20 +96,16 @@ def bench_ranks(cache, name):
         served = tree_cpu_seconds(daemon.pid) * cubind
         operations = sum(report["cpu_seconds"] for report in reports) + served
         totals.append((operations, children_cpu_seconds() - before + served))
-        print(
-            f"  {'cubind' if cubind else 'without':26} {max(r['seconds'] for r in reports):7.1f} s;"
-            f" CPU {operations:.1f} s in the operations, {totals[-1][1]:.1f} s with start-up"
-        )
-    ratios = [without / cubind for without, cubind in zip(*totals)]
-    compiles, entries = cache.counts("compiles", "entries")
-    print(f"  CPU time 1/{ratios[0]:.1f}, or 1/{ratios[1]:.1f} with start-up;", end="")
-    print(f" {compiles} compiles for {entries} entries")
+    shares = (f"1/{without / cubind:.1f}" for without, cubind in zip(*totals))
+    print_row(SCRIPTS[name], *(f"{operations:.1f} s" for operations, _ in totals), *shares)
 
 
 def main():
-    parts = sys.argv[1:] or ["start", "cupy", "triton"]
+    parts = sys.argv[1:] or ["start", *SCRIPTS]
     if "start" in parts:
         bench_startup()
+        print()
+    print_heading("Script", "Without cubind", "With", "Share", "Share with start-up")
     for name in filter("start".__ne__, parts):
         if not gpu_arch() or not importlib.util.find_spec(name):
             print(f"Ranks of the {name} script need it and a GPU, and were skipped.")

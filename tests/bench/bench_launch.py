@@ -2,12 +2,9 @@
 
 import contextlib
 import importlib.util
-import sys
 import tempfile
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
+from report import print_heading, print_row
 from support.gpu import gpu_arch
 from support.harness import BUILD, Cache
 from support.scripts import run_script
@@ -27,16 +24,17 @@ def main():
         print("launch: not measured, as there is no GPU")
         return
     with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work)) as cache:
-        function, *others = map(float, cache.run([BUILD / "bench/launch"]).stdout.split())
-        print(f"{'cuLaunchKernel, CUfunction':28}{function:7.0f} ns")
-        names = "cuLaunchKernel, CUkernel", "cubind_launch", "cubind_launch_checked"
-        for name, time in zip(names, others):
-            aim = "  (aim: at most 1.05x)" if name == "cubind_launch" else ""
-            print(f"{name:28}{time:7.0f} ns  {time / function:.3f}x{aim}")
+        times = list(map(float, cache.run([BUILD / "bench/launch"]).stdout.split()))
+        calls = [f"`cuLaunchKernel` with a `{kind}`" for kind in ("CUfunction", "CUkernel")]
+        print_heading("Call", "Time", "Ratio")
+        for call, time in zip([*calls, "`cubind_launch`", "`cubind_launch_checked`"], times):
+            print_row(call, f"{time / 1e3:.2f} µs", f"{time / times[0]:.3f}")
         if importlib.util.find_spec("cupy"):
             output = run_script(cache, FROM_PYTHON, env={"CUPY_CACHE_DIR": work})
             ours, theirs = map(float, output.split())
-            print(f"from Python: {ours:.1f} us, {ours / theirs:.1f}x RawKernel's {theirs:.1f} us")
+            print(
+                f"\nFrom Python, saxpy takes {ours:.1f} µs, and {theirs:.1f} µs as a `RawKernel`."
+            )
 
 
 if __name__ == "__main__":

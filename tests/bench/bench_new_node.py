@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from bench_dropin import Workload
+from report import print_heading, print_row
 from support import dropin
 from support.harness import Cache, wait_until
 from support.servers import FOREIGN_VARIABLES, WEED, Relay, Seaweed
@@ -28,7 +29,7 @@ def fetched_ahead(node):
     started = time.perf_counter()
     node.ctl("prewarm", "app.record")
     took = time.perf_counter() - started
-    return {"prewarm": took, "the script after it": Workload(node, "cupy").run(True)["seconds"]}
+    return {"`prewarm`": took, "the script after it": Workload(node, "cupy").run(True)["seconds"]}
 
 
 def from_a_bundle(node):
@@ -51,7 +52,7 @@ def measure(work, stack):
     script = Workload(builder, "cupy").command
     env = dropin.empty_library_caches(builder)
     builder.ctl("run", "--record", "app.record", "--", *script, env=env, timeout=900)
-    print(builder.ctl("export", "app.bundle").stdout.strip())
+    builder.ctl("export", "app.bundle")
     wait_until(lambda: not builder.stats()["remote_backlog"])
     builder.stop()
 
@@ -74,11 +75,10 @@ def main():
     with tempfile.TemporaryDirectory() as work, contextlib.ExitStack() as stack:
         times = measure(work, stack)
     first = next(iter(times.values()))
+    print_heading("Work", "Time", "Ratio")
     for name, seconds in times.items():
-        print(
-            f"  {name:40} {seconds:5.2f} s  {seconds / first:.2f}x",
-            "(aim: 0.2x)" * (name == "prewarm"),
-        )
+        aim = ", with an aim of 0.2" * (name == "`prewarm`")
+        print_row(name, f"{seconds:.2f} s", f"{seconds / first:.2f}{aim}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from report import print_heading, print_row
 from support import direct
 from support.harness import Cache
 from support.sharing import compile_command, record
@@ -78,21 +79,10 @@ def main():
         threads, cubins = time_threads(files)
         assert [every.compile(file) for file in files] == [(code, "cache") for code in cubins]
 
-    print(f"{count} CUB kernels on {CORES} cores; the cubins are identical")
-    print(f"  prewarm                {parallel:7.2f} s")
-    speedup = serial / parallel
-    print(
-        f"  prewarm, one worker    {serial:7.2f} s (from {SAMPLE} kernels)  {speedup:5.1f}x,"
-        f" {speedup / CORES:.2f} of the cores (target: 0.75)"
-    )
-    print(
-        f"  NVRTC in {CORES:3} processes {processes:7.2f} s  {processes / parallel:5.2f}x;"
-        f" it scales to {alone / processes / CORES:.2f} of the cores"
-    )
-    print(
-        f"  NVRTC on {CORES:3} threads   {threads:7.2f} s  {threads / parallel:5.1f}x"
-        " (target: 10x on 16 cores)"
-    )
+    print_heading(f"{count} kernels", "Time", "Share of the cores that it scales to")
+    print_row("`cubinctl prewarm`", f"{parallel:.1f} s", f"{serial / parallel / CORES:.2f}")
+    for way, seconds in ("processes", processes), ("threads", threads):
+        print_row(f"NVRTC in {CORES} {way}", f"{seconds:.1f} s", f"{alone / seconds / CORES:.2f}")
 
 
 if __name__ == "__main__":

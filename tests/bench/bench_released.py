@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
+from report import print_heading, print_row
 from support import dropin
 from support.gpu import gpu_arch
 from support.harness import BUILD, DEPS, Cache
@@ -43,19 +44,19 @@ def compare(title, command):
         while time.monotonic() < until:
             took = {each: start(caches[each], command) for each in order.sample([0, 1], 2)}
             turns.append((took[0], took[1]))
-    old, new = map(median, zip(*turns))
     ratio = median(new / old for old, new in turns)
-    print(f"{title}: {new:.3f} s, and {old:.3f} s; {ratio:.3f}x over {len(turns)} turns")
+    print_row(title, f"{median(new for _, new in turns):.2f} s", f"{ratio:.3f}x", len(turns))
 
 
 def main():
     if not BUILDS["first release"].is_dir():
         print("This needs a full clone, and was skipped.")
         return
-    compare("Python, 100 compiles and nothing else", dropin.python(BARE))
-    for name in "cupy", "torch":
+    print_heading("Program, with its imports", "Start", "Beside the first release", "Turns")
+    compare("Python that only makes 100 compiles", dropin.python(BARE))
+    for name, title in ("cupy", "the CuPy script"), ("torch", "the PyTorch script"):
         if gpu_arch() and importlib.util.find_spec(name):
-            compare(name, [sys.executable, HERE / f"{name}_workload.py"])
+            compare(title, [sys.executable, HERE / f"{name}_workload.py"])
 
 
 if __name__ == "__main__":

@@ -52,6 +52,15 @@ def times(ratio):
     return f"{ratio:.2f}x" if ratio >= 0.05 else f"1/{1 / ratio:,.0f}"
 
 
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_heading(*cells):
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
 HEADING = (
     "| Work | Beside | Median, and the peer's | 99th percentile, and the peer's | Aim | Met |\n"
     "|---|---|---|---|---|---|"
