@@ -19,6 +19,7 @@ from pathlib import Path
 from statistics import median
 
 from measuring import in_home
+from report import table_heading, table_row
 from support import dropin
 from support.gpu import gpu_arch
 from support.harness import CUBINCTL, ROOT, Cache
@@ -28,7 +29,9 @@ HERE = Path(__file__).parent
 JIT = dropin.SOURCES / "jit_programs.py"
 PAGE = ROOT / "docs/performance.md"
 START, END = "<!-- make bench BENCH=stacks writes this table -->", "<!-- end of the table -->"
-HEADING = "| Stack | No cache | cubind cold | cubind warm | Its own cache warm | Machine |"
+HEADING = table_heading(
+    "Stack", "No cache", "cubind cold", "cubind warm", "Its own cache warm", "Machine"
+)
 TURNS = 3
 
 
@@ -83,7 +86,7 @@ class Runs:
             f" {warm / own:.2f}x the time of its own cache; cold takes {cold / plain:.2f}x"
         )
         times = [f"{seconds:.3g} s" for seconds in (plain, cold, warm, own)]
-        return f"| {' | '.join([self.stack.title, *times, machine()])} |"
+        return table_row(self.stack.title, *times, machine())
 
 
 def machine():
@@ -97,7 +100,7 @@ def write_rows(rows):
     table, _, after = rest.partition(END)
     by_title = {row.split(" | ")[0][2:]: row for row in [*table.split("\n"), *rows]}
     kept = [by_title[stack.title] for stack in STACKS.values() if stack.title in by_title]
-    table = "\n".join([HEADING, "|---" * 6 + "|", *kept])
+    table = "\n".join([HEADING, *kept])
     PAGE.write_text(f"{before}{START}\n\n{table}\n\n{END}{after}")
     print(table)
 

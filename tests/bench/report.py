@@ -52,18 +52,24 @@ def times(ratio):
     return f"{ratio:.2f}x" if ratio >= 0.05 else f"1/{1 / ratio:,.0f}"
 
 
+def table_row(*cells):
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def table_heading(*cells):
+    return f"{table_row(*cells)}\n{'|---' * len(cells)}|"
+
+
 def print_row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    print(table_row(*cells), flush=True)
 
 
 def print_heading(*cells):
-    print_row(*cells)
-    print("|---" * len(cells) + "|")
+    print(table_heading(*cells))
 
 
-HEADING = (
-    "| Work | Beside | Median, and the peer's | 99th percentile, and the peer's | Aim | Met |\n"
-    "|---|---|---|---|---|---|"
+HEADING = table_heading(
+    "Work", "Beside", "Median, and the peer's", "99th percentile, and the peer's", "Aim", "Met"
 )
 
 
@@ -74,7 +80,7 @@ def line(row):
         cells[1] = cells[1].replace("*", "")
         met = "**no**" if row.misses_aim() else "yes" if row.aim else ""
     aim = f"{row.aim:.3g}x" if row.aim else ""
-    return "| " + " | ".join([row.work, row.peer, *cells, aim, met]) + " |"
+    return table_row(row.work, row.peer, *cells, aim, met)
 
 
 def plot(rows):
