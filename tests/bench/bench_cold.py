@@ -112,15 +112,14 @@ def cupy_script(way, arguments):
 
 def cupy():
     """With every cache empty and no daemon. The three ways run side by side if there is room."""
-    print_heading("Script", "cubind", "CuPy alone", "With `CUPY_NVRTC_USE_PCH=1`")
+    print_heading("Script", "Times as fast as CuPy alone", "As with `CUPY_NVRTC_USE_PCH=1`")
     for script, *arguments in ["the 62 kernels"], ["other operations", "other"]:
         with ThreadPoolExecutor(3 if len(os.sched_getaffinity(0)) >= 8 else 1) as pool:
             ways = ["cubind", "plain", "pch"]
             rounds = [list(pool.map(cupy_script, ways, [arguments] * 3)) for _ in range(3)]
         assert len({digest for each in rounds for _, digest in each}) == 1, "the results differ"
         ours, plain, pch = (median(seconds for seconds, _ in way) for way in zip(*rounds))
-        peers = (f"{peer:.1f} s, {peer / ours:.2f}x as long" for peer in (plain, pch))
-        print_row(script, f"{ours:.1f} s", *peers)
+        print_row(script, f"{plain / ours:.2f}", f"{pch / ours:.2f}")
 
 
 def jitify():

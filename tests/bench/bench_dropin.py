@@ -97,7 +97,8 @@ def bench_ranks(cache, name):
         operations = sum(report["cpu_seconds"] for report in reports) + served
         totals.append((operations, children_cpu_seconds() - before + served))
     shares = (f"1/{without / cubind:.1f}" for without, cubind in zip(*totals))
-    print_row(SCRIPTS[name], *(f"{operations:.1f} s" for operations, _ in totals), *shares)
+    compiles = "{} for {} entries".format(*cache.counts("compiles", "entries"))
+    print_row(SCRIPTS[name], *(f"{seconds:.1f} s" for seconds, _ in totals), *shares, compiles)
 
 
 def main():
@@ -105,7 +106,7 @@ def main():
     if "start" in parts:
         bench_startup()
         print()
-    print_heading("Script", "Without cubind", "With", "Share", "Share with start-up")
+    print_heading("Script", "Without cubind", "With", "Share", "Share with start-up", "Compiles")
     for name in filter("start".__ne__, parts):
         if not gpu_arch() or not importlib.util.find_spec(name):
             print(f"Ranks of the {name} script need it and a GPU, and were skipped.")

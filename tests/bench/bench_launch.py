@@ -28,13 +28,12 @@ def main():
         calls = [f"`cuLaunchKernel` with a `{kind}`" for kind in ("CUfunction", "CUkernel")]
         print_heading("Call", "Time", "Ratio")
         for call, time in zip([*calls, "`cubind_launch`", "`cubind_launch_checked`"], times):
-            print_row(call, f"{time / 1e3:.2f} µs", f"{time / times[0]:.3f}")
+            aim = ", with an aim of 1.05" * (call == "`cubind_launch`")
+            print_row(call, f"{time / 1e3:.2f} µs", f"{time / times[0]:.3f}{aim}")
         if importlib.util.find_spec("cupy"):
             output = run_script(cache, FROM_PYTHON, env={"CUPY_CACHE_DIR": work})
             ours, theirs = map(float, output.split())
-            print(
-                f"\nFrom Python, saxpy takes {ours:.1f} µs, and {theirs:.1f} µs as a `RawKernel`."
-            )
+            print(f"\nFrom Python, saxpy takes {ours:.1f} µs, {ours / theirs:.1f}x a `RawKernel`.")
 
 
 if __name__ == "__main__":

@@ -80,9 +80,14 @@ def main():
         assert [every.compile(file) for file in files] == [(code, "cache") for code in cubins]
 
     print_heading(f"{count} kernels", "Time", "Share of the cores that it scales to")
-    print_row("`cubinctl prewarm`", f"{parallel:.1f} s", f"{serial / parallel / CORES:.2f}")
-    for way, seconds in ("processes", processes), ("threads", threads):
-        print_row(f"NVRTC in {CORES} {way}", f"{seconds:.1f} s", f"{alone / seconds / CORES:.2f}")
+    share = f"{serial / parallel / CORES:.2f}, with an aim of 0.75"
+    print_row("`cubinctl prewarm`", f"{parallel:.1f} s", share)
+    for way, seconds, aim in (
+        ("processes", processes, ""),
+        ("threads", threads, ", with an aim of 10x"),
+    ):
+        time_taken = f"{seconds:.1f} s, {seconds / parallel:.1f}x as long{aim}"
+        print_row(f"NVRTC in {CORES} {way}", time_taken, f"{alone / seconds / CORES:.2f}")
 
 
 if __name__ == "__main__":
