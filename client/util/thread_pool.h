@@ -49,7 +49,7 @@ bool pool_wait(struct task *task);
 bool pool_drop_deadline(struct task *task);
 /*
  * Like pool_release, but the task is abandoned only if another with its identity was detached.
- * Until it is done, new tasks with that identity wait for it.
+ * Until it is done, new tasks with that identity and a deadline wait for it.
  */
 void pool_detach(struct task *task);
 /* Destroys the task, now or when it finishes. */
