@@ -8,8 +8,10 @@ import pytest
 from support import direct
 from support.direct import cubin_of
 from support.harness import children, is_running, kernel, wait_until
+from support.isolation import need_root
 from support.needs import need_program
 from support.prefixes import INCLUDE, all_of, miss, repeats, start, used
+from support.remotes import with_mounts
 from support.scripts import run_script
 from support.sources import BULK, ENDLESS_TEMPLATES
 
@@ -292,8 +294,17 @@ def test_the_longest_unused_goes_when_the_cap_is_reached(cache):
     assert miss(cache, "V", "-DA") == cubin_of(1) and used(cache) == 1
 
 
-def test_one_too_large_for_the_cap_is_not_kept(cache):
-    start(cache, "--prefix-memory", "2m")
+@pytest.mark.parametrize("cap", ["flag", "cgroup"])
+def test_one_too_large_for_the_cap_is_not_kept(cache, cap):
+    if cap == "flag":
+        start(cache, "--prefix-memory", "2m")
+    else:
+        need_root()
+        limit = with_mounts(
+            "mount -t tmpfs none /sys/fs/cgroup; mkdir /sys/fs/cgroup/memory; echo 4194304 |"
+            " tee /sys/fs/cgroup/memory.max >/sys/fs/cgroup/memory/memory.limit_in_bytes"
+        )
+        start(cache, "--prefix-memory", "1g", "--compile-memory", "8g", wrapper=limit)
     miss(cache, 0)
     wait_until(lambda: "kept paused" in cache.log.read_text())
     paused(cache, 0)

@@ -10,9 +10,9 @@ from support.sources import BULK
 INCLUDE = '#include "big.h"\n'
 
 
-def start(cache, *flags, header="#define V 1\n"):
+def start(cache, *flags, header="#define V 1\n", **options):
     cache.write("big.h", header + BULK)
-    cache.start("--log-level", "debug", *flags)
+    cache.start("--log-level", "debug", *flags, **options)
 
 
 def miss(cache, value, *options, lead=INCLUDE, name="k.cu", **more):
