@@ -188,7 +188,10 @@ cubind_status cubind_link_start(const cubind_link_request *request, cubind_job *
 /* 1 if cubind_job_wait would not block, else 0. */
 int cubind_job_done(cubind_job *job);
 
-/* A descriptor that turns readable when the job is done, or -1. The job owns it. */
+/*
+ * A descriptor that turns readable when the job is done. The job owns it. Gives -1 if the process
+ * is nearly out of descriptors; ask cubind_job_done from time to time instead.
+ */
 int cubind_job_fd(cubind_job *job);
 
 /* Waits, frees the job, and returns as the blocking call would have. */

@@ -6,6 +6,9 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
+
+#define LOAD_RETRIES 20
 
 static cubind_status run_here(struct rpc_reply *served, const struct request *request,
 			      const struct compiler_build *build)
@@ -13,11 +16,12 @@ static cubind_status run_here(struct rpc_reply *served, const struct request *re
 	struct loaded_compiler compiler;
 	struct why why;
 
-	/* The loader needs a descriptor, and ours may be the last ones. */
-	if (compiler_load(&compiler, build, &why) < 0) {
-		rpc_connections_close_idle();
-		if (compiler_load(&compiler, build, &why) < 0)
+	/* The loader needs a descriptor, and another thread may have the last one for a moment. */
+	int retries = rpc_connections_yield() ? LOAD_RETRIES : 0;
+	while (compiler_load(&compiler, build, &why) < 0) {
+		if (retries-- == 0)
 			return error_set(CUBIND_E_TOOLKIT, "%s", why.text);
+		usleep(5000);
 	}
 	buf_deinit(&served->storage);
 	int r = compiler_run(&compiler, request, &served->storage);

@@ -1,5 +1,6 @@
 #include "client/dropin/shadow.h"
 
+#include "client/rpc/connection.h"
 #include "client/util/log.h"
 #include "proto/limits.h"
 #include "client/util/process.h"
@@ -172,11 +173,12 @@ void shadow_step_aside(struct shadow *shadow, enum bypass bypass, const char *re
 	give_up(shadow, bypass, reason);
 }
 
-void shadow_count_bypass(const struct shadow *shadow, const struct library *library)
+void shadow_begin_bypass(const struct shadow *shadow, const struct library *library)
 {
 	enum bypass bypass = shadow ? shadow->bypass : BYPASS_API;
 
 	cache_count_bypass(library->frontend->compiler, bypass);
 	log_bypass(library->frontend->compiler, label_of(shadow), bypass,
 		   shadow ? shadow->reason : "cubind did not see its handle being made");
+	rpc_connections_yield();
 }

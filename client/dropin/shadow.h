@@ -58,7 +58,7 @@ void shadow_catch_up(struct shadow *shadow, enum bypass bypass, const char *reas
 /* For any other call: the real handle alone answers from now on. */
 void shadow_step_aside(struct shadow *shadow, enum bypass bypass, const char *reason);
 
-/* Counts and logs one run of the compiler in this process. `shadow` may be NULL. */
-void shadow_count_bypass(const struct shadow *shadow, const struct library *library);
+/* Counts, logs and frees descriptors for a run of the compiler here. `shadow` may be NULL. */
+void shadow_begin_bypass(const struct shadow *shadow, const struct library *library);
 
 #endif

@@ -5,6 +5,7 @@
 #include "proto/util/clock.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -15,6 +16,9 @@
 /* A rest is ten times as long as the failure took, so waiting costs a job a tenth at most. */
 #define REST_FACTOR 10
 #define CHEAP_FAILURE_US 100000
+#define YIELD_WAIT_US 5000000
+
+static atomic_bool yielded;
 
 /* All under process_lock. */
 static struct list connections = LIST_INIT(connections);
@@ -147,13 +151,16 @@ int rpc_connection_acquire(struct rpc_connection **out, unsigned flags, struct w
 		rpc_connection_release(*out, -EBADF);
 		*out = NULL;
 	}
+	if (r == 0 && !*out && atomic_load(&yielded) && process_short_of_fds())
+		r = why_set(why, -EMFILE, "the process is nearly out of file descriptors");
 	if (r == 0 && !*out)
 		r = open_new(out, &route, flags, why);
 	buf_deinit(&route);
 	return r;
 }
 
-static void close_idle_beyond(size_t kept)
+/* Returns whether any connection is left. */
+static bool close_idle_beyond(size_t kept)
 {
 	struct list closing = LIST_INIT(closing);
 	size_t idle = 0;
@@ -162,14 +169,23 @@ static void close_idle_beyond(size_t kept)
 	list_for_each (link, &connections)
 		if (!CONTAINER_OF(link, struct rpc_connection, link)->busy && ++idle > kept)
 			list_append(&closing, link);
+	bool left = !list_empty(&connections);
 	process_unlock();
 	for (struct list *link; (link = list_pop(&closing));)
 		connection_free(CONTAINER_OF(link, struct rpc_connection, link));
+	return left;
 }
 
-void rpc_connections_close_idle(void)
+bool rpc_connections_yield(void)
 {
-	close_idle_beyond(0);
+	uint64_t deadline = monotonic_us() + YIELD_WAIT_US;
+
+	if (!process_short_of_fds())
+		return false;
+	atomic_store(&yielded, true);
+	while (close_idle_beyond(0) && process_short_of_fds() && monotonic_us() < deadline)
+		usleep(1000);
+	return true;
 }
 
 void rpc_connection_release(struct rpc_connection *connection, int status)

@@ -31,8 +31,11 @@ int rpc_connection_acquire(struct rpc_connection **out, unsigned flags, struct w
  */
 void rpc_connection_release(struct rpc_connection *connection, int status);
 
-/* Gives their descriptors back to the program. */
-void rpc_connections_close_idle(void);
+/*
+ * For a compile in this process. If descriptors are short, closes the connections, with a bounded
+ * wait for busy ones, and returns true. No new one is then made for as long as they stay short.
+ */
+bool rpc_connections_yield(void);
 
 /* Sends `out` and empties it. */
 int rpc_connection_send(struct rpc_connection *connection);

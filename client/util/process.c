@@ -5,8 +5,10 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -126,4 +128,23 @@ int process_keep_fd(int fd)
 	int higher = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
 	close(fd);
 	return higher;
+}
+
+/* Descriptors are given out from the bottom, so the first round nearly always settles it. */
+bool process_short_of_fds(void)
+{
+	struct pollfd fds[2 * RESERVED_FDS];
+	struct rlimit limit = { 0 };
+	int unused = 0;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	for (int next = (int)limit.rlim_cur; next > 0 && unused <= RESERVED_FDS;) {
+		nfds_t count = 0;
+		while (next > 0 && count < COUNT_OF(fds))
+			fds[count++] = (struct pollfd){ .fd = --next };
+		poll(fds, count, 0);
+		while (count)
+			unused += fds[--count].revents == POLLNVAL;
+	}
+	return unused <= RESERVED_FDS;
 }

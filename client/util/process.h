@@ -44,6 +44,12 @@ bool process_selects(const struct compiler *compiler);
 /* Moves a descriptor off the standard streams: a program that has closed them may still print. */
 int process_keep_fd(int fd);
 
+/* The last descriptors are left to a compiler in this process. NVRTC holds up to 10 at once. */
+#define RESERVED_FDS 16
+
+/* Whether no more than RESERVED_FDS are free. It opens none to find out. */
+bool process_short_of_fds(void);
+
 /* The drop-in's log: standard error, or else a file to append to. */
 #define LOG_VARIABLE "CUBIND_LOG"
 

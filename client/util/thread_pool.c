@@ -175,6 +175,12 @@ bool pool_is_done(struct task *task)
 int pool_event_fd(struct task *task)
 {
 	lock_task(task);
+	int fd = task->event_fd;
+	process_unlock();
+	if (fd >= 0 || process_short_of_fds())
+		return fd;
+
+	process_lock();
 	if (task->event_fd < 0) {
 		task->event_fd = process_keep_fd(
 			task->timed ? timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)
@@ -184,7 +190,7 @@ int pool_event_fd(struct task *task)
 		else if (task->timed)
 			set_timer(task, task->deadline_us);
 	}
-	int fd = task->event_fd;
+	fd = task->event_fd;
 	process_unlock();
 	return fd;
 }

@@ -38,7 +38,7 @@ struct task {
 /* Never fails: with no thread to be had, the task runs at once. */
 void pool_submit(struct task *task);
 bool pool_is_done(struct task *task);
-/* A descriptor that turns readable when the task is done, or -1. */
+/* A descriptor that turns readable when the task is done, or -1 if descriptors are short. */
 int pool_event_fd(struct task *task);
 /*
  * Runs the task on this thread if no other has begun it, so tasks may wait for tasks. Returns false

@@ -20,11 +20,15 @@ CONFINE = {
 }
 EXHAUST = """
     import contextlib, os, resource
-    def exhaust():
+    def exhaust(free=0):
         resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        taken = []
         with contextlib.suppress(OSError):
             while True:
-                os.dup(1)
+                taken.append(os.dup(1))
+        for fd in taken[:free]:
+            os.close(fd)
+        return taken[free:]
 """
 
 
@@ -136,6 +140,58 @@ def test_the_api_gives_up_its_connection_to_load_the_compiler(cache):
     os._exit(0)
     """
     assert run_script(cache, script) == f"{cubin_of(2)}\n"
+
+
+@pytest.mark.parametrize("free", [1, 2])
+@pytest.mark.parametrize("call", ["compile({})", "compile_async({}).result()"])
+def test_waiting_for_a_job_leaves_the_last_descriptors_to_the_compiler(cache, call, free):
+    arguments = f"{kernel(2)!r}, arch='sm_90', cache=False"
+    script = f"""{EXHAUST}
+    exhaust({free})
+    print(cubind.{call.format(arguments)}.cubin, flush=True)
+    os._exit(0)
+    """
+    assert run_script(cache, script) == f"{cubin_of(2)}\n"
+
+
+def test_jobs_that_share_one_descriptor_all_finish(cache):
+    values = range(2, 22)
+    script = f"""{EXHAUST}
+    cubind.compile({kernel(1)!r}, arch="sm_90")
+    exhaust()
+    results = cubind.compile_many({[*map(kernel, values)]}, arch="sm_90")
+    print([result.cubin for result in results], flush=True)
+    os._exit(0)
+    """
+    assert run_script(cache, script) == f"{[*map(cubin_of, values)]}\n"
+
+
+def test_the_cache_is_used_again_once_descriptors_are_free(cache):
+    script = f"""{EXHAUST}
+    cubind.compile({kernel(1)!r}, arch="sm_90")
+    taken = exhaust()
+    cubind.compile({kernel(2)!r}, arch="sm_90", cache=False)
+    short = cubind.compile({kernel(1)!r}, arch="sm_90")
+    assert short.origin == "in-process" and "descriptors" in short.bypass_reason
+    for fd in taken:
+        os.close(fd)
+    print(cubind.compile({kernel(1)!r}, arch="sm_90").origin)
+    """
+    assert run_script(cache, script) == "cache\n"
+
+
+def test_the_drop_in_gives_up_its_connection_for_a_header(cache):
+    cache.write("value.h", "#define VALUE 2\n")
+    arguments = ('#include "value.h"\n' + kernel("VALUE"), "k.cu", f"-I{cache.work}")
+    program = f"""{EXHAUST}
+    from support import direct
+    direct.cubin_of(1)
+    exhaust()
+    print(direct.compile_source(*{arguments}).cubin, flush=True)
+    os._exit(0)
+    """
+    want = direct.compile_source(*arguments).cubin
+    assert want and dropin.run(cache, dropin.python(program)).stdout == f"{want}\n"
 
 
 def test_ctrl_c_interrupts_python_and_cancels_the_compile(cache):

@@ -46,7 +46,7 @@ static add_function *real_add_data(const struct shadow *shadow)
 static void count_once(struct shadow *shadow)
 {
 	if (!state_of(shadow)->counted)
-		shadow_count_bypass(shadow, shadow->library);
+		shadow_begin_bypass(shadow, shadow->library);
 	state_of(shadow)->counted = true;
 }
 
@@ -224,7 +224,7 @@ static void *nvjitlink_complete(const struct binding *binding, struct call *call
 	if (shadow)
 		count_once(shadow);
 	else if (call->args[0])
-		shadow_count_bypass(NULL, binding->library);
+		shadow_begin_bypass(NULL, binding->library);
 	return binding->real;
 }
 

@@ -69,7 +69,7 @@ static void replay_compile(struct shadow *shadow)
 {
 	int (*compile)(void *, int, const char *const *) = state_of(shadow)->compile;
 
-	shadow_count_bypass(shadow, shadow->library);
+	shadow_begin_bypass(shadow, shadow->library);
 	compile(shadow->handle, (int)shadow->request.option_count, shadow->request.options);
 }
 
@@ -100,7 +100,7 @@ static void *nvrtc_compile(const struct binding *binding, struct call *call, str
 		return call_return(call, shadow->served.result.status);
 	}
 	if (call->args[0])
-		shadow_count_bypass(shadow, binding->library);
+		shadow_begin_bypass(shadow, binding->library);
 	return binding->real;
 }
 

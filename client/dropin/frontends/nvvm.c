@@ -51,7 +51,7 @@ static void replay(struct shadow *shadow)
 		((struct nvvm_state *)shadow->state)->skipped;
 
 	if (shadow->request.kind == REQUEST_IR_COMPILE)
-		shadow_count_bypass(shadow, shadow->library);
+		shadow_begin_bypass(shadow, shadow->library);
 	skipped(shadow->handle, (int)shadow->request.option_count, shadow->request.options);
 }
 
@@ -81,7 +81,7 @@ static void *answer(const struct binding *binding, struct call *call, struct sha
 		return call_return(call, shadow->served.result.status);
 	}
 	if (call->args[0] && kind == REQUEST_IR_COMPILE)
-		shadow_count_bypass(shadow, binding->library);
+		shadow_begin_bypass(shadow, binding->library);
 	return binding->real;
 }
 

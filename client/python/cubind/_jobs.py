@@ -28,7 +28,7 @@ class _Watcher:
     def _forget(self) -> None:
         self._lock = threading.Lock()
         self._pending: dict[int, tuple[Future[Any], Callable[[int], Any]]] = {}
-        self._wake_fd: int | None = None  # set while the thread runs
+        self._wake_fd: int | None = None  # set while the thread runs; -1 if it has no pipe
 
     def add(self, job: int, finish: Callable[[int], T]) -> Future[T]:
         """Takes the job over. `finish` gets it once it is done, and must wait for it."""
@@ -36,7 +36,7 @@ class _Watcher:
         with self._lock:
             if self._wake_fd is None:
                 try:
-                    self._start()
+                    self._start(with_pipe=lib.cubind_job_fd(job) >= 0)
                 except (OSError, RuntimeError):
                     lib.cubind_job_free(job)
                     raise
@@ -45,18 +45,18 @@ class _Watcher:
         self._wake()
         return future
 
-    def _start(self) -> None:
-        ends = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    def _start(self, with_pipe: bool) -> None:
+        """Where descriptors are too short for a job to have one, the thread takes none either."""
+        ends = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC) if with_pipe else (-1, -1)
         try:
             threading.Thread(target=self._run, args=ends, name="cubind", daemon=True).start()
         except RuntimeError:
-            for end in ends:
-                os.close(end)
+            _close(*ends)
             raise
         self._wake_fd = ends[1]
 
     def _wake(self) -> None:
-        with self._lock, contextlib.suppress(BlockingIOError):
+        with self._lock, contextlib.suppress(OSError):
             if self._wake_fd is not None:
                 os.write(self._wake_fd, b".")
 
@@ -76,10 +76,9 @@ class _Watcher:
                 self._settle(job)
             if not over:
                 sleep([woken_fd, *map(lib.cubind_job_fd, itertools.islice(pending, _WATCHED))])
-                with contextlib.suppress(BlockingIOError):
+                with contextlib.suppress(OSError):
                     os.read(woken_fd, 65536)
-        os.close(woken_fd)
-        os.close(wake_fd)
+        _close(woken_fd, wake_fd)
 
     def _settle(self, job: int) -> None:
         with self._lock:
@@ -93,6 +92,12 @@ class _Watcher:
             future.set_exception(error)
         else:
             future.set_result(value)
+
+
+def _close(*fds: int) -> None:
+    for fd in fds:
+        if fd >= 0:
+            os.close(fd)
 
 
 def sleep(fds: list[int]) -> None:
