@@ -28,8 +28,6 @@ struct program {
 	const char *selected_by; /* the name in CUBIND_ONLY that stands for it; NULL for its own */
 	bool needs_mode; /* without an OPTION_MODE, it runs untouched */
 	bool relocatable; /* it finds its other files from where it lies */
-	bool names_reach_debug_info; /* those of its outputs too */
-	bool records_file_times; /* of the files that it looks at and does not open */
 };
 
 struct compiler {

@@ -31,6 +31,9 @@ enum option_role {
 	OPTION_DEPFILE,
 	OPTION_DEPFILE_TARGET,
 	OPTION_OPTIONS_FILE,
+	OPTION_LANGUAGE, /* its inputs may then have any name */
+	OPTION_THREADS, /* changes only the time taken */
+	OPTION_PREFIX_MAP, /* OLD=NEW: paths under OLD reach the output as paths under NEW */
 	OPTION_FORWARDED, /* its value is options for another program */
 };
 

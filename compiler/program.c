@@ -10,16 +10,31 @@ bool program_file_is_temporary(const char *path)
 	return text_starts_with(basename(path), "tmpxft_");
 }
 
-bool program_takes_input(const struct compiler *compiler, const char *argument)
+static bool has_ending(const char *path, const char *const *endings)
 {
-	const char *const *ending = compiler->program->inputs;
-	const char *dot = strrchr(argument, '.');
+	const char *dot = strrchr(path, '.');
+
+	while (dot && *endings && strcmp(dot, *endings) != 0)
+		endings++;
+	return dot && *endings;
+}
+
+bool program_takes_input(const struct request *request, const char *argument)
+{
+	const char *const *endings = compiler_for(request->kind)->program->inputs;
 	struct stat st;
 
-	while (ending && *ending && !(dot && strcmp(dot, *ending) == 0))
-		ending++;
-	return argument[0] != '-' && (!ending || *ending) && stat(argument, &st) == 0 &&
-	       S_ISREG(st.st_mode);
+	if (argument[0] == '-' || stat(argument, &st) < 0 || !S_ISREG(st.st_mode))
+		return false;
+	return !endings || has_ending(argument, endings) ||
+	       option_find(request, OPTION_LANGUAGE, NULL);
+}
+
+bool program_input_is_compiled(const struct compiler *compiler, const char *input)
+{
+	static const char *const endings[] = { ".o", ".a", ".ptx", ".cubin", ".fatbin", NULL };
+
+	return !compiler->program->inputs || has_ending(input, endings);
 }
 
 static bool has_header(const char *dir, const char *header)
@@ -28,13 +43,6 @@ static bool has_header(const char *dir, const char *header)
 
 	snprintf(path, sizeof(path), "%s/%s", dir, header);
 	return access(path, F_OK) == 0;
-}
-
-static bool is_object(const char *input)
-{
-	const char *dot = strrchr(input, '.');
-
-	return dot && (strcmp(dot, ".o") == 0 || strcmp(dot, ".a") == 0);
 }
 
 bool program_compiles(const struct compiler *compiler, char *const *arguments)
@@ -57,7 +65,8 @@ bool program_compiles(const struct compiler *compiler, char *const *arguments)
 			header = has_header(use.value, program->needed_header);
 		if (!source && use.role == OPTION_OTHER)
 			source = strcmp(argument, "-") == 0 ||
-				 (!is_object(argument) && program_takes_input(compiler, argument));
+				 (!program_input_is_compiled(compiler, argument) &&
+				  program_takes_input(&request, argument));
 	}
 	return mode && header && source && request.option_count;
 }

@@ -9,7 +9,9 @@
 bool program_file_is_temporary(const char *path);
 
 /* Whether an argument that is no option names one of the program's inputs. */
-bool program_takes_input(const struct compiler *compiler, const char *argument);
+bool program_takes_input(const struct request *request, const char *argument);
+/* Whether an input is code that has been compiled already, so that its path reaches no output. */
+bool program_input_is_compiled(const struct compiler *compiler, const char *input);
 
 /* `arguments` leave out argv[0], and end with NULL. False if the program is to run untouched. */
 bool program_compiles(const struct compiler *compiler, char *const *arguments);

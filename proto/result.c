@@ -61,7 +61,7 @@ int result_decode(struct result *result, struct span bytes)
 	struct field field;
 	bool has_status = false;
 
-	*result = (struct result){ .encoded = bytes };
+	*result = (struct result){ .encoded = bytes, .stand_ins = -1 };
 	for (int part = 0; part < PART_COUNT; part++) {
 		result->parts[part] = span_of("", 0);
 		result->part_status[part] = PART_NOT_ASKED;
@@ -77,6 +77,9 @@ int result_decode(struct result *result, struct span bytes)
 			break;
 		case RESULT_TAG_RELEASE:
 			result->release = (int)field_number(&reader, &field);
+			break;
+		case RESULT_TAG_STAND_INS:
+			result->stand_ins = (int)(field_number(&reader, &field) & INT32_MAX);
 			break;
 		case RESULT_TAG_STEPS:
 			result->steps = (uint32_t)field_number(&reader, &field);

@@ -35,6 +35,7 @@ enum result_tag {
 	RESULT_TAG_STDERR = 10,
 	RESULT_TAG_CLIENT_MADE = 11, /* empty; a client replays no result without it */
 	RESULT_TAG_DYNAMIC_SHARED = 12, /* bytes that its kernel is to be launched with */
+	RESULT_TAG_STAND_INS = 13, /* enum stand_in: those that the code uses */
 	RESULT_TAG_PART = 16, /* plus the enum result_part: its bytes, then one more NUL */
 	RESULT_TAG_PART_STATUS = 48, /* plus the enum result_part: its getter failed with this */
 };
@@ -45,6 +46,7 @@ struct result {
 	int status; /* the first nvrtcResult or nvJitLinkResult that was not success, or 0 */
 	uint64_t micros; /* how long the compiler took */
 	int release; /* the compiler's, as 100 * major + minor; 0 in the first release's results */
+	int stand_ins; /* enum stand_in; -1 in the results of releases that did not look for them */
 	uint32_t steps; /* nvJitLink calls that succeeded: create, one an input, complete */
 	const char *archs; /* after a refused option, those that NVRTC knows: "75 80 86"; or NULL */
 	/*
@@ -59,6 +61,10 @@ enum result_file_flag {
 	RESULT_FILE_EXECUTABLE = 1 << 0,
 	RESULT_FILE_REMOVED = 1 << 1, /* the program deleted it */
 	RESULT_FILE_HAS_ROOTS = 1 << 2, /* it is text with virtual paths, as the two streams are */
+	/* Without these, a file that is there already is replaced, and not written to. */
+	RESULT_FILE_OVERWRITES = 1 << 3,
+	RESULT_FILE_FILLS_EMPTY = 1 << 4,
+	RESULT_FILE_HAS_LINE_TABLE = 1 << 5, /* a cubin with virtual paths and a virtual time */
 };
 
 struct result_file {

@@ -124,6 +124,8 @@ static bool fetch(const struct cache_call *call, const char *spool, struct rpc_r
 
 	disk_view_init(&disk, &resolution.paths, call->clean_text);
 	int r = resolve(&resolution, served, &refusal->why);
+	if (resolution.uses_clock)
+		return refuse(refusal, BYPASS_CLOCK, 0);
 	if (r != 0)
 		return refuse_for(refusal, r, &disk);
 	served->paths = resolution.paths;

@@ -1,6 +1,7 @@
 #include "client/cache/resolve.h"
 
 #include "client/fs/naming.h"
+#include "compiler/stand_ins.h"
 
 #include <errno.h>
 #include <string.h>
@@ -10,7 +11,7 @@ enum naming {
 	STAND_IN,
 };
 
-static int canonicalize(struct resolution *resolution, enum naming naming, bool real,
+static int canonicalize(struct resolution *resolution, enum naming naming, enum path_mode mode,
 			struct arena *arena)
 {
 	struct request request = *resolution->call->request;
@@ -19,7 +20,7 @@ static int canonicalize(struct resolution *resolution, enum naming naming, bool 
 	if (naming == STAND_IN)
 		request.name = name_stand_in(request.name, arena);
 	int r = paths_virtualize(&resolution->paths, &resolution->canonical, &request,
-				 resolution->call->build, real, arena);
+				 resolution->call->build, mode, arena);
 	if (r == 0 && cwd && resolution->paths.root_count)
 		resolution->paths.roots[0] = span_of_text(strcmp(cwd, "/") ? cwd : "");
 	else if (r == 0 && cwd)
@@ -27,8 +28,20 @@ static int canonicalize(struct resolution *resolution, enum naming naming, bool 
 	return r;
 }
 
-static int look_up(struct resolution *resolution, enum naming naming, bool real, unsigned flags,
-		   struct rpc_reply *served, struct why *why)
+/* An earlier release's result does not say; its headers can no longer be scanned. */
+static unsigned stand_ins_of(const struct request *request, const struct result *result)
+{
+	if (!request_type(request)->has_source)
+		return 0;
+	if (result->stand_ins >= 0)
+		return (unsigned)result->stand_ins;
+	return stand_ins_used(request, result,
+			      stand_ins_scan_request(request) |
+				      stand_ins_scan(NULL, span_of_text(request->source)));
+}
+
+static int look_up(struct resolution *resolution, enum naming naming, enum path_mode mode,
+		   unsigned flags, struct rpc_reply *served, struct why *why)
 {
 	struct rpc_request rpc = { .canonical = &resolution->canonical,
 				   .library = resolution->call->build->library,
@@ -40,7 +53,7 @@ static int look_up(struct resolution *resolution, enum naming naming, bool real,
 	rpc_reply_deinit(served);
 	*served = (struct rpc_reply){ 0 };
 	resolution->files->trouble = 0;
-	if (canonicalize(resolution, naming, real, &served->arena) < 0)
+	if (canonicalize(resolution, naming, mode, &served->arena) < 0)
 		return why_set(why, -ENOMEM, "out of memory");
 	int r = rpc_compile(&rpc, served, why);
 
@@ -49,7 +62,15 @@ static int look_up(struct resolution *resolution, enum naming naming, bool real,
 			       ? resolution->files->trouble == -EXDEV
 			       : r == FAILURE_ABSENT && (resolution->flags & COMPILE_LOOKUP_ONLY);
 	if (climbed && resolution->paths.root_count)
-		return look_up(resolution, naming, true, flags, served, why);
+		return look_up(resolution, naming, PATHS_REAL, flags, served, why);
+	unsigned used = r == 0 ? stand_ins_of(&resolution->canonical, &served->result) : 0;
+	resolution->uses_clock = used & STAND_IN_CLOCK;
+	if (resolution->uses_clock)
+		return why_set(why, FAILURE_UNCACHEABLE, "it uses the date or the time");
+	if (used && resolution->paths.root_count)
+		return look_up(resolution, naming,
+			       mode == PATHS_VIRTUAL ? PATHS_AS_GIVEN : PATHS_REAL, flags, served,
+			       why);
 	for (int part = PART_LOG; r == 0 && part <= PART_INFO_LOG; part++)
 		served->result.parts[part] =
 			paths_restore_log(&resolution->paths, served->result.parts[part]);
@@ -61,13 +82,13 @@ static int ask_with_stand_in(struct resolution *resolution, struct rpc_reply *se
 			     struct why *why)
 {
 	struct span *log = &served->result.parts[PART_LOG];
-	int r = look_up(resolution, OWN_NAME, false, COMPILE_HIT_ONLY, served, why);
+	int r = look_up(resolution, OWN_NAME, PATHS_VIRTUAL, COMPILE_HIT_ONLY, served, why);
 
 	if (r != FAILURE_ABSENT)
 		return r;
-	r = look_up(resolution, STAND_IN, false, 0, served, why);
+	r = look_up(resolution, STAND_IN, PATHS_VIRTUAL, 0, served, why);
 	if (r == 0 && name_shows_in_outputs(&served->result))
-		return look_up(resolution, OWN_NAME, false, 0, served, why);
+		return look_up(resolution, OWN_NAME, PATHS_VIRTUAL, 0, served, why);
 	if (r == 0)
 		*log = name_restore_log(resolution->call->request->name, *log, &served->arena);
 	return r;
@@ -79,5 +100,6 @@ int resolve(struct resolution *resolution, struct rpc_reply *served, struct why 
 
 	if (call->temporary_name && call->request->name && !call->real_paths)
 		return ask_with_stand_in(resolution, served, why);
-	return look_up(resolution, OWN_NAME, call->real_paths, 0, served, why);
+	return look_up(resolution, OWN_NAME, call->real_paths ? PATHS_REAL : PATHS_VIRTUAL, 0,
+		       served, why);
 }

@@ -37,6 +37,7 @@ struct resolution {
 	/* Of the request that was answered. They lie in the arena of its `served`. */
 	struct request canonical;
 	struct paths paths;
+	bool uses_clock; /* that is why it is uncacheable */
 };
 
 /* Returns as rpc_compile does, with the caller's paths and name back in the logs. */

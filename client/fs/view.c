@@ -7,8 +7,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -19,6 +22,9 @@
 
 /* The coarsest timestamps in use are two seconds apart. */
 #define SETTLE_NS UINT64_C(2500000000)
+/* Linux writes a dirty page back after 30 seconds. */
+#define WRITEBACK_NS UINT64_C(60000000000)
+#define YEAR_NS (UINT64_C(365) * 86400 * 1000000000)
 
 static uint64_t nanoseconds(int64_t seconds, uint64_t fraction)
 {
@@ -187,9 +193,29 @@ static bool disk_stat_many(struct file_view *view, const char *const *paths, siz
 	return ok;
 }
 
+static bool changed_within(const struct stamp *stamp, uint64_t ns)
+{
+	return stamp->ctime_ns + ns > (uint64_t)wall_clock_us() * 1000;
+}
+
 bool stamp_is_recent(const struct stamp *stamp)
 {
-	return stamp->ctime_ns + SETTLE_NS > (uint64_t)wall_clock_us() * 1000;
+	return changed_within(stamp, stamp->mtime_ns == stamp->ctime_ns ? WRITEBACK_NS : SETTLE_NS);
+}
+
+/*
+ * A write through a shared mapping changes the times only if its page was clean. Writing the pages
+ * back makes them so, except on tmpfs, which has nowhere to write them.
+ */
+bool stamp_shows_later_writes(int fd, const struct stamp *stamp)
+{
+	struct statfs fs;
+
+	if (changed_within(stamp, SETTLE_NS) || fstatfs(fd, &fs) < 0 || fs.f_type == TMPFS_MAGIC)
+		return false;
+	if (stamp->ctime_ns < YEAR_NS)
+		return fs.f_flags & ST_RDONLY;
+	return !stamp_is_recent(stamp) || fdatasync(fd) == 0;
 }
 
 /* Reads between two equal stamps. Returns -EAGAIN if the file changed meanwhile. */
@@ -202,7 +228,7 @@ static int read_steady(const char *real, struct stamp *stamp, struct buf *out)
 	if (fd < 0)
 		return -errno;
 	int r = take_stamp(fd, "", AT_EMPTY_PATH, stamp);
-	bool recent = stamp_is_recent(stamp);
+	bool settled = r == 0 && stamp_shows_later_writes(fd, stamp);
 	if (r == 0 && stamp->kind != PATH_FILE)
 		r = -EAGAIN;
 	if (r == 0 && stamp->size > LIMIT_HEADER)
@@ -216,8 +242,8 @@ static int read_steady(const char *real, struct stamp *stamp, struct buf *out)
 	if (r == 0 && memcmp(stamp, &after, sizeof(after)) != 0)
 		r = -EAGAIN;
 
-	/* A second write in the same tick would leave the stamp as it is; and /proc lies. */
-	if (recent || out->len - start != stamp->size)
+	/* Files in /proc give a size that is not theirs. */
+	if (!settled || out->len - start != stamp->size)
 		stamp->flags |= STAMP_UNSETTLED;
 	return r;
 }

@@ -29,6 +29,8 @@ struct disk_view {
 
 /* Whether the file could be written again from now on, and keep that stamp. */
 bool stamp_is_recent(const struct stamp *stamp);
+/* Whether any write to the open file after this call will change its stamp. It may flush it. */
+bool stamp_shows_later_writes(int fd, const struct stamp *stamp);
 
 void disk_view_init(struct disk_view *disk, struct paths *paths, bool clean_text);
 

@@ -3,6 +3,7 @@
 #include "client/fs/naming.h"
 #include "compiler/options.h"
 #include "compiler/release.h"
+#include "compiler/stand_ins.h"
 #include "proto/util/path.h"
 #include "proto/roots.h"
 
@@ -12,7 +13,6 @@
 #include <unistd.h>
 
 #define ROOT_SIZE (sizeof(ROOT_PREFIX ROOT_PADDING) + 20)
-#define DIGEST_STAND_IN "cubind_program"
 
 static char *put_root(char *out, size_t index)
 {
@@ -58,7 +58,7 @@ static const char *add_root(struct paths *paths, const char *text, struct span r
 
 static struct span directory_of(const char *path, size_t len)
 {
-	const char *slash = memrchr(path, '/', len);
+	const char *slash = len ? memrchr(path, '/', len) : NULL;
 
 	return span_of(slash ? path : NULL, slash ? (size_t)(slash - path) : 0);
 }
@@ -70,29 +70,28 @@ static const char *replace_digest(struct paths *paths, const char *name)
 	const char *base = slash ? slash + 1 : name;
 	size_t len = name_digest_length(name);
 
-	if (!len)
-		return name;
 	/* The stand-in is known again only right after its root. */
 	if (slash && slash > name && slash[-1] == '/')
 		return name;
 	char *out = arena_array(paths->arena, strlen(name) + 1, 1);
 	if (!out)
 		return name;
-	stpcpy(stpcpy(mempcpy(out, name, (size_t)(base - name)), DIGEST_STAND_IN), base + len);
+	stpcpy(stpcpy(mempcpy(out, name, (size_t)(base - name)), GENERATED_NAME), base + len);
 	paths->digest = arena_copy(paths->arena, span_of(base, len));
 	return out;
 }
 
-static void virtualize_name(struct paths *paths, struct request *request)
+static void virtualize_name(struct paths *paths, struct request *request, enum path_mode mode)
 {
-	if (!request->name)
-		return;
-	struct span dir = directory_of(request->name, strlen(request->name));
-	if (dir.data)
-		request->name = add_root(paths, request->name, dir, paths->root_count);
+	struct span dir = directory_of(request->name, span_of_text(request->name).len);
 	/* Where units are linked together, the base name keeps their private symbols apart. */
-	if (dir.data && !option_find(request, OPTION_RELOCATABLE, NULL) &&
-	    !option_find(request, OPTION_LTO, NULL))
+	bool generated = dir.data && name_digest_length(request->name) &&
+			 !option_find(request, OPTION_RELOCATABLE, NULL) &&
+			 !option_find(request, OPTION_LTO, NULL);
+
+	if (dir.data && (generated || mode == PATHS_VIRTUAL))
+		request->name = add_root(paths, request->name, dir, paths->root_count);
+	if (generated)
 		request->name = replace_digest(paths, request->name);
 }
 
@@ -178,7 +177,7 @@ static const char **copy_options(struct request *request, const struct compiler_
 }
 
 int paths_virtualize(struct paths *paths, struct request *canonical, const struct request *request,
-		     const struct compiler_build *build, bool real, struct arena *arena)
+		     const struct compiler_build *build, enum path_mode mode, struct arena *arena)
 {
 	char cwd[PATH_MAX];
 
@@ -186,7 +185,7 @@ int paths_virtualize(struct paths *paths, struct request *canonical, const struc
 	*canonical = *request;
 	canonical->compiler = build->id;
 	const char **options = copy_options(canonical, build, arena);
-	if (real || option_find(request, OPTION_DEBUG_INFO, NULL)) {
+	if (mode == PATHS_REAL || option_find(request, OPTION_DEBUG_INFO, NULL)) {
 		canonical->cwd = arena_text(arena, getcwd(cwd, sizeof(cwd)) ? cwd : "/");
 		return arena->failed ? -ENOMEM : 0;
 	}
@@ -199,13 +198,14 @@ int paths_virtualize(struct paths *paths, struct request *canonical, const struc
 	canonical->cwd = ROOT_PREFIX "0" ROOT_PADDING;
 	canonical->pwd = NULL;
 	if (request_type(request)->has_source) {
-		virtualize_name(paths, canonical);
-		virtualize_options(paths, canonical, options);
+		virtualize_name(paths, canonical, mode);
+		if (mode == PATHS_VIRTUAL)
+			virtualize_options(paths, canonical, options);
 	} else if (request_type(request)->links) {
 		virtualize_inputs(paths, canonical);
 	}
 	if (header_named_under_root(paths, request))
-		return paths_virtualize(paths, canonical, request, build, true, arena);
+		return paths_virtualize(paths, canonical, request, build, PATHS_REAL, arena);
 	return arena->failed ? -ENOMEM : 0;
 }
 
@@ -262,12 +262,12 @@ static struct span real_prefix(struct paths *paths, size_t index, int depth, cha
 /* The digest, if `rest` begins with its stand-in, which is then skipped. */
 static const char *real_base_name(const struct paths *paths, size_t index, const char **rest)
 {
-	if (!paths->digest || index != 1 || !text_starts_with(*rest, "/" DIGEST_STAND_IN))
+	if (!paths->digest || index != 1 || !text_starts_with(*rest, "/" GENERATED_NAME))
 		return NULL;
-	char next = (*rest)[sizeof(DIGEST_STAND_IN)];
+	char next = (*rest)[sizeof(GENERATED_NAME)];
 	if (isalnum((unsigned char)next) || (next && strchr("_-/", next)))
 		return NULL;
-	*rest += sizeof(DIGEST_STAND_IN);
+	*rest += sizeof(GENERATED_NAME);
 	return paths->digest;
 }
 

@@ -20,12 +20,18 @@ struct paths {
 	struct arena *arena;
 };
 
+enum path_mode {
+	PATHS_VIRTUAL,
+	PATHS_REAL, /* the working directory too */
+	PATHS_AS_GIVEN, /* only the working directory and a generated name are virtual */
+};
+
 /*
- * Makes the canonical request from the caller's. Real paths are kept if `real` is set or the
+ * Makes the canonical request from the caller's. Paths are real in any mode if the
  * options need them. All is allocated in the arena. Returns 0 or -ENOMEM.
  */
 int paths_virtualize(struct paths *paths, struct request *canonical, const struct request *request,
-		     const struct compiler_build *build, bool real, struct arena *arena);
+		     const struct compiler_build *build, enum path_mode mode, struct arena *arena);
 
 /* Returns 0; -EXDEV if the path climbs out of the padding, and needs real paths; or -errno. */
 int paths_to_real(struct paths *paths, const char *path, char real[PATH_MAX]);

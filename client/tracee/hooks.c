@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #define WRITE_BUFFER_SIZE (1 << 20)
@@ -58,4 +59,24 @@ FILE *fopen(const char *path, const char *mode)
 	if (file && mode[0] == 'w' && strncmp(path, "/dev/", strlen("/dev/")) != 0 && !taken++)
 		setvbuf(file, buffer, _IOFBF, sizeof(buffer));
 	return file;
+}
+
+static struct tm *marked_date(void)
+{
+	static struct tm date;
+	int saved = errno;
+
+	errno = access(CLOCK_MARK, F_OK) < 0 ? saved : errno;
+	return &date;
+}
+
+struct tm *localtime(const time_t *time)
+{
+	tzset();
+	return localtime_r(time, marked_date());
+}
+
+struct tm *gmtime(const time_t *time)
+{
+	return gmtime_r(time, marked_date());
 }

@@ -1,13 +1,11 @@
 /* GCC and Clang, where they compile the host side of a CUDA extension. */
 #include "compiler/compiler.h"
-
-#include <string.h>
+#include "compiler/tools.h"
 
 /* The first rule that fits counts. An option with no role is here so that its value is skipped. */
 static const struct option_rule options[] = {
 	{ "-c", FORM_FLAG, OPTION_MODE },
 	{ "-shared", FORM_FLAG, OPTION_MODE },
-	{ "-g0", FORM_FLAG, OPTION_OTHER },
 	{ "-gsplit-dwarf", FORM_PREFIX, OPTION_UNCACHEABLE },
 	{ "--coverage", FORM_PREFIX, OPTION_UNCACHEABLE },
 	{ "-ftest-coverage", FORM_PREFIX, OPTION_UNCACHEABLE },
@@ -18,9 +16,12 @@ static const struct option_rule options[] = {
 	{ "-fdump-", FORM_PREFIX, OPTION_UNCACHEABLE },
 	{ "-fmodules", FORM_PREFIX, OPTION_UNCACHEABLE },
 	{ "-Wp,-M", FORM_PREFIX, OPTION_UNCACHEABLE },
-	{ "-g", FORM_PREFIX, OPTION_DEBUG_INFO },
+	{ "-ffile-prefix-map", FORM_EQUALS, OPTION_PREFIX_MAP },
+	{ "-fcuda-rdc", FORM_PREFIX, OPTION_RELOCATABLE },
 	{ "-fgpu-rdc", FORM_PREFIX, OPTION_RELOCATABLE },
+	{ "-x", FORM_ATTACHED, OPTION_LANGUAGE },
 	{ "-o", FORM_ATTACHED, OPTION_OUTPUT },
+	{ "--output", FORM_VALUE, OPTION_OUTPUT },
 	{ "-MD", FORM_FLAG, OPTION_DEPENDENCIES },
 	{ "-MMD", FORM_FLAG, OPTION_DEPENDENCIES },
 	{ "-MF", FORM_ATTACHED, OPTION_DEPFILE },
@@ -50,14 +51,9 @@ static const struct option_rule options[] = {
 static bool is_named(const char *name)
 {
 	static const char *const stems[] = { "cc", "c++", "gcc", "g++", "clang", "clang++" };
-	const char *end = name + strlen(name), *dash = strrchr(name, '-');
 
-	if (dash && !dash[1 + strspn(dash + 1, "0123456789.")])
-		end = dash;
-	dash = memrchr(name, '-', (size_t)(end - name));
-	name = dash ? dash + 1 : name;
 	for (size_t i = 0; i < COUNT_OF(stems); i++)
-		if (span_equal(span_of(name, (size_t)(end - name)), span_of_text(stems[i])))
+		if (tool_name_has_stem(name, stems[i]))
 			return true;
 	return false;
 }
@@ -77,7 +73,6 @@ const struct compiler hostcc_compiler = {
 					    "LPATH",
 					    "DEPENDENCIES_OUTPUT",
 					    "SUNPRO_DEPENDENCIES",
-					    "SOURCE_DATE_EPOCH",
 					    "COLLECT_*",
 					    "GNUTARGET",
 					    "LDEMULATION",
@@ -86,6 +81,8 @@ const struct compiler hostcc_compiler = {
 					    "CCC_*",
 					    "CLANG_*",
 					    "SDKROOT",
+					    "LLD_*",
+					    "CCACHE_*",
 					    NULL },
 	.program =
 		&(const struct program){

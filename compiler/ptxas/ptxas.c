@@ -32,8 +32,5 @@ const struct compiler ptxas_compiler = {
 	.title = "ptxas",
 	.kinds = 1 << REQUEST_RUN_ASSEMBLER,
 	.options = options,
-	.program = &(const struct program){ .is_named = is_named,
-					    .relocatable = true,
-					    .names_reach_debug_info = true,
-					    .records_file_times = true },
+	.program = &(const struct program){ .is_named = is_named, .relocatable = true },
 };

@@ -61,6 +61,7 @@ int variant_set_result(struct variant *variant, struct blob *result)
 		return -EBADMSG;
 	variant->result = blob_ref(result);
 	variant->compile_us = decoded.micros;
+	variant->provisional = decoded.stand_ins > 0;
 	variant->failed = decoded.status != 0;
 	variant->withdrawn = entry_is_withdrawn(variant->label, &variant->trace, &decoded);
 	return 0;

@@ -40,6 +40,7 @@ struct variant {
 	struct blob *result;
 	uint64_t compile_us;
 	bool failed; /* the result is a compile error */
+	bool provisional; /* its client will ask again: see compiler/stand_ins.h */
 	bool withdrawn; /* daemon/entry/withdrawn.h */
 
 	/* The loop's. */

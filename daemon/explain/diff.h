@@ -15,8 +15,11 @@ struct diff_side {
 /* For two keys. It always finds a difference, and gives the weightiest first. */
 void diff_requests(struct report *report, struct diff_side now, struct diff_side was);
 
-/* For two variants of one key. It always finds a difference, and gives the earliest first. */
+/*
+ * For two variants of one key. It always finds a difference, and gives the earliest first.
+ * `stopped_at` is the path at which the lookup left the latest variant's trace; or NULL.
+ */
 void diff_traces(struct report *report, const struct trace *now, const struct trace *was,
-		 const struct roots *roots);
+		 const struct roots *roots, const char *stopped_at);
 
 #endif

@@ -127,7 +127,13 @@ static struct elements expressions_of(struct side *side)
 
 static struct elements variables_of(struct side *side)
 {
-	return texts_of(side, side->request.variables, side->request.variable_count, "=");
+	struct elements list =
+		texts_of(side, side->request.variables, side->request.variable_count, "=");
+
+	/* A value is a digest; or in an earlier release's entry, perhaps a secret. */
+	for (size_t i = 0; i < list.count; i++)
+		list.at[i].shown = must(arena_copy(&side->arena, list.at[i].stem));
+	return list;
 }
 
 /* A header is known by its name, and a link input by its place. */
@@ -191,7 +197,7 @@ static void compare_lists(struct report *report, enum miss_reason reason, const 
 	queue_up(&by_stem, was, true);
 	for (struct element *each = now.at; each < now.at + now.count; each++) {
 		const struct element *partner = take_partner(&by_stem, each, each->stem);
-		if (partner && by_contents)
+		if (partner && (by_contents || strcmp(each->shown, partner->shown) == 0))
 			report_add(report, reason, "%s %s changed", what, each->shown);
 		else if (partner)
 			report_add(report, reason, "%s %s was %s", what, each->shown,

@@ -10,6 +10,8 @@ struct comparison {
 	const struct roots *roots;
 	const struct trace *now;
 	const struct trace *was;
+	const char *stopped_at;
+	const char *last_change;
 	struct arena arena;
 };
 
@@ -49,13 +51,21 @@ static const struct trace_step *found_instead(const struct trace *trace,
 	return NULL;
 }
 
+/* A root and its resolved form are often spelled alike. */
+static void report_change(struct comparison *c, const char *what)
+{
+	if (!c->last_change || strcmp(c->last_change, what) != 0)
+		report_add(c->report, MISSED_FILE_CHANGED, "%s changed", what);
+	c->last_change = what;
+}
+
 static void compare_step(struct comparison *c, const struct trace_step *now,
 			 const struct trace_step *was)
 {
 	const struct trace_step *other;
 
 	if (now->digest && was->digest && memcmp(now->digest, was->digest, DIGEST_SIZE) != 0)
-		report_add(c->report, MISSED_FILE_CHANGED, "%s changed", spelled(c, now));
+		report_change(c, spelled(c, now));
 	else if (now->kind == was->kind || (is_file(now) && is_file(was)))
 		return;
 	else if (was->kind == PATH_ABSENT && is_file(now) && (other = found_instead(c->was, was)))
@@ -80,6 +90,8 @@ static void compare_identities(struct comparison *c)
 {
 	for (size_t i = 0; i < c->now->count && i < c->was->count; i++) {
 		const struct trace_step *now = &c->now->steps[i], *was = &c->was->steps[i];
+		if (strcmp(now->path, was->path) != 0)
+			break;
 		if (now->same_as == was->same_as)
 			continue;
 		bool joined = now->same_as != i;
@@ -88,13 +100,17 @@ static void compare_identities(struct comparison *c)
 			   spelled(c, &c->now->steps[joined ? now->same_as : was->same_as]));
 		return;
 	}
-	report_add(c->report, MISSED_FILE_MOVED, "the compile looked for other files");
+	if (c->stopped_at)
+		report_add(c->report, MISSED_FILE_CHANGED, "%s is not as it was",
+			   spelled(c, &(struct trace_step){ .path = c->stopped_at }));
+	else
+		report_add(c->report, MISSED_FILE_MOVED, "the compile looked for other files");
 }
 
 void diff_traces(struct report *report, const struct trace *now, const struct trace *was,
-		 const struct roots *roots)
+		 const struct roots *roots, const char *stopped_at)
 {
-	struct comparison c = { .report = report, .roots = roots, .now = now, .was = was };
+	struct comparison c = { report, roots, now, was, stopped_at, NULL, { 0 } };
 	struct table present = { 0 }, past = { 0 };
 
 	index_steps(&present, now);

@@ -45,7 +45,7 @@ static void consider_variant(struct nearest_search *search, struct variant *cand
 	if (made && memcmp(made->id, candidate->id, DIGEST_SIZE) == 0)
 		return;
 	if (made)
-		diff_traces(&report, &made->trace, &candidate->trace, &(struct roots){ 0 });
+		diff_traces(&report, &made->trace, &candidate->trace, &(struct roots){ 0 }, NULL);
 	offer(search, candidate, report.count);
 	report_deinit(&report);
 }
@@ -121,7 +121,7 @@ static bool explain_files(struct nearest_search *search, struct report *report)
 		consider_variant(search, inquiry->bundled.at[i]);
 	if (search->nearest && inquiry->made)
 		diff_traces(report, &inquiry->made->trace, &search->nearest->trace,
-			    &inquiry->side.provenance->roots);
+			    &inquiry->side.provenance->roots, inquiry->stopped_at);
 	else if (search->nearest)
 		report_add(report, MISSED_FILE_CHANGED, "its files differ");
 	return search->nearest;

@@ -17,6 +17,7 @@ struct inquiry {
 	const uint8_t *key;
 	struct diff_side side;
 	const struct variant *made; /* NULL if the compile did not finish */
+	const char *stopped_at; /* as for diff_traces */
 	int64_t row; /* entries from this one on came too late to be hit */
 	int64_t asked_us; /* by the wall clock */
 	struct variants bundled; /* of its key, in bundles */

@@ -62,6 +62,7 @@ static void write_record(struct miss_record *record, struct span label)
 				   .key = submission->key,
 				   .side = { label, &provenance },
 				   .made = miss->made,
+				   .stopped_at = (const char *)blob_span(miss->stopped_at).data,
 				   .row = row ? row : INT64_MAX,
 				   .asked_us = record->asked_us,
 				   .bundled = record->bundled,
@@ -113,6 +114,7 @@ static void record_done(struct store_work *item)
 	item->writeback->backlog -= record->miss.submission->message.len;
 	submission_unref(record->miss.submission);
 	blob_unref(record->miss.cwd);
+	blob_unref(record->miss.stopped_at);
 	variant_unref(record->miss.made);
 	variants_deinit(&record->bundled);
 	free(record);
@@ -136,7 +138,8 @@ void miss_log(struct writeback *writeback, struct counters *counters, const stru
 		.item = { .work = record_work, .done = record_done },
 		.counters = counters,
 		.miss = { submission_ref(miss->submission), miss->cwd ? blob_ref(miss->cwd) : NULL,
-			  miss->made ? variant_ref(miss->made) : NULL, miss->failure },
+			  miss->made ? variant_ref(miss->made) : NULL, miss->failure,
+			  miss->stopped_at ? blob_ref(miss->stopped_at) : NULL },
 		.viewer = uid_is_administrator(uid) ? STORE_ANYONE : (int64_t)uid,
 		.passed_over = slot->passed_over,
 		.asked_us = wall_clock_us() - (int64_t)took_us,

@@ -15,6 +15,7 @@ struct miss {
 	struct blob *cwd; /* the client's, if it told the job; or NULL */
 	struct variant *made; /* or NULL */
 	enum failure failure; /* with neither this nor `made`, the client went away */
+	struct blob *stopped_at; /* the path at which the latest variant did not hold; or NULL */
 };
 
 /* Takes references of its own. */

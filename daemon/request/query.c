@@ -12,6 +12,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* After this long, a store that has not answered is taken to have nothing. */
 #define STORE_READ_MS 3000
@@ -35,6 +36,7 @@ struct query {
 	uint64_t seen_serial; /* the slot's variants up to this have been candidates */
 	struct check check;
 	bool check_begun; /* on the next candidate */
+	struct blob *stopped_at; /* the path at which the likeliest variant did not hold */
 
 	uint64_t started_ms;
 	uint64_t disk_since_ms; /* when it began to wait for one variant to be read or written; or 0
@@ -117,6 +119,7 @@ static void query_free(struct query *query)
 	submission_unref(query->spec.submission);
 	buf_deinit(&query->spec.label_digests);
 	blob_unref(query->spec.cwd);
+	blob_unref(query->stopped_at);
 	variant_unref(query->made);
 	free(query);
 }
@@ -134,7 +137,8 @@ static void end(struct query *query, enum failure failure)
 	if (spec->started && !request_type(&spec->submission->request)->is_step &&
 	    !has_flag(query, COMPILE_AFRESH))
 		miss_log(query->queries->writeback, spec->client->owner->counters, spec->slot,
-			 &(struct miss){ spec->submission, spec->cwd, query->made, failure });
+			 &(struct miss){ spec->submission, spec->cwd, query->made, failure,
+					 query->stopped_at });
 	connection_withdraw_question(spec->client);
 	scheduler_remove(query->queries->scheduler, &query->ticket);
 	enter(query, QUERY_DONE);
@@ -271,6 +275,15 @@ static struct variant *next_candidate(struct query *query)
 	return query->candidates.count ? query->candidates.at[query->next_candidate] : NULL;
 }
 
+static void note_difference(struct query *query, const struct variant *variant)
+{
+	const char *path = variant->trace.steps[query->check.step].path;
+
+	query->spec.difference = check_difference(&query->check);
+	blob_unref(query->stopped_at);
+	query->stopped_at = blob_new(span_of(path, strlen(path) + 1));
+}
+
 /* The one way to a hit. Returns false, with the query still looking, if no variant holds. */
 static bool try_variants(struct query *query)
 {
@@ -298,7 +311,7 @@ static bool try_variants(struct query *query)
 			return true;
 		}
 		if (outcome == CHECK_DIFFERS && query->next_candidate == 0)
-			query->spec.difference = check_difference(&query->check);
+			note_difference(query, variant);
 		query->check_begun = false;
 	}
 	return false;

@@ -44,6 +44,8 @@ bool reply_count(struct counters *counters, const struct submission *submission,
 	if ((submission->flags & COMPILE_AFRESH) ||
 	    (submission->flags & COMPILE_HIT_ONLY) == COMPILE_LOOKUP_ONLY)
 		return false;
+	if (variant->provisional)
+		return true;
 	if (request_type(&submission->request)->is_step) {
 		counters->values[COUNT_LINK_STEPS]++;
 	} else if (origin == ORIGIN_COALESCED) {

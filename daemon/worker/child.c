@@ -1,5 +1,6 @@
 #include "daemon/worker/child.h"
 
+#include "compiler/stand_ins.h"
 #include "proto/worker.h"
 #include "daemon/worker/files.h"
 #include "daemon/worker/hooks.h"
@@ -52,13 +53,16 @@ static void compile(const struct loaded_compiler *compiler, struct request *requ
 
 	if (fields_find(order, TAG_DATA, &key)) {
 		files_set_key(key);
-		files_guess_includes(span_of_text(request->source));
+		files_note_source(span_of_text(request->source));
 		r = compiler_run(compiler, request, reply);
 	} else {
 		r = staging_run(compiler, request, order, next_stage, reply);
 	}
 	if (r < 0 || result_decode(&result, span_of(reply->data + start, reply->len - start)) < 0)
 		job_abort(FAILURE_LIMIT, "the result is over the limit of 512 MiB");
+	if (request_type(request)->has_source)
+		field_put_number(reply, RESULT_TAG_STAND_INS,
+				 stand_ins_used(request, &result, files_source_uses()));
 	field_close(reply, start);
 	refuse_passing_fault(compiler->compiler, result.status);
 }

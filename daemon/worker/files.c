@@ -8,6 +8,7 @@
 #include "proto/limits.h"
 #include "proto/util/table.h"
 #include "compiler/compiler.h"
+#include "compiler/stand_ins.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -39,6 +40,7 @@ static struct {
 	uint64_t key_weight;
 	uint64_t digest_sum;
 	bool saw_open;
+	unsigned uses; /* enum source_use */
 } files = { .lock = PTHREAD_MUTEX_INITIALIZER, .key_weight = 1 };
 
 static bool is_given_name(const char *path)
@@ -177,6 +179,7 @@ static void trace(struct file *file, bool opening)
 	files.wasted -= file->contents.len;
 	files.key_weight *= SEED_BASE;
 	files.digest_sum = files.digest_sum * SEED_BASE + file->digest;
+	files.uses |= stand_ins_scan(file->path, file->contents);
 	prefetch_includes(file->path, file->contents, propose);
 }
 
@@ -190,6 +193,7 @@ void files_begin(struct stream *daemon, const struct request *request)
 	add_given_name(files.program);
 	for (size_t i = 0; i < request->item_count; i++)
 		add_given_name(request->items[i].name);
+	files.uses = stand_ins_scan_request(request);
 	prefetch_begin(request);
 }
 
@@ -198,8 +202,9 @@ void files_set_key(struct span key)
 	memcpy(&files.key, key.data, sizeof(files.key));
 }
 
-void files_guess_includes(struct span source)
+void files_note_source(struct span source)
 {
+	files.uses |= stand_ins_scan(NULL, source);
 	if (files.daemon && source.len)
 		prefetch_includes(files.program, source, propose);
 }
@@ -282,6 +287,11 @@ const struct file *files_look_up(const char *path, bool opening)
 uint64_t files_seed(void)
 {
 	return files.key * files.key_weight + files.digest_sum;
+}
+
+unsigned files_source_uses(void)
+{
+	return files.uses;
 }
 
 bool files_end(void)

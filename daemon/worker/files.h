@@ -20,8 +20,8 @@ struct file {
 /* Until this call no file exists. */
 void files_begin(struct stream *daemon, const struct request *request);
 void files_set_key(struct span key);
-/* Notes the paths that the source, or a stage of it, will probably ask for. */
-void files_guess_includes(struct span source);
+/* Scans the source, or a stage of it, for its uses and for the paths that it will ask for. */
+void files_note_source(struct span source);
 
 /* Brings the trace up to date, and forgets the guesses that were not used, as the daemon does. */
 void files_pause(void);
@@ -37,6 +37,9 @@ const struct file *files_look_up(const char *path, bool opening);
 
 /* A number that follows from the key and the files read so far. */
 uint64_t files_seed(void);
+
+/* The enum source_use of all the texts so far. */
+unsigned files_source_uses(void);
 
 /* Completes the trace. Returns false if the result cannot depend on it. */
 bool files_end(void);

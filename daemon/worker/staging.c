@@ -268,7 +268,7 @@ static struct span begin_stage(struct span stage)
 	struct span text = span_of_text(fields_text(stage, JOB_TAG_TEXT));
 
 	watch(fields_text(stage, JOB_TAG_WATCHED));
-	files_guess_includes(text);
+	files_note_source(text);
 	return text;
 }
 
@@ -367,11 +367,6 @@ static void make_stand_ins(size_t count)
 	}
 }
 
-static bool mentions(struct span bytes, const char *text)
-{
-	return memmem(bytes.data, bytes.len, text, strlen(text)) != NULL;
-}
-
 /* Copies the result, without the time paused and the extra lowered name. */
 static void put_result(struct span result, struct buf *out)
 {
@@ -380,11 +375,11 @@ static void put_result(struct span result, struct buf *out)
 
 	if (!staging.complete)
 		doubt(DOUBT_OTHER, "the compile ended before its last stage");
-	if (mentions(result, STAND_IN_MARK))
+	if (span_has(result, STAND_IN_MARK))
 		doubt(DOUBT_NAME, "the result has the name that stood in for the program's");
 	if (staging.program && files_include(staging.program))
 		doubt(DOUBT_NAME, "the program is one of its own headers");
-	if (mentions(result, PAUSE_PATH) || mentions(result, " type at line "))
+	if (span_has(result, PAUSE_PATH) || span_has(result, " type at line "))
 		doubt(DOUBT_OTHER, "the result shows where the compile was paused");
 
 	for (struct field field; field_next(&reader, &field);) {

@@ -173,3 +173,15 @@ struct span word_at(const char *at)
 		len++;
 	return span_of(at, len);
 }
+
+bool span_has(struct span bytes, const char *text)
+{
+	return bytes.len && memmem(bytes.data, bytes.len, text, strlen(text));
+}
+
+bool text_starts_with_any(const char *text, const char *const *prefixes)
+{
+	while (*prefixes && !text_starts_with(text, *prefixes))
+		prefixes++;
+	return *prefixes;
+}

@@ -32,6 +32,7 @@ struct span span_of(const void *data, size_t len);
 /* NULL gives an empty span. The NUL is not part of it. */
 struct span span_of_text(const char *text);
 bool span_equal(struct span a, struct span b);
+bool span_has(struct span bytes, const char *text);
 
 void buf_deinit(struct buf *buf);
 /* Makes room for `extra` more bytes and returns where they start, or NULL. `len` stays. */
@@ -51,6 +52,8 @@ int buf_read_file(struct buf *buf, const char *path, size_t limit);
 /* Writes 2 * len digits and a NUL. */
 void hex_encode(char *out, const uint8_t *data, size_t len);
 bool text_starts_with(const char *text, const char *prefix);
+/* `prefixes` ends with NULL. */
+bool text_starts_with_any(const char *text, const char *const *prefixes);
 /* Whether `item` is among the parts of `list`, which may be NULL. */
 bool text_list_has(const char *list, const char *separators, const char *item);
 

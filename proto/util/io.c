@@ -1,6 +1,9 @@
 #include "proto/util/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int io_write(int fd, struct span bytes)
@@ -32,4 +35,31 @@ int io_read_at(int fd, uint64_t offset, size_t len, struct buf *out)
 	}
 	out->len += len;
 	return 0;
+}
+
+int io_map_file(const char *path, struct span *contents)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY), r = 0;
+	struct stat st;
+
+	*contents = span_of("", 0);
+	if (fd < 0)
+		return -errno;
+	if (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode)) {
+		r = -EINVAL;
+	} else if (st.st_size) {
+		void *data = mmap(NULL, (size_t)st.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+		if (data == MAP_FAILED)
+			r = -errno;
+		else
+			*contents = span_of(data, (size_t)st.st_size);
+	}
+	close(fd);
+	return r;
+}
+
+void io_unmap(struct span contents)
+{
+	if (contents.len)
+		munmap((void *)contents.data, contents.len);
 }

@@ -10,4 +10,8 @@ int io_write(int fd, struct span bytes);
 /* Appends exactly `len` bytes from that offset. Returns 0, -ENODATA past the end, or -errno. */
 int io_read_at(int fd, uint64_t offset, size_t len, struct buf *out);
 
+/* Maps a regular file for reading. Returns 0 or -errno. */
+int io_map_file(const char *path, struct span *contents);
+void io_unmap(struct span contents);
+
 #endif

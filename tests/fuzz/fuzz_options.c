@@ -46,7 +46,7 @@ static void virtualize(const struct request *request, const char *question)
 	struct paths paths;
 	char real[PATH_MAX];
 
-	int r = paths_virtualize(&paths, &canonical, request, &build, false, &arena);
+	int r = paths_virtualize(&paths, &canonical, request, &build, PATHS_VIRTUAL, &arena);
 	assert(r == 0 && canonical.option_count == request->option_count);
 	assert(restores_to(&paths, canonical.name, request->name));
 	for (size_t i = 0; i < request->option_count; i++)

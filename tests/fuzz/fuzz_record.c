@@ -20,7 +20,7 @@ static void replay(const struct record_files *files, const struct record_call *c
 	retarget_arch(&request, (struct arch){ .number = 100 }, &arena);
 	assert(!retarget_current_arch(&request, &arch) || arch.number == 100);
 	retarget_toolkit(&request, call, &toolkit, &arena);
-	assert(paths_virtualize(&paths, &canonical, &request, &build, false, &arena) == 0);
+	assert(paths_virtualize(&paths, &canonical, &request, &build, PATHS_VIRTUAL, &arena) == 0);
 	for (size_t i = 0; i < call->feed_count; i++) {
 		struct request_item item = call->request.items[call->feeds[i].item];
 		assert(&files->record->calls[call->feeds[i].call] < call);

@@ -238,11 +238,6 @@ def test_units_with_only_private_symbols_keep_them_apart(cache):
     assert names[0] == names[1] != names[2] == names[3]
 
 
-def test_the_date_and_time_are_fixed(cache):
-    cache.write("k.cu", '__device__ char when[] = __DATE__ " " __TIME__;\n' + kernel("when[*p]"))
-    assert b"Jan  1 1970 00:00:00" in cache.compile("k.cu", env={"TZ": "Asia/Tokyo"})[0]
-
-
 def test_a_hit_loads_no_compiler(cache):
     cache.write("k.cu", SAXPY)
     cache.compile("k.cu")

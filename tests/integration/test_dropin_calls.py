@@ -92,7 +92,8 @@ def test_real_paths(cache):
         ptx = direct.compile_source("__device__ char s[] = __FILE__;", "/a/k.cu").ptx
         print(bytes(map(int, ptx.partition(b"{")[2].partition(b"}")[0].split(b","))))
     """
-    assert "/cubind/" in dropin.run(cache, dropin.python(code)).stdout
+    assert "b'/a/k.cu" in dropin.run(cache, dropin.python(code)).stdout
+    cache.ctl("clear")
     assert "b'/a/k.cu" in dropin.miss_then_hit(cache, dropin.python(code), 1, "--real-paths")
 
 

@@ -276,7 +276,7 @@ def test_ptxas_depends_on_the_times_of_the_files_that_the_ptx_names(cache):
 
 
 def test_the_host_compiler_is_cached_only_with_cudas_headers(cache):
-    for name, outcome in ("one", "miss"), ("two", "hit"):
+    for name, outcome in ("one", "miss"), ("two", "miss"), ("two", "hit"):
         top = tree(cache, name)
         main = cache.write(top / "main.cpp", HOST)
         command = ["c++", "-MMD", "-MF", "main.o.d", f"-I{top}/include", "-c", main, "-o", "main.o"]
@@ -287,7 +287,7 @@ def test_the_host_compiler_is_cached_only_with_cudas_headers(cache):
     expect("", cache, ["c++", "-shared", "main.o", *cuda], cwd=top)
     cache.write(main, "int v;\n")
     expect("", cache, command, cwd=top)
-    assert cache.counts("hits_hostcc", "misses_hostcc", "bypassed") == (1, 1, 0)
+    assert cache.counts("hits_hostcc", "misses_hostcc", "bypassed") == (1, 2, 0)
 
 
 @programs.needs_plain_build
@@ -334,7 +334,7 @@ def test_entries_can_be_looked_at(cache):
     expect("miss", cache, command, env={"NVCC_APPEND_FLAGS": "-O2"})
     (entry,) = cache.entries()
     shown = cache.ctl("show", entry["id"], "--trace").stdout
-    for text in "k.cubin, ", "NVCC_APPEND_FLAGS=-O2", "REGISTERS", f"{top}/k.cu(1): warning":
+    for text in "k.cubin, ", "NVCC_APPEND_FLAGS\n", "REGISTERS", f"{top}/k.cu(1): warning":
         assert text in shown
     cache.ctl("show", entry["id"], "--extract", "cubin", "-o", "shown")
     assert (cache.work / "shown").read_bytes() == (cache.work / "k.cubin").read_bytes()
@@ -345,7 +345,7 @@ def test_entries_can_be_looked_at(cache):
     cache.write(top / "k.cu", "")
     expect("miss", cache, command, env={"NVCC_APPEND_FLAGS": "-O3"})
     explained = cache.ctl("explain").stdout
-    assert "variable NVCC_APPEND_FLAGS=-O3 was NVCC_APPEND_FLAGS=-O2" in explained
+    assert "variable NVCC_APPEND_FLAGS changed" in explained
     assert f"{top}/include/v.h changed" in explained
     assert f"input {top}/k.cu changed" in explained
     assert re.search(r"^  nvcc +0 hit, 4 missed", cache.ctl("stats").stdout, re.MULTILINE)
@@ -358,7 +358,7 @@ def test_a_made_up_source_name_stays_out_of_the_key(cache):
     for outcome in "miss", "hit":
         with tempfile.NamedTemporaryFile("w", suffix=".cu") as file:
             print(kernel(1), file=file, flush=True)
-            expect(outcome, cache, cubin_command("-lineinfo", source=file.name))
+            expect(outcome, cache, cubin_command(source=file.name))
 
 
 def test_a_library_can_be_loaded_after_a_hit(cache):

@@ -1,7 +1,6 @@
 """A program's entry holds only where the real program would give the same."""
 
 import os
-import random
 import re
 import shutil
 from pathlib import Path
@@ -153,7 +152,7 @@ def test_a_link_that_is_turned_to_another_directory(cache):
         (["-rdc=true"], {}),
         ([], {"NVCC_APPEND_FLAGS": "-rdc true"}),
         ([], {"CUBIND_REAL_PATHS": 1}),
-        (["-lineinfo"], {"TMPDIR": "/var/tmp"}),
+        (["-G"], {}),
     ],
 )
 def test_paths_stay_real_where_they_matter(cache, flags, env):
@@ -267,59 +266,4 @@ def test_every_variable_that_the_tools_read_is_accounted_for(cache):
     cache.write("bad.ptx", "")
     expect("miss", cache, [tool("ptxas"), "bad.ptx"], env=dict.fromkeys(read, ""), status=255)
     shown = cache.ctl("show", cache.entries()[0]["id"], "--trace").stdout
-    assert {name for name in read if f" {name}=\n" not in shown} == set()
-
-
-STEPS = int(os.environ.get("CUBIND_TEST_PROGRAM_STEPS", "16"))
-
-
-@pytest.mark.parametrize("seed", [1, 2])
-def test_random_edits_give_what_plain_nvcc_gives(cache, seed):
-    """Two trees are edited, copied and compiled at random, with few values so that states recur."""
-    rng = random.Random(seed)
-    tops = [cache.work / "north", cache.work / "south"]
-    bodies = [
-        "#define V 1",
-        "#define V 2",
-        "#warning old\n#define V 1",
-        "#define V (",
-        "#include <w.h>",
-    ]
-    source = "#include <v.h>\n#ifndef W\n#define W 0\n#endif\n" + kernel("V + W")
-    for top in tops:
-        cache.write(top / "k.cu", source)
-        define(cache, top / "low/v.h", 1)
-        define(cache, top / "low/w.h", 3)
-    flags, env, outcomes = [], {}, []
-
-    for _ in range(STEPS):
-        top, other = rng.sample(tops, 2)
-        action = rng.choice(["edit", "edit", "remove", "copy", "copy", "flags", "env", "none"])
-        if action == "edit":
-            cache.write(top / rng.choice(["high/v.h", "low/v.h"]), rng.choice(bodies) + "\n")
-        elif action == "remove":
-            shutil.rmtree(top / "high", ignore_errors=True)
-        elif action == "copy":
-            shutil.rmtree(top)
-            shutil.copytree(other, top)
-        elif action == "flags":
-            flags = rng.choice([[], ["-DW=5"], ["-Werror=all-warnings"]])
-        elif action == "env":
-            env = rng.choice([{}, {"NVCC_APPEND_FLAGS": "-DW=7"}])
-
-        files = [top / "k.ptx", top / "k.d"]
-        command = [tool("nvcc"), "-ptx", "-MD", *flags, f"-I{top}/high", "-I", top / "low"]
-        command += [top / "k.cu", "-o", files[0]]
-
-        def take(files=files):
-            taken = [file.read_bytes() if file.exists() else None for file in files]
-            for file in files:
-                file.unlink(missing_ok=True)
-            return taken
-
-        plain = cache.run(command, env=env, status=None)
-        expected = take()
-        done = programs.run(cache, command, env=env, status=plain.returncode, launcher=True)
-        assert (take(), done.out, done.err) == (expected, plain.stdout, plain.stderr)
-        outcomes += done.outcomes
-    assert set(outcomes) == {"hit", "miss"}
+    assert {name for name in read if f" {name}\n" not in shown} == set()

@@ -93,7 +93,7 @@ def test_without_a_daemon_or_when_disabled(make_cache):
     [
         ("const char *when = __TIME__;", [], "clock"),
         ("", ["-DWHEN=__DATE__"], "clock"),
-        ("", ["-Xcompiler", "-O2,-march=native"], "option"),
+        ("", ["-Xcompiler", "-O2,--coverage"], "option"),
         ("", ["--keep"], "option"),
         ("", ["-Xcompiler=-Wp\\,-MD\\,stray.d"], "file"),
         ("", ["-include", "/dev/stdin"], "file"),

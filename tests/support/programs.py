@@ -129,3 +129,12 @@ class Gate:
         with self.socket:
             self.socket.shutdown(socket.SHUT_WR)
             return finish(self.process, status)
+
+
+def host_command(*more, compiler="gcc", source="m.c", output="m.o", mode="-c"):
+    """It is cached, as it names CUDA's headers."""
+    return [shutil.which(compiler), mode, f"-I{TOOLKIT}/include", *more, source, "-o", output]
+
+
+def why_missed(cache):
+    return cache.ctl("explain", "--last", 1).stdout

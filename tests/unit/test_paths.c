@@ -18,7 +18,9 @@ static void virtualize_request(struct request request, const char *const *option
 	while (options && options[request.option_count])
 		request.option_count++;
 	arena_deinit(&arena);
-	assert_int_equal(paths_virtualize(&paths, &canonical, &request, &build, real, &arena), 0);
+	assert_int_equal(paths_virtualize(&paths, &canonical, &request, &build,
+					  real ? PATHS_REAL : PATHS_VIRTUAL, &arena),
+			 0);
 	assert_string_equal(canonical.compiler, build.id);
 }
 

@@ -156,8 +156,9 @@ static void print_request(struct whole_entry *entry, bool whole)
 		       request->item_count - LISTED_MAX);
 	for (size_t i = 0; i < request->option_count; i++)
 		print_field(i ? "" : "options", entry_spell(entry, request->options[i]));
-	for (size_t i = 0; i < request->variable_count; i++)
-		print_field(i ? "" : "variables", entry_spell(entry, request->variables[i]));
+	const char **variables = entry_variable_names(entry);
+	for (size_t i = 0; variables && i < request->variable_count; i++)
+		print_field(i ? "" : "variables", variables[i]);
 	print_expressions(entry, &entry->arena);
 }
 

@@ -130,7 +130,8 @@ void show_json(struct whole_entry *entry)
 	print_text("directory", entry_directory(entry));
 	print_text("source_sha256", request->source);
 	print_texts(entry, "arguments", request->options, request->option_count);
-	print_texts(entry, "variables", request->variables, request->variable_count);
+	const char **variables = entry_variable_names(entry);
+	print_texts(entry, "variables", variables, variables ? request->variable_count : 0);
 	print_text("log", (const char *)entry_part(entry, PART_LOG).data);
 	print_text("info_log", (const char *)entry_part(entry, PART_INFO_LOG).data);
 	for (size_t i = 0; i < COUNT_OF(arrays); i++) {

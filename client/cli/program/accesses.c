@@ -1,15 +1,15 @@
 #include "client/cli/program/accesses.h"
 
-#include "proto/limits.h"
+#include "client/cli/program/response_file.h"
 #include "proto/roots.h"
+#include "proto/util/io.h"
 #include "proto/util/path.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-
-#define STREAMS_MAX (64 * MIB)
+#include <unistd.h>
 
 /* Absolute, with "." and ".." folded as text. */
 static struct span fold(const struct accesses *accesses, const char *path, char out[PATH_MAX])
@@ -29,7 +29,7 @@ const struct written *accesses_written(const struct accesses *accesses, const ch
 	return table_get(&accesses->written, fold(accesses, path, folded));
 }
 
-static void add_written(struct accesses *accesses, struct written file)
+static struct written *add_written(struct accesses *accesses, struct written file)
 {
 	struct arena *arena = &accesses->call->arena;
 	struct written *kept = arena_array(arena, 1, sizeof(*kept));
@@ -38,9 +38,10 @@ static void add_written(struct accesses *accesses, struct written file)
 
 	file.path = arena_text(arena, file.path);
 	if (arena->failed)
-		return;
+		return NULL;
 	*kept = file;
 	arena->failed |= table_add(&accesses->written, span_of_text(key), kept) < 0;
+	return kept;
 }
 
 void accesses_init(struct accesses *accesses)
@@ -60,13 +61,6 @@ void accesses_deinit(struct accesses *accesses)
 	table_deinit(&accesses->written, NULL);
 }
 
-static bool begins_with_any(const char *path, const char *const *starts)
-{
-	while (*starts && !text_starts_with(path, *starts))
-		starts++;
-	return *starts;
-}
-
 /* The loader's cache and the time zone differ between containers; what they lead to is traced. */
 static bool is_left_out(const char *path)
 {
@@ -75,7 +69,7 @@ static bool is_left_out(const char *path)
 					      "/dev/urandom",	"/dev/random", "/dev/tty",
 					      "/dev/stdout",	"/dev/stderr", NULL };
 
-	return begins_with_any(path, starts);
+	return text_starts_with_any(path, starts);
 }
 
 /* These name another file in each process. */
@@ -86,7 +80,7 @@ static bool cannot_be_followed(const char *path)
 		ROOT_PREFIX,  NULL
 	};
 
-	return begins_with_any(path, starts);
+	return text_starts_with_any(path, starts);
 }
 
 bool path_is_on_path(const char *path)
@@ -102,6 +96,15 @@ bool path_is_on_path(const char *path)
 			return true;
 	}
 	return false;
+}
+
+/* A relocatable program looks in its own directory first, whatever PATH says. */
+static bool is_beside_program(const struct invocation *call, const char *path)
+{
+	size_t len = (size_t)(basename(call->path) - call->path);
+
+	return call->compiler->program->relocatable && path + len == basename(path) &&
+	       strncmp(path, call->path, len) == 0;
 }
 
 static void observe(struct accesses *accesses, const struct access *access, bool whole,
@@ -143,7 +146,7 @@ struct access *accesses_look(struct accesses *accesses, const char *question, co
 	    (question_is_of_path(question) && accesses_written(accesses, path)))
 		return NULL;
 	/* PATH is not in the key: it differs between shells and venvs that find the same tools. */
-	if (!*question && path_is_on_path(path))
+	if (!*question && path_is_on_path(path) && !is_beside_program(accesses->call, path))
 		accesses_look(accesses, QUESTION_PROGRAM, basename(path));
 	return add(accesses, key, question);
 }
@@ -156,10 +159,14 @@ struct access *accesses_read(struct accesses *accesses, const char *path)
 
 	if (cannot_be_followed(path) || (own && !own->touched))
 		invocation_refuse(call, BYPASS_FILE, "it reads %s", path);
+	accesses->cannot_be_repeated |= cannot_be_followed(path);
+	if (own || response_file_check(call, path))
+		return NULL;
 	size_t known = accesses_count(accesses);
-	struct access *access = own ? NULL : accesses_look(accesses, "", path);
+	struct access *access = accesses_look(accesses, "", path);
 	if (!access)
 		return NULL;
+	accesses->cannot_be_repeated |= access->seen.stamp.kind == PATH_ODD;
 
 	bool first = !access->read, just_seen = accesses_count(accesses) > known;
 	bool needs_digest = first && access->seen.stamp.kind == PATH_FILE &&
@@ -175,33 +182,59 @@ struct access *accesses_read(struct accesses *accesses, const char *path)
 	return access;
 }
 
-void accesses_change(struct accesses *accesses, enum change change, const char *path)
+struct written *accesses_change(struct accesses *accesses, enum change change, const char *path)
 {
 	struct written *own = (struct written *)accesses_written(accesses, path);
 	struct stat st;
 
 	if (is_left_out(path) && !cannot_be_followed(path))
-		return;
-	bool exists = lstat(path, &st) == 0;
-	if (exists && (change == CHANGE_OPEN || change == CHANGE_MODIFY) && !(own && own->touched))
+		return NULL;
+	bool exists = lstat(path, &st) == 0, first = !own || !own->touched;
+	if (first && exists && (change == CHANGE_OPEN || change == CHANGE_MODIFY)) {
 		invocation_refuse(accesses->call, BYPASS_FILE, "it changes %s", path);
-	else if (own)
+		return NULL;
+	}
+	if (!own && !exists && (change == CHANGE_MODIFY || change == CHANGE_REMOVE))
+		return NULL;
+	if (!own && !(own = add_written(accesses, (struct written){ path, .existed = exists })))
+		return NULL;
+	if (first) {
 		own->touched = true;
-	else if (exists || change == CHANGE_CREATE || change == CHANGE_OPEN)
-		add_written(accesses, (struct written){ path, exists, true });
+		own->was_executable = exists && (st.st_mode & S_IXUSR);
+		own->exclusive = change == CHANGE_OPEN_EXCLUSIVE;
+		own->appended = change == CHANGE_OPEN;
+	}
+	own->replaced |= change == CHANGE_REMOVE || change == CHANGE_RENAME_TO;
+	return own;
 }
 
 void accesses_print(struct accesses *accesses, uint32_t tag, struct span bytes)
 {
 	struct buf *streams = &accesses->streams;
 
-	if (streams->len + bytes.len > STREAMS_MAX) {
-		invocation_refuse(accesses->call, BYPASS_LIMIT, "it prints over 64 MiB");
-		return;
-	}
 	if (tag != accesses->last_stream_tag)
 		accesses->last_stream = field_open(streams, tag);
 	accesses->last_stream_tag = tag;
 	buf_append(streams, bytes.data, bytes.len);
 	field_close(streams, accesses->last_stream);
+}
+
+void accesses_release_streams(struct accesses *accesses)
+{
+	struct reader fields = reader_of(buf_span(&accesses->streams));
+	struct field field;
+
+	while (!accesses->streams_released && field_next(&fields, &field))
+		io_write(field.tag == RESULT_TAG_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
+			 field.value);
+	accesses->streams_released = true;
+}
+
+void accesses_remove_new_files(const struct accesses *accesses)
+{
+	size_t cursor = 0;
+
+	for (const struct written *file; (file = table_next(&accesses->written, &cursor));)
+		if (!file->existed)
+			unlink(file->path);
 }

@@ -8,6 +8,7 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -71,6 +72,8 @@ static const struct syscall_rule rules[] = {
 	{ SYS_splice, WRITE_OTHERWISE, 2, NONE, NONE },
 	{ SYS_copy_file_range, WRITE_OTHERWISE, 2, NONE, NONE },
 	{ SYS_connect, CONNECT, NONE, NONE, NONE },
+	{ SYS_ptrace, TRACE, NONE, NONE, NONE },
+	{ SYS_clone, TRACE, NONE, NONE, 0 },
 	{ SYS_linkat, UNTRACEABLE, NONE, NONE, NONE },
 	{ SYS_symlinkat, UNTRACEABLE, NONE, NONE, NONE },
 	{ SYS_mknodat, UNTRACEABLE, NONE, NONE, NONE },
@@ -103,6 +106,38 @@ const struct syscall_rule *filter_rule_for(long number)
 	((struct sock_filter)BPF_JUMP(BPF_JMP | (test) | BPF_K, value, 0, count))
 #define RETURN(value) ((struct sock_filter)BPF_STMT(BPF_RET | BPF_K, value))
 
+static struct sock_filter load_argument(int index)
+{
+	struct sock_filter load = LOAD(args);
+
+	load.k += (uint32_t)index * sizeof(uint64_t);
+	return load;
+}
+
+/* Four instructions at most, which decide a call that has the rule's number. */
+static struct sock_filter *put_rule(struct sock_filter *at, const struct syscall_rule *rule)
+{
+	uint32_t last = SECCOMP_RET_TRACE;
+
+	if (rule->action == STAT && rule->flags != NONE) {
+		/* glibc's fstat is a stat with an empty path. */
+		*at++ = load_argument(rule->flags);
+		*at++ = SKIP_UNLESS(BPF_JSET, AT_EMPTY_PATH, 1);
+		*at++ = RETURN(SECCOMP_RET_ALLOW);
+	} else if (rule->action == READLINK && rule->fd != NONE) {
+		*at++ = load_argument(rule->fd);
+		*at++ = SKIP_UNLESS(BPF_JEQ, (uint32_t)UNTRACED_FD, 1);
+		*at++ = RETURN(SECCOMP_RET_ALLOW);
+	} else if (rule->action == TRACE && rule->flags != NONE) {
+		*at++ = load_argument(rule->flags);
+		*at++ = SKIP_UNLESS(BPF_JSET, CLONE_UNTRACED, 1);
+		*at++ = RETURN(SECCOMP_RET_TRACE);
+		last = SECCOMP_RET_ALLOW;
+	}
+	*at++ = RETURN(last);
+	return at;
+}
+
 /* Written out, since libseccomp would cost every start of cubinctl its loading. */
 int filter_install(void)
 {
@@ -114,18 +149,9 @@ int filter_install(void)
 	*at++ = SKIP_UNLESS(BPF_JGE, NR_FOREIGN, 1);
 	*at++ = RETURN(SECCOMP_RET_TRACE);
 	for (uint32_t i = 0; i < COUNT_OF(rules); i++) {
-		/* glibc's fstat is a stat with an empty path. */
-		bool is_stat = rules[i].action == STAT && rules[i].flags != NONE;
-		bool is_readlink = rules[i].action == READLINK && rules[i].fd != NONE;
-		*at++ = SKIP_UNLESS(BPF_JEQ, rules[i].number, is_stat || is_readlink ? 4 : 1);
-		if (is_stat || is_readlink) {
-			*at = LOAD(args);
-			at++->k += is_stat ? (uint32_t)rules[i].flags * sizeof(uint64_t) : 0;
-			*at++ = is_stat ? SKIP_UNLESS(BPF_JSET, AT_EMPTY_PATH, 1)
-					: SKIP_UNLESS(BPF_JEQ, (uint32_t)UNTRACED_FD, 1);
-			*at++ = RETURN(SECCOMP_RET_ALLOW);
-		}
-		*at++ = RETURN(SECCOMP_RET_TRACE);
+		struct sock_filter *test = at;
+		at = put_rule(test + 1, &rules[i]);
+		*test = SKIP_UNLESS(BPF_JEQ, rules[i].number, (uint8_t)(at - test - 1));
 	}
 	*at++ = RETURN(SECCOMP_RET_ALLOW);
 

@@ -25,6 +25,7 @@ enum action {
 	WRITEV,
 	WRITE_OTHERWISE,
 	CONNECT,
+	TRACE, /* ptrace, or a clone that escapes it: neither can work under the tracer */
 	UNTRACEABLE,
 };
 

@@ -1,7 +1,10 @@
 #include "client/cli/program/invocation.h"
 
+#include "client/cli/program/prefix_map.h"
+#include "client/cli/program/response_file.h"
 #include "client/cli/program/survey.h"
 #include "client/cli/program/variables.h"
+#include "client/cli/util/crypto.h"
 #include "client/fs/naming.h"
 #include "client/util/process.h"
 #include "compiler/program.h"
@@ -15,7 +18,7 @@
 #include <unistd.h>
 
 /* Raise it when the same request and trace could give another result, or mean something else. */
-#define KEY_VERSION "1"
+#define KEY_VERSION "2"
 
 bool invocation_refuse(struct invocation *call, enum bypass bypass, const char *format, ...)
 {
@@ -57,15 +60,13 @@ static const char *with_root(struct survey *survey, const char *text, struct spa
 			     enum root_kind kind)
 {
 	struct invocation *call = survey->call;
-	bool stays = kind == ROOT_OUTPUT
-			     ? survey->real_paths && call->compiler->program->names_reach_debug_info
-			     : survey->real_paths;
 	struct buf out = { 0 };
 
 	while (root.len > 1 && root.data[root.len - 1] == '/')
 		root.len--;
-	size_t index =
-		!stays && can_move(survey, root) ? root_map_add(&call->roots, root, kind) : 0;
+	size_t index = !survey->real_paths && can_move(survey, root)
+			       ? root_map_add(&call->roots, root, kind)
+			       : 0;
 	if (!index || call->roots.at[index].hidden)
 		return text;
 	buf_append(&out, text, (size_t)((const char *)root.data - text));
@@ -138,69 +139,120 @@ static void add_input(struct survey *survey, struct request_item *item, const ch
 		invocation_refuse(call, BYPASS_FILE, "%s cannot be read", input);
 	if (hex)
 		hex_encode(hex, seen.digest, DIGEST_SIZE);
+	call->inputs[call->request.item_count++] = input;
+	call->first_input = call->inputs[0];
 	*item = (struct request_item){ input_name(survey, input), span_of_text(hex), 0 };
+}
+
+/* nvcc passes a host compiler's options on in lists, so one text may have several maps. */
+static const char *with_mapped_roots(struct survey *survey, const char *text)
+{
+	struct span old;
+
+	for (size_t nth = 0; !survey->call->arena.failed && prefix_map_find(text, nth, &old);
+	     nth++) {
+		const char *before = text;
+		text = with_root(survey, text, old, ROOT_DIRECTORY);
+		if (text != before)
+			prefix_map_note(&survey->call->roots, old, &survey->prefix_maps);
+	}
+	return text;
+}
+
+/* The key's form of the text that holds an option's value. */
+static const char *with_roots(struct survey *survey, const char *text, const struct option_use *use)
+{
+	struct span value = span_of_text(use->value);
+
+	switch (use->value ? use->role : OPTION_OTHER) {
+	case OPTION_INCLUDE_DIR:
+	case OPTION_LIBRARY_DIR:
+	case OPTION_OUTPUT_DIR:
+		return with_root(survey, text, value, ROOT_DIRECTORY);
+	case OPTION_OUTPUT:
+	case OPTION_DEPFILE:
+	case OPTION_DEPFILE_TARGET:
+		return with_root(survey, text, value, ROOT_OUTPUT);
+	case OPTION_PRE_INCLUDE:
+	case OPTION_OPTIONS_FILE:
+		return use->value[0] == '/' ? with_directory(survey, text, use->value) : text;
+	case OPTION_PREFIX_MAP:
+	case OPTION_FORWARDED:
+		return with_mapped_roots(survey, text);
+	default:
+		return text;
+	}
+}
+
+static bool is_thread_count(const struct option_use *use)
+{
+	return use->role == OPTION_THREADS && use->value_len && use->value_len < 4 &&
+	       !use->value[strspn(use->value, "0123456789")];
 }
 
 static void put_options(struct survey *survey, const struct request *given)
 {
 	struct invocation *call = survey->call;
+	struct request *request = &call->request;
 	const char **options = arena_array(&call->arena, given->option_count + 1, sizeof(*options));
 	struct request_item *items = arena_array(&call->arena, given->option_count, sizeof(*items));
 	struct option_use use;
 
+	call->inputs = arena_array(&call->arena, given->option_count, sizeof(*call->inputs));
 	if (call->arena.failed)
 		return;
-	call->request.options = options;
-	call->request.option_count = given->option_count + 1;
-	call->request.items = items;
-	*options++ = program_name(survey);
-	memcpy(options, given->options, given->option_count * sizeof(*options));
+	request->options = options;
+	request->items = items;
+	options[request->option_count++] = program_name(survey);
 	for (size_t cursor = 0; option_next(given, &cursor, &use);) {
-		const char **last = &options[use.last];
-		struct span value = span_of_text(use.value);
-		if (use.role == OPTION_INCLUDE_DIR || use.role == OPTION_LIBRARY_DIR ||
-		    use.role == OPTION_OUTPUT_DIR) {
-			*last = with_root(survey, *last, value, ROOT_DIRECTORY);
-		} else if (use.role == OPTION_OUTPUT || use.role == OPTION_DEPFILE ||
-			   use.role == OPTION_DEPFILE_TARGET) {
-			*last = with_root(survey, *last, value, ROOT_OUTPUT);
-		} else if (use.role == OPTION_PRE_INCLUDE && value.len && use.value[0] == '/') {
-			*last = with_directory(survey, *last, use.value);
-		} else if (use.role == OPTION_OTHER && use.first == use.last &&
-			   program_takes_input(call->compiler, *last)) {
-			add_input(survey, items, *last);
-			*last = items++->name;
-			call->request.item_count++;
+		const char *last = given->options[use.last];
+		if (is_thread_count(&use))
+			continue;
+		if (use.first != use.last)
+			options[request->option_count++] = given->options[use.first];
+		if (use.role == OPTION_OTHER && use.first == use.last &&
+		    program_takes_input(given, last)) {
+			add_input(survey, items, last);
+			options[request->option_count++] = items++->name;
+		} else {
+			options[request->option_count++] = with_roots(survey, last, &use);
 		}
 	}
 }
 
-/* ---- Variables ---- */
-
-static int compare_texts(const void *left, const void *right)
+static bool has_file(const struct root *root, const char *name)
 {
-	return strcmp(*(const char *const *)left, *(const char *const *)right);
+	char path[PATH_MAX];
+
+	return path_join(path, (const char *)root->text.data, name) == 0 && access(path, F_OK) == 0;
 }
 
-static const char **gather_variables(struct survey *survey)
+/* Marks the directories that hold the toolkit's own headers. */
+static void find_vendor_roots(struct root_map *roots)
 {
-	struct request *request = &survey->call->request;
-	size_t count = 0;
+	for (struct root *root = roots->at + 1; root + 1 < roots->at + roots->count; root += 2)
+		root[0].vendor = root[1].vendor = root->kind == ROOT_TOOLCHAIN ||
+						  has_file(root, "cuda_runtime.h") ||
+						  has_file(root, "cuda/std/version");
+}
 
-	while (environ[count])
-		count++;
-	const char **variables = arena_array(&survey->call->arena, count + 1, sizeof(*variables));
-	for (size_t i = 0; variables && i < count; i++) {
-		if (!strchr(environ[i], '=') || !variable_is_keyed(environ[i]))
-			continue;
-		variables[request->variable_count++] = environ[i];
-		if (strstr(environ[i], "_FLAGS="))
-			survey_words(survey, strchr(environ[i], '=') + 1, 0);
-	}
-	if (variables)
-		qsort(variables, request->variable_count, sizeof(*variables), compare_texts);
-	request->variables = variables;
-	return variables;
+/* ---- Variables ---- */
+
+/* The loader finds nothing in a directory that is not there. Returns NULL if none is left. */
+static const char *without_missing_directories(struct arena *arena, const char *variable)
+{
+	size_t name = strcspn(variable, "=") + 1, count = 0;
+	char *rest = arena_text(arena, variable + name);
+	struct buf out = { 0 };
+
+	buf_append(&out, variable, name);
+	for (const char *dir; (dir = strsep(&rest, ":"));)
+		if (!*dir || strpbrk(dir, "$;") || access(dir, F_OK) == 0)
+			buf_printf(&out, "%s%s", count++ ? ":" : "", dir);
+	const char *kept = count ? arena_text(arena, buf_text(&out)) : NULL;
+	arena->failed |= out.failed;
+	buf_deinit(&out);
+	return kept;
 }
 
 /* From the end, so that each replacement leaves the earlier entries where they were. */
@@ -219,13 +271,74 @@ static const char *with_search_roots(struct survey *survey, const char *variable
 	return variable;
 }
 
+/* A value may be a secret, and requests are kept to be shown. */
+static const char *with_digest(struct arena *arena, const char *variable)
+{
+	size_t name = strcspn(variable, "=") + 1;
+	char *out = arena_array(arena, name + (size_t)2 * DIGEST_SIZE + 1, 1);
+	uint8_t digest[DIGEST_SIZE];
+
+	sha256_of(digest, span_of_text(variable));
+	if (out)
+		hex_encode(mempcpy(out, variable, name), digest, DIGEST_SIZE);
+	return out;
+}
+
+/* `call->variables` has `count` of them, as they are set. */
+static void put_variables(struct survey *survey, size_t count)
+{
+	struct invocation *call = survey->call;
+	const char **digests = arena_array(&call->arena, count + 1, sizeof(*digests));
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		const char *variable = call->variables[i];
+		if (text_starts_with(variable, "LD_LIBRARY_PATH="))
+			variable = without_missing_directories(&call->arena, variable);
+		if (variable && variable_is_search_path(variable))
+			variable = with_search_roots(survey, variable);
+		if (variable)
+			call->variables[kept++] = variable;
+	}
+	const char *places = prefix_map_places(&call->roots, &survey->prefix_maps);
+	if (call->arena.failed)
+		return;
+	for (size_t i = 0; i < kept; i++)
+		digests[i] = with_digest(&call->arena, call->variables[i]);
+	call->variables[kept] = NULL;
+	if (places)
+		digests[kept++] = with_digest(&call->arena, places);
+	call->request.variables = digests;
+	call->request.variable_count = kept;
+}
+
 /* ---- The whole ---- */
+
+static bool is_same_file(const struct stat *file, const char *path)
+{
+	struct stat st;
+
+	return stat(path, &st) == 0 && st.st_dev == file->st_dev && st.st_ino == file->st_ino;
+}
+
+static void check_output(struct invocation *call, const char *output)
+{
+	struct stat st;
+
+	if (!output || lstat(output, &st) < 0)
+		return;
+	if (!S_ISREG(st.st_mode))
+		invocation_refuse(call, BYPASS_FILE, "%s is not a regular file", output);
+	for (size_t i = 0; i < call->request.item_count; i++)
+		if (is_same_file(&st, call->inputs[i]))
+			invocation_refuse(call, BYPASS_FILE, "%s is both an input and an output",
+					  output);
+}
 
 static void settle_outputs(struct survey *survey)
 {
 	struct invocation *call = survey->call;
 	char derived[PATH_MAX];
-	struct stat st;
 
 	if (call->writes_depfile && call->output && !call->depfile) {
 		const char *dot = strrchr(basename(call->output), '.');
@@ -235,24 +348,20 @@ static void settle_outputs(struct survey *survey)
 		if (call->depfile)
 			with_root(survey, call->depfile, span_of_text(call->depfile), ROOT_OUTPUT);
 	}
-	const char *outputs[] = { call->output, call->depfile };
-	for (size_t i = 0; i < COUNT_OF(outputs); i++)
-		if (outputs[i] && lstat(outputs[i], &st) == 0 && !S_ISREG(st.st_mode))
-			invocation_refuse(call, BYPASS_FILE, "%s is not a regular file",
-					  outputs[i]);
+	check_output(call, call->output);
+	check_output(call, call->depfile);
 }
 
 /* The tools find their own directory by argv[0], which the key does not have. */
 static bool argv0_leads_to_program(const struct invocation *call)
 {
 	char found[PATH_MAX];
-	struct stat named, run;
+	struct stat named;
 
 	return strcmp(call->argv[0], call->path) == 0 ||
 	       (strcmp(call->argv[0], basename(call->path)) == 0 &&
 		find_on_path(call->argv[0], found) && stat(found, &named) == 0 &&
-		stat(call->path, &run) == 0 && named.st_dev == run.st_dev &&
-		named.st_ino == run.st_ino);
+		is_same_file(&named, call->path));
 }
 
 static void name_request(struct survey *survey)
@@ -276,8 +385,8 @@ static void name_request(struct survey *survey)
 bool invocation_read(struct invocation *call)
 {
 	struct survey survey = { .call = call,
-				 .real_paths = parse_switch(process_variable("CUBIND_REAL_PATHS")),
-				 .sources_are_temporary = true };
+				 .real_paths =
+					 parse_switch(process_variable("CUBIND_REAL_PATHS")) };
 	struct request given = { .kind = compiler_first_kind(call->compiler),
 				 .options = (const char *const *)call->argv + 1 };
 
@@ -287,16 +396,19 @@ bool invocation_read(struct invocation *call)
 	root_map_init(&call->roots, &call->arena);
 	program_view_init(&call->view, &call->roots);
 	survey_options(&survey, &given, 0);
-	const char **variables = gather_variables(&survey);
-	survey.real_paths |= survey.debug_info && (!survey.sources_are_temporary ||
-						   call->compiler->program->names_reach_debug_info);
-	call->ignores_file_times = survey.debug_info && !survey.real_paths;
+	size_t count;
+	call->variables = variables_sorted(&call->arena, variable_is_keyed, &count);
+	for (size_t i = 0; i < count; i++)
+		if (strstr(call->variables[i], "_FLAGS="))
+			survey_words(&survey, strchr(call->variables[i], '=') + 1, 0);
 
+	response_files_expand(call, &given);
 	put_options(&survey, &given);
-	for (size_t i = 0; i < call->request.variable_count; i++)
-		if (variable_is_search_path(variables[i]))
-			variables[i] = with_search_roots(&survey, variables[i]);
 	settle_outputs(&survey);
+	put_variables(&survey, count);
+	if (!call->arena.failed)
+		find_vendor_roots(&call->roots);
+	buf_deinit(&survey.prefix_maps);
 	if (!call->arena.failed)
 		name_request(&survey);
 

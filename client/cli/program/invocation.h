@@ -1,4 +1,4 @@
-/* From a program's arguments and variables to its canonical request. docs/key.md has the rules. */
+/* From a program's arguments and variables to its canonical request. See docs/interception.md. */
 #ifndef CUBIND_CLIENT_CLI_PROGRAM_INVOCATION_H
 #define CUBIND_CLIENT_CLI_PROGRAM_INVOCATION_H
 
@@ -23,7 +23,10 @@ struct invocation {
 	const char *output_dir;
 	const char *first_input;
 	bool writes_depfile;
-	bool ignores_file_times; /* it has line information, and yet may be served elsewhere */
+
+	const char **inputs; /* real paths, one for each of the request's items */
+	const char **variables; /* the request's, with values in place of their digests */
+	const struct response_file *response_files;
 
 	/* The first reason for which this run cannot be cached; its bypass is 0 if there is none.
 	 */

@@ -3,7 +3,9 @@
 #include "client/cache/cache.h"
 #include "client/cli/program/outline.h"
 #include "client/cli/program/outputs.h"
+#include "client/cli/program/replay.h"
 #include "client/cli/program/tracer.h"
+#include "client/cli/program/wrappers.h"
 #include "client/cli/util/crypto.h"
 #include "client/cli/util/supervise.h"
 #include "client/util/log.h"
@@ -45,6 +47,25 @@ static void beat(void *maker)
 	rpc_maker_beat(maker);
 }
 
+/* The tracer may be why it failed, so the plain program has the last word. */
+static int confirm(struct launch *launch, int status)
+{
+	struct accesses *accesses = &launch->accesses;
+
+	if ((status == 0 && !accesses->hindered) || status < 0 || !launch->tracer.filtered ||
+	    !accesses_allow_second_run(accesses)) {
+		accesses_release_streams(accesses);
+		return status;
+	}
+	if (accesses->hindered)
+		accesses_remove_new_files(accesses);
+	launch->tracer.plain = true;
+	int plain_status = tracer_run(&launch->tracer);
+	if (plain_status != status)
+		invocation_refuse(&launch->call, BYPASS_TRACING, "it fails only when it is traced");
+	return plain_status;
+}
+
 static void make(struct rpc_maker *maker, struct buf *made)
 {
 	struct launch *launch = CONTAINER_OF(maker, struct launch, maker);
@@ -56,22 +77,25 @@ static void make(struct rpc_maker *maker, struct buf *made)
 	launch->tracer = (struct tracer){ .context.accesses = &launch->accesses,
 					  .tick = beat,
 					  .tick_context = maker };
+	wrappers_note_preloads(&launch->accesses);
 	int status = tracer_run(&launch->tracer);
+	uint64_t took_us = monotonic_us() - started;
+	status = confirm(launch, status);
 	give_verdict(launch->verdict, status);
 	if (status < 0)
 		invocation_refuse(call, BYPASS_TRACING, "it cannot be started: %s",
 				  strerror(-status));
-	else if (!WIFEXITED(status))
-		invocation_refuse(call, BYPASS_WORKER_FAILED, "it was killed");
+	else if (!WIFEXITED(status) || (status && launch->accesses.cannot_be_repeated))
+		invocation_refuse(call, BYPASS_WORKER_FAILED, "it was interrupted");
 	if (call->refusal.bypass)
 		return;
 
 	size_t opened = field_open(made, TAG_RESULT);
-	outputs_collect(&launch->accesses, WEXITSTATUS(status), monotonic_us() - started, made);
+	outputs_collect(&launch->accesses, WEXITSTATUS(status), took_us, made);
 	field_close(made, opened);
 	rpc_maker_beat(maker);
 	opened = field_open(made, TAG_TRACE);
-	outline_write(&launch->accesses, made);
+	outline_write(&launch->accesses, status != 0, made);
 	field_close(made, opened);
 	field_put(made, TAG_CWD, span_of(call->roots.at->text.data, call->roots.at->text.len + 1));
 	if (made->failed || call->arena.failed)
@@ -123,7 +147,7 @@ static void serve(struct launch *launch)
 		note_failure(call, r, &why);
 	else if (launch->maker.called)
 		served.origin = ORIGIN_COMPILED;
-	else if (outputs_replay(call, &served.result))
+	else if (replay_result(call, &served.result))
 		give_verdict(launch->verdict, W_EXITCODE(served.result.status & 0xff, 0));
 	if (!call->refusal.bypass)
 		cache_note_entry(call->compiler, call->first_input, &served,

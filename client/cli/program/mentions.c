@@ -1,11 +1,26 @@
 #include "client/cli/program/mentions.h"
 
-#include <ctype.h>
-#include <fcntl.h>
+#include "client/cli/program/embedded.h"
+#include "client/cli/program/wrappers.h"
+#include "compiler/source_text.h"
+#include "proto/util/io.h"
+
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#define VARIABLE_NAME_MAX 128
+struct scanner {
+	struct accesses *accesses;
+	struct table guarded; /* of struct guarded_header, by contents */
+	bool uses_source_location;
+};
+
+/* One with "#pragma once". */
+struct guarded_header {
+	uint64_t contents[2]; /* their length and hash */
+	const struct access *access;
+	const struct guarded_header *next; /* with the same contents */
+};
 
 static const uint8_t *find(struct span text, const uint8_t *from, struct span wanted)
 {
@@ -56,40 +71,14 @@ static void find_root(struct root *root, struct span text, bool is_option)
 	}
 }
 
-static void find_clock(struct invocation *call, struct span text, const char *where)
+static void scan(struct accesses *accesses, struct span text, const char *where, bool is_option)
 {
-	static const char *const macros[] = { "__DATE__", "__TIME__", "__TIMESTAMP__" };
+	struct root_map *roots = &accesses->call->roots;
 
-	for (size_t i = 0; i < COUNT_OF(macros); i++)
-		if (find(text, text.data, span_of_text(macros[i])))
-			invocation_refuse(call, BYPASS_CLOCK, "%s has %s", where, macros[i]);
-}
-
-/* Whatever the language, a script has the names of the variables that it reads. */
-static void find_variables(struct accesses *accesses, struct span text)
-{
-	char name[VARIABLE_NAME_MAX];
-
-	for (size_t at = 0, len; at < text.len; at += len + 1) {
-		bool capitals = true;
-		for (len = 0; at + len < text.len &&
-			      (isalnum(text.data[at + len]) || text.data[at + len] == '_');
-		     len++)
-			capitals &= !islower(text.data[at + len]);
-		bool expanded = at && (text.data[at - 1] == '$' || text.data[at - 1] == '{');
-		if (!len || len >= sizeof(name) || isdigit(text.data[at]) ||
-		    !(capitals || expanded))
-			continue;
-		*(char *)mempcpy(name, text.data + at, len) = 0;
-		accesses_look(accesses, QUESTION_VARIABLE, name);
-	}
-}
-
-static void scan(struct invocation *call, struct span text, const char *where, bool is_option)
-{
-	struct root_map *roots = &call->roots;
-
-	find_clock(call, text, where);
+	if (source_uses(text, SOURCE_USES_CLOCK))
+		invocation_refuse(accesses->call, BYPASS_CLOCK, "%s uses the date or the time",
+				  where);
+	accesses->depends_on_processor |= span_has(text, "=native");
 	for (size_t i = 1; i < roots->count; i++) {
 		struct root *root = &roots->at[i];
 		/* The second of a pair is often the first again. */
@@ -100,32 +89,83 @@ static void scan(struct invocation *call, struct span text, const char *where, b
 	}
 }
 
-/* Leaves `text` empty for a program or an archive. */
-static void read_text(struct invocation *call, const char *path, struct buf *text)
+/* GCC takes two such headers for one if their contents and their times are equal. */
+static void note_guarded_header(struct scanner *scanner, const struct access *access,
+				struct span text)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-	char magic[8] = "";
+	struct invocation *call = scanner->accesses->call;
+	struct guarded_header *header = arena_array(&call->arena, 1, sizeof(*header));
+	char both[PATH_MAX];
 
-	text->len = 0;
-	bool binary = fd >= 0 && pread(fd, magic, sizeof(magic), 0) == sizeof(magic) &&
-		      (memcmp(magic, "\177ELF", 4) == 0 || memcmp(magic, "!<arch>\n", 8) == 0);
-	if (fd < 0 || (!binary && buf_read_fd(text, fd, SIZE_MAX / 2) < 0))
-		invocation_refuse(call, BYPASS_FILE, "%s cannot be read", path);
-	if (fd >= 0)
-		close(fd);
+	if (!header)
+		return;
+	*header = (struct guarded_header){ { text.len, table_hash(text) }, access, NULL };
+	struct span key = span_of(header->contents, sizeof(header->contents));
+	header->next = table_remove(&scanner->guarded, key);
+	call->arena.failed |= table_add(&scanner->guarded, key, header) < 0;
+	for (const struct guarded_header *other = header->next; other; other = other->next) {
+		if (span_equal(stamp_identity(&access->seen.stamp),
+			       stamp_identity(&other->access->seen.stamp)))
+			continue;
+		snprintf(both, sizeof(both), "%s" QUESTION_AND "%s",
+			 root_map_to_virtual(&call->roots, other->access->path),
+			 root_map_to_virtual(&call->roots, access->path));
+		accesses_look(scanner->accesses, QUESTION_SAME_TIME, both);
+	}
+}
+
+static void scan_source(struct scanner *scanner, const struct access *access, struct span text)
+{
+	struct accesses *accesses = scanner->accesses;
+	struct root_map *roots = &accesses->call->roots;
+	size_t index = root_map_find(roots, access->path);
+	struct root *root = &roots->at[index];
+
+	scan(accesses, text, access->path, false);
+	root->has_source = true;
+	if (span_has(text, " once") || span_has(text, "\tonce") || span_has(text, "\"once") ||
+	    span_has(text, "#import"))
+		note_guarded_header(scanner, access, text);
+	if (root->vendor ||
+	    (root->kind == ROOT_FIXED && tools_may_look_in(access->path + root->text.len)))
+		return;
+	accesses->computes_includes |= source_computes_includes(text);
+	if (source_uses(text, SOURCE_USES_LOCATION)) {
+		scanner->uses_source_location = true;
+		root->embedded |= index && !root->mapped;
+	}
+}
+
+static bool is_binary(struct span contents)
+{
+	return contents.len >= 8 && (memcmp(contents.data, "\177ELF", 4) == 0 ||
+				     memcmp(contents.data, "!<arch>\n", 8) == 0);
+}
+
+static void scan_file(struct scanner *scanner, const struct access *access)
+{
+	struct span contents;
+
+	if (io_map_file(access->path, &contents) < 0)
+		invocation_refuse(scanner->accesses->call, BYPASS_FILE, "%s cannot be read",
+				  access->path);
+	if (contents.len && !is_binary(contents))
+		scan_source(scanner, access, contents);
+	if (wrappers_own_file(access))
+		wrappers_scan(scanner->accesses, contents);
+	io_unmap(contents);
 }
 
 void mentions_find(struct accesses *accesses)
 {
-	struct invocation *call = accesses->call;
-	const struct request *request = &call->request;
-	struct buf text = { 0 };
+	const struct invocation *call = accesses->call;
+	struct scanner scanner = { .accesses = accesses };
 	char target[PATH_MAX];
 
-	for (size_t i = 1; i < request->option_count; i++)
-		scan(call, span_of_text(request->options[i]), "an option", true);
-	for (size_t i = 0; i < request->variable_count; i++)
-		scan(call, span_of_text(request->variables[i]), "a variable", true);
+	for (size_t i = 1; i < call->request.option_count; i++)
+		scan(accesses, span_of_text(call->request.options[i]), "an option", true);
+	for (const char **variable = call->variables; *variable; variable++)
+		scan(accesses, span_of_text(*variable), "a variable", true);
 	for (size_t i = 0, count = accesses_count(accesses); i < count; i++) {
 		const struct access *access = accesses_at(accesses, i);
 		if (access->seen.stamp.kind != PATH_FILE ||
@@ -134,14 +174,11 @@ void mentions_find(struct accesses *accesses)
 		if (strcmp(access->question, QUESTION_LINK) == 0 && !access->leads_to_root) {
 			ssize_t len = readlink(access->path, target, sizeof(target));
 			if (len > 0 && target[0] == '/')
-				scan(call, span_of(target, (size_t)len), access->path, false);
+				scan(accesses, span_of(target, (size_t)len), access->path, false);
 		} else if (access->read) {
-			read_text(call, access->path, &text);
-			if (text.len)
-				scan(call, buf_span(&text), access->path, false);
-			if (access->executed && text.len)
-				find_variables(accesses, buf_span(&text));
+			scan_file(&scanner, access);
 		}
 	}
-	buf_deinit(&text);
+	embedded_settle(accesses, scanner.uses_source_location);
+	table_deinit(&scanner.guarded, NULL);
 }

@@ -1,6 +1,7 @@
 #include "client/cli/program/outline.h"
 
 #include "client/cli/program/mentions.h"
+#include "client/cli/program/variables.h"
 #include "compiler/program.h"
 #include "proto/util/path.h"
 
@@ -89,6 +90,10 @@ static bool counts(const struct outline *outline, const struct access *access)
 
 	if (!question_is_of_path(access->question))
 		return true;
+	if (outline->accesses->evidence.input_time_moves &&
+	    strcmp(access->question, QUESTION_TIME) == 0 &&
+	    strcmp(access->path, outline->call->first_input) == 0)
+		return false;
 	if (accesses_written(outline->accesses, access->path)) {
 		if (access->read && !missing)
 			invocation_refuse(outline->call, BYPASS_FILE, "it reads and then writes %s",
@@ -146,12 +151,6 @@ static void tie(struct outline *outline, size_t index, const char *other_name)
 {
 	add_step(outline, "", root_map_name(outline->roots, index, ""), NULL, false);
 	add_step(outline, "", other_name, NULL, false);
-}
-
-/* Python's packages and people's sources lie under /usr too, where no tool looks for them. */
-static bool tools_may_look_in(const char *rest)
-{
-	return !strstr(rest, "-packages/") && !text_starts_with(rest, "/src/");
 }
 
 static void tie_to_outer_roots(struct outline *outline, size_t index)
@@ -214,6 +213,30 @@ static void tie_root(struct outline *outline, size_t index)
 
 /* ---- The whole ---- */
 
+static bool is_input(const struct invocation *call, const char *path)
+{
+	for (size_t i = 0; i < call->request.item_count; i++)
+		if (strcmp(call->inputs[i], path) == 0)
+			return true;
+	return false;
+}
+
+/* A path that was pieced together may have led under a root without going through its option. */
+static void allow_for_computed_path(struct outline *outline, const struct access *access)
+{
+	struct root *root = &outline->roots->at[root_map_find(outline->roots, access->path)];
+
+	if (root == outline->roots->at || root->kind != ROOT_DIRECTORY || root->vendor ||
+	    *access->question || is_input(outline->call, access->path))
+		return;
+	if (access->seen.stamp.kind == PATH_FILE &&
+	    (access->by_assembler || outline->accesses->computes_includes))
+		root->mentioned = root->text.len;
+	else if (access->seen.stamp.kind == PATH_ABSENT && outline->accesses->computes_includes &&
+		 access->path[0] == '/')
+		add_step(outline, "", access->path, &access->seen, false);
+}
+
 static void add_access(struct outline *outline, const struct access *access)
 {
 	const char *path = access->path, *slash = strrchr(path, '/');
@@ -222,11 +245,55 @@ static void add_access(struct outline *outline, const struct access *access)
 	if (question_is_of_path(access->question))
 		path = root_map_to_virtual(outline->roots, path);
 	add_step(outline, access->question, path, &access->seen, access->read);
+	allow_for_computed_path(outline, access);
 	if (access->read && base.len && !table_get(&outline->bases, base))
 		outline->call->arena.failed |= table_add(&outline->bases, base, outline) < 0;
 }
 
-void outline_write(struct accesses *accesses, struct buf *out)
+/* These come first: where they differ, a lookup then asks about no file. */
+static void add_embedded_paths(struct outline *outline)
+{
+	const struct root_map *roots = outline->roots;
+	bool cwd = roots->at->embedded;
+
+	for (size_t i = 1; i < roots->count; i++) {
+		const struct root *root = &roots->at[i];
+		if (root->hidden || root->kind == ROOT_FIXED)
+			continue;
+		if (root->embedded || root->in_line_table)
+			add_step(outline, root->embedded ? QUESTION_EMBEDDED : QUESTION_LENGTH,
+				 root_map_name(roots, i, ""), NULL, true);
+		cwd |= root->embedded && i % 2 == 0 && root[-1].text.data[0] != '/';
+	}
+	if (cwd)
+		add_step(outline, QUESTION_DIRECTORY, "", NULL, true);
+}
+
+static void add_environment(struct outline *outline)
+{
+	size_t count;
+	const char **all = variables_sorted(&outline->call->arena, variable_is_stable, &count);
+	char name[PATH_MAX];
+
+	for (size_t i = 0; i < count; i++) {
+		snprintf(name, sizeof(name), "%.*s", (int)strcspn(all[i], "="), all[i]);
+		add_step(outline, QUESTION_VARIABLE, name, NULL, true);
+	}
+	add_step(outline, QUESTION_VARIABLES, "", NULL, true);
+}
+
+/* A tool that fails may remove an old output, which only a run that finds one can show. */
+static void add_untouched_outputs(struct outline *outline)
+{
+	size_t cursor = 0;
+
+	for (const struct written *file; (file = table_next(&outline->accesses->written, &cursor));)
+		if (!file->touched)
+			add_step(outline, "", root_map_to_virtual(outline->roots, file->path), NULL,
+				 false);
+}
+
+void outline_write(struct accesses *accesses, bool failed, struct buf *out)
 {
 	struct outline outline = { accesses, accesses->call, &accesses->call->roots, { 0 }, out };
 
@@ -235,11 +302,18 @@ void outline_write(struct accesses *accesses, struct buf *out)
 			leads_to_root(&outline, accesses_at(accesses, i));
 	add_fixed_roots(&outline);
 	mentions_find(accesses);
+	add_embedded_paths(&outline);
+	if (accesses->depends_on_processor)
+		add_step(&outline, QUESTION_PROCESSOR, "", NULL, true);
+	if (accesses->depends_on_environment)
+		add_environment(&outline);
 	for (size_t i = 0; i < accesses_count(accesses); i++)
 		if (counts(&outline, accesses_at(accesses, i)))
 			add_access(&outline, accesses_at(accesses, i));
 	for (size_t i = 1; i < outline.roots->count; i++)
 		tie_root(&outline, i);
+	if (failed)
+		add_untouched_outputs(&outline);
 	if (accesses->streams.len)
 		add_step(&outline, QUESTION_TERMINAL, "", NULL, true);
 	table_deinit(&outline.bases, NULL);

@@ -11,6 +11,6 @@
 #include "client/cli/program/accesses.h"
 
 /* Call it after outputs_collect. The view then expects what the program saw. It may refuse. */
-void outline_write(struct accesses *accesses, struct buf *out);
+void outline_write(struct accesses *accesses, bool failed, struct buf *out);
 
 #endif

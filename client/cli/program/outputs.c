@@ -1,21 +1,19 @@
 #include "client/cli/program/outputs.h"
 
+#include "client/cli/program/embedded.h"
+#include "client/cli/program/line_table.h"
 #include "compiler/program.h"
+#include "compiler/source_text.h"
 #include "proto/limits.h"
 #include "proto/roots.h"
-#include "proto/util/io.h"
 #include "proto/util/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-/* ---- Keeping ---- */
 
 /* What a file must be called in the result; or NULL if it is no output that can be replayed. */
 static const char *output_name(struct invocation *call, const struct written *file)
@@ -85,27 +83,43 @@ static int read_output(const char *path, struct buf *contents, unsigned *flags)
 	return r;
 }
 
-static void collect_file(struct invocation *call, const struct written *written, struct buf *out)
+static unsigned way_of_writing(const struct written *written, unsigned flags)
 {
+	if (written->replaced_unless_empty)
+		return flags | RESULT_FILE_FILLS_EMPTY;
+	if (written->replaced)
+		return flags;
+	return (written->was_executable ? 0 : flags) | RESULT_FILE_OVERWRITES |
+	       RESULT_FILE_FILLS_EMPTY;
+}
+
+static void collect_file(struct accesses *accesses, const struct written *written, struct buf *out)
+{
+	struct invocation *call = accesses->call;
 	struct result_file file = { .name = output_name(call, written) };
 	bool gone = access(written->path, F_OK) < 0;
 	struct buf contents = { 0 };
 
 	if (!written->touched || program_file_is_temporary(written->path) ||
-	    (gone && !written->existed))
+	    (gone && !written->existed && (written->exclusive || !file.name)))
 		return;
 	int r = gone || !file.name ? 0 : read_output(written->path, &contents, &file.flags);
 	if (!file.name)
 		invocation_refuse(call, BYPASS_FILE,
 				  "it writes %s, which is not one of its outputs", written->path);
+	else if (written->exclusive || written->appended)
+		invocation_refuse(call, BYPASS_FILE, "it would not overwrite %s", written->path);
 	else if (r < 0)
 		invocation_refuse(call, r == -EFBIG ? BYPASS_LIMIT : BYPASS_WORKER_FAILED,
 				  "%s cannot be kept: %s", written->path, strerror(-r));
-	if (gone) {
-		file.flags = RESULT_FILE_REMOVED;
-	} else if (is_depfile(call, written->path)) {
+	file.flags = gone ? RESULT_FILE_REMOVED : way_of_writing(written, file.flags);
+	if (!gone && is_depfile(call, written->path)) {
 		hide_depfile(call, &contents);
 		file.flags |= RESULT_FILE_HAS_ROOTS;
+	} else if (!gone && call->compiler->program->inputs) {
+		if (line_table_hide(accesses, &contents))
+			file.flags |= RESULT_FILE_HAS_LINE_TABLE;
+		embedded_scan_output(accesses, written->path, buf_span(&contents));
 	}
 	file.data = buf_span(&contents);
 	out->failed |= contents.failed;
@@ -131,10 +145,16 @@ static bool is_compile_error(int status, struct span messages)
 	struct rlimit limit;
 
 	for (size_t i = 0; is_error && i < COUNT_OF(passing); i++)
-		is_error = !memmem(messages.data, messages.len, passing[i], strlen(passing[i]));
+		is_error = !span_has(messages, passing[i]);
 	for (size_t i = 0; is_error && i < COUNT_OF(limits); i++)
 		is_error = getrlimit(limits[i], &limit) == 0 && limit.rlim_cur == RLIM_INFINITY;
 	return is_error;
+}
+
+static bool names_output(const struct invocation *call, struct span message)
+{
+	return text_has_word(message, call->output) ||
+	       (call->depfile && text_has_word(message, call->depfile));
 }
 
 void outputs_collect(struct accesses *accesses, int status, uint64_t micros, struct buf *out)
@@ -150,100 +170,19 @@ void outputs_collect(struct accesses *accesses, int status, uint64_t micros, str
 				  status);
 	result_begin_client_made(out, status, micros);
 	for (const struct written *file; (file = table_next(&accesses->written, &cursor));)
-		collect_file(call, file, out);
+		if (program_file_is_temporary(file->path))
+			embedded_scan_intermediate(accesses, file->path);
+	cursor = 0;
+	for (const struct written *file; (file = table_next(&accesses->written, &cursor));)
+		collect_file(accesses, file, out);
 	while (field_next(&streams, &field)) {
 		size_t opened = field_open(out, field.tag);
 		root_map_hide(&call->roots, field.value, out);
 		field_close(out, opened);
+		if (status && call->output && names_output(call, field.value))
+			invocation_refuse(call, BYPASS_FILE,
+					  "it failed, perhaps because of its output %s",
+					  call->output);
 	}
 	out->failed |= accesses->streams.failed;
-}
-
-/* ---- Replaying ---- */
-
-static int write_and_close(int fd, struct span data)
-{
-	int r = fd < 0 ? -errno : io_write(fd, data);
-
-	return fd >= 0 && close(fd) < 0 && r == 0 ? -errno : r;
-}
-
-/* An empty file is a placeholder such as mkstemp's, which the caller may still have open. */
-static int fill_placeholder(const char *path, struct span data)
-{
-	int r = write_and_close(open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW), data);
-
-	return r < 0 && truncate(path, 0) < 0 ? -errno : r;
-}
-
-static int write_file(const char *path, unsigned flags, struct span data)
-{
-	bool executable = flags & RESULT_FILE_EXECUTABLE;
-	char temporary[PATH_MAX + 32];
-	struct stat st;
-	bool exists = lstat(path, &st) == 0;
-
-	if (exists && !S_ISREG(st.st_mode))
-		return -EEXIST;
-	if (flags & RESULT_FILE_REMOVED)
-		return exists && unlink(path) < 0 ? -errno : 0;
-	if (exists && st.st_size == 0 && !executable)
-		return fill_placeholder(path, data);
-
-	snprintf(temporary, sizeof(temporary), "%s.%d.part", path, getpid());
-	int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, executable ? 0777 : 0666);
-	int r = write_and_close(fd, data);
-	if (r == 0 && rename(temporary, path) < 0)
-		r = -errno;
-	if (r < 0 && fd >= 0)
-		unlink(temporary);
-	return r;
-}
-
-static bool replay_files(struct invocation *call, const struct result *result)
-{
-	struct reader files = reader_of(result->encoded);
-	struct result_file file;
-	char path[PATH_MAX] = "";
-	int r = 0;
-
-	while (r == 0 && result_next_file(&files, &file)) {
-		struct buf text = { 0 };
-		if (file.flags & RESULT_FILE_HAS_ROOTS) {
-			root_map_reveal(&call->roots, file.data, &text);
-			file.data = buf_span(&text);
-		}
-		r = text.failed || !root_map_to_real(&call->roots, file.name, path)
-			    ? -EINVAL
-			    : write_file(path, file.flags, file.data);
-		buf_deinit(&text);
-	}
-	return r == 0 ||
-	       invocation_refuse(call, BYPASS_FILE, "%s cannot be written: %s", path, strerror(-r));
-}
-
-bool outputs_replay(struct invocation *call, const struct result *result)
-{
-	struct reader fields = reader_of(result->encoded);
-	struct field field;
-	sigset_t all, before;
-
-	if (!fields_count(result->encoded, RESULT_TAG_CLIENT_MADE))
-		return invocation_refuse(call, BYPASS_BUSY,
-					 "the daemon sent another kind of result");
-	sigfillset(&all);
-	sigprocmask(SIG_BLOCK, &all, &before);
-	bool written = replay_files(call, result);
-	sigprocmask(SIG_SETMASK, &before, NULL);
-
-	while (written && field_next(&fields, &field)) {
-		struct buf text = { 0 };
-		if (field.tag != RESULT_TAG_STDOUT && field.tag != RESULT_TAG_STDERR)
-			continue;
-		root_map_reveal(&call->roots, field.value, &text);
-		io_write(field.tag == RESULT_TAG_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
-			 buf_span(&text));
-		buf_deinit(&text);
-	}
-	return written;
 }

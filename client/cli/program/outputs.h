@@ -1,4 +1,4 @@
-/* A program's result: its status, its files and its messages, as they are kept and replayed. */
+/* A program's result: its status, its files and its messages, as they are kept. */
 #ifndef CUBIND_CLIENT_CLI_PROGRAM_OUTPUTS_H
 #define CUBIND_CLIENT_CLI_PROGRAM_OUTPUTS_H
 
@@ -6,11 +6,5 @@
 
 /* Appends the encoded result of a run that exited with that status. It may refuse. */
 void outputs_collect(struct accesses *accesses, int status, uint64_t micros, struct buf *out);
-
-/*
- * Writes each file whole or not at all, and then the messages. Returns false, with a refusal and
- * nothing printed, if a file cannot be written.
- */
-bool outputs_replay(struct invocation *call, const struct result *result);
 
 #endif

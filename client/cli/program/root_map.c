@@ -157,8 +157,7 @@ static bool starts_word(struct span text, size_t at)
 	return back >= 2 && memcmp(text.data + back - 2, "\033[", 2) == 0;
 }
 
-/* The innermost root that begins `rest`. A relative directory needs a slash after it. */
-static size_t root_at(const struct root_map *map, struct span rest)
+size_t root_map_find_in_text(const struct root_map *map, struct span rest)
 {
 	size_t found = 0;
 
@@ -180,9 +179,10 @@ static size_t root_at(const struct root_map *map, struct span rest)
 void root_map_hide(struct root_map *map, struct span text, struct buf *out)
 {
 	for (size_t at = 0; at < text.len;) {
-		size_t index = starts_word(text, at)
-				       ? root_at(map, span_of(text.data + at, text.len - at))
-				       : 0;
+		size_t index =
+			starts_word(text, at)
+				? root_map_find_in_text(map, span_of(text.data + at, text.len - at))
+				: 0;
 		if (!index) {
 			buf_append(out, text.data + at++, 1);
 			continue;
@@ -211,4 +211,9 @@ const char *root_map_spell(const struct root_map *map, const char *text)
 	const char *kept = arena_text(map->arena, buf_text(&out));
 	buf_deinit(&out);
 	return kept ? kept : text;
+}
+
+bool tools_may_look_in(const char *rest)
+{
+	return !strstr(rest, "-packages/") && !text_starts_with(rest, "/src/");
 }

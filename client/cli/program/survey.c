@@ -9,14 +9,6 @@
 
 #define NESTING_MAX 4
 
-static bool is_in_temporary_dir(const char *path)
-{
-	char dir[PATH_MAX], file[PATH_MAX];
-
-	return realpath(temporary_dir(), dir) && realpath(path, file) &&
-	       path_is_within(file, span_of_text(dir));
-}
-
 void survey_words(struct survey *survey, const char *text, int depth)
 {
 	char *rest = arena_text(&survey->call->arena, text);
@@ -47,12 +39,14 @@ static void survey_file(struct survey *survey, const char *path, int depth)
 	buf_deinit(&text);
 }
 
-static bool names_this_machine(const char *option)
+/* The processor is a step of the trace, but the GPU cannot be: only its driver knows it. */
+static bool names_this_gpu(const char *option)
 {
 	const char *equals = strrchr(option, '=');
 
 	return strcmp(equals ? equals + 1 : option, "native") == 0 &&
-	       !text_starts_with(option, "-D");
+	       !text_starts_with(option, "-D") && !strstr(option, "-march=") &&
+	       !strstr(option, "-mtune=") && !strstr(option, "-mcpu=");
 }
 
 static void note_output(struct survey *survey, const char **path, const char *option,
@@ -69,8 +63,10 @@ static void survey_option(struct survey *survey, const char *option, const struc
 {
 	struct invocation *call = survey->call;
 
-	survey->debug_info |= use->role == OPTION_DEBUG_INFO;
-	survey->real_paths |= use->role == OPTION_RELOCATABLE || use->role == OPTION_LTO;
+	survey->real_paths |=
+		use->role == OPTION_RELOCATABLE || use->role == OPTION_LTO ||
+		(use->role == OPTION_DEBUG_INFO && !call->compiler->program->inputs) ||
+		(use->role == OPTION_ARCH && use->value && strstr(use->value, "lto_"));
 	call->writes_depfile |= use->role == OPTION_DEPENDENCIES;
 	if (use->role == OPTION_UNCACHEABLE || depth > NESTING_MAX)
 		invocation_refuse(call, BYPASS_OPTION, "the option %s cannot be cached", option);
@@ -94,18 +90,12 @@ void survey_options(struct survey *survey, const struct request *request, int de
 
 	for (size_t cursor = 0; option_next(request, &cursor, &use);) {
 		const char *option = request->options[use.first];
-		/* Another program's "-o" or "-g" would begin many of this one's options. */
-		if (own || (use.role != OPTION_OUTPUT && !text_starts_with(option, "-gen")))
+		/* Another program's "-o" would begin many of this one's options. */
+		if (own || use.role != OPTION_OUTPUT)
 			survey_option(survey, option, &use, depth);
-		if (names_this_machine(request->options[use.last]))
+		if (names_this_gpu(request->options[use.last]))
 			invocation_refuse(call, BYPASS_OPTION, "%s depends on the machine", option);
 		if (strcmp(option, "-") == 0)
 			invocation_refuse(call, BYPASS_FILE, "it reads standard input");
-		if (!depth && use.role == OPTION_OTHER && use.first == use.last &&
-		    program_takes_input(call->compiler, option)) {
-			survey->sources_are_temporary &= is_in_temporary_dir(option);
-			if (!call->first_input)
-				call->first_input = option;
-		}
 	}
 }

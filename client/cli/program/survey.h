@@ -7,9 +7,8 @@
 
 struct survey {
 	struct invocation *call;
-	bool debug_info;
-	bool real_paths;
-	bool sources_are_temporary;
+	bool real_paths; /* they all stay in the key */
+	struct buf prefix_maps; /* see prefix_map.h */
 };
 
 /* `depth` is 0 for the arguments themselves. These fill in the call's outputs too, and may refuse.

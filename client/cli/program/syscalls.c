@@ -1,6 +1,11 @@
 #include "client/cli/program/syscalls.h"
 
+#include "client/cli/program/embedded.h"
 #include "client/cli/program/filter.h"
+#include "client/cli/program/wrappers.h"
+#include "client/tracee/hooks.h"
+#include "compiler/program.h"
+#include "compiler/tools.h"
 #include "proto/limits.h"
 
 #include <errno.h>
@@ -9,6 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#define STREAMS_MAX (64 * MIB)
 
 /* ---- Looking and reading ---- */
 
@@ -23,33 +30,41 @@ static void note_link(struct accesses *accesses, struct tracee *tracee, const ch
  */
 static void note_read(struct accesses *accesses, const struct tracee *tracee, const char *path)
 {
-	accesses_read(accesses, path);
+	struct access *access = accesses_read(accesses, path);
+
+	if (tracee->is_wrapper)
+		wrappers_note_read(accesses, path);
+	if (access) {
+		access->by_wrapper |= tracee->is_wrapper;
+		access->by_assembler |= tracee->traits & TOOL_ASSEMBLES;
+	}
 	accesses->roots_are_unknown |=
 		tracee->last_link && strcmp(tracee->last_link->path, path) == 0;
 }
 
-static bool records_file_times(pid_t pid)
+/* What a wrapper does about an output that is there already cannot be learnt from one run. */
+static struct access *note_look(struct accesses *accesses, const struct tracee *tracee,
+				const char *path)
 {
-	char path[48], name[32] = "";
+	const struct written *own = tracee->is_wrapper ? accesses_written(accesses, path) : NULL;
 
-	snprintf(path, sizeof(path), "/proc/%d/comm", pid);
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	bool known = fd >= 0 && read(fd, name, sizeof(name) - 1) > 0;
-	if (fd >= 0)
-		close(fd);
-	name[strcspn(name, "\n")] = 0;
-	const struct compiler *compiler = compiler_run_as(name);
-	return !known || (compiler && compiler->program->records_file_times);
+	if (own && !own->touched)
+		invocation_refuse(accesses->call, BYPASS_FILE, "a wrapper looks at its output %s",
+				  path);
+	if (strcmp(path, CLOCK_MARK) == 0 &&
+	    (tracee->is_wrapper || (tracee->traits & TOOL_PREPROCESSES)))
+		invocation_refuse(accesses->call, BYPASS_CLOCK, "it uses the date or the time");
+	return accesses_look(accesses, "", path);
 }
 
 static void note_stat(struct accesses *accesses, const struct tracee *tracee, const char *path)
 {
 	const struct invocation *call = accesses->call;
-	const struct access *access = accesses_look(accesses, "", path);
+	const struct access *access = note_look(accesses, tracee, path);
 	bool is_input = !call->compiler->program->inputs && strcmp(path, call->first_input) == 0;
 
-	if (access && access->seen.stamp.kind == PATH_FILE && !call->ignores_file_times &&
-	    !is_input && records_file_times(tracee->pid))
+	if (access && access->seen.stamp.kind == PATH_FILE && !is_input &&
+	    (tracee->traits & TOOL_RECORDS_FILE_TIMES))
 		accesses_look(accesses, QUESTION_TIME, path);
 }
 
@@ -77,10 +92,16 @@ static bool note_open(struct accesses *accesses, const struct tracee *tracee, co
 		note_read(accesses, tracee, path);
 		return false;
 	}
-	if ((flags & O_EXCL) && access(path, F_OK) == 0)
+	if ((flags & O_EXCL) && access(path, F_OK) == 0) {
 		accesses_look(accesses, "", path);
-	else
-		accesses_change(accesses, flags & O_TRUNC ? CHANGE_CREATE : CHANGE_OPEN, path);
+	} else if (flags & O_EXCL) {
+		accesses_change(accesses, CHANGE_OPEN_EXCLUSIVE, path);
+	} else {
+		struct written *file = accesses_change(
+			accesses, flags & O_TRUNC ? CHANGE_CREATE : CHANGE_OPEN, path);
+		if (file && (tracee->traits & TOOL_KEEPS_EMPTY_OUTPUT))
+			file->replaced_unless_empty = true;
+	}
 	return !text_starts_with(path, "/dev/tty");
 }
 
@@ -89,7 +110,7 @@ static void note_rename(struct trace_context *context, const struct tracee *trac
 {
 	accesses_change(context->accesses, CHANGE_MODIFY, path);
 	if (tracee_read_path(context, tracee, rule, rule->path + 1, path))
-		accesses_change(context->accesses, CHANGE_CREATE, path);
+		accesses_change(context->accesses, CHANGE_RENAME_TO, path);
 }
 
 /* Returns whether the result is wanted. */
@@ -98,7 +119,6 @@ static bool note_path(struct trace_context *context, struct tracee *tracee,
 {
 	struct accesses *accesses = context->accesses;
 	int flags = rule->flags == NONE ? 0 : (int)tracee->call.arguments[rule->flags];
-	struct access *executed;
 
 	switch (rule->action) {
 	case OPEN:
@@ -113,8 +133,10 @@ static bool note_path(struct trace_context *context, struct tracee *tracee,
 		note_stat(accesses, tracee, path);
 		return false;
 	case EXECUTE:
-		if ((executed = accesses_read(accesses, path)))
-			executed->executed = true;
+		wrappers_note_privilege(accesses, path);
+		tracee->executed = accesses_read(accesses, path);
+		if (tracee->executed)
+			tracee->executed->executed = true;
 		return false;
 	case LIST:
 		note_listing(accesses, path);
@@ -126,9 +148,15 @@ static bool note_path(struct trace_context *context, struct tracee *tracee,
 		accesses_change(accesses, CHANGE_CREATE, path);
 		return true;
 	case MODIFY:
+		if (tracee->is_wrapper)
+			invocation_refuse(accesses->call, BYPASS_FILE, "a wrapper changes %s",
+					  path);
+		accesses_change(accesses, CHANGE_MODIFY, path);
+		return false;
 	case REMOVE:
-		accesses_change(accesses, rule->action == REMOVE ? CHANGE_REMOVE : CHANGE_MODIFY,
-				path);
+		if (program_file_is_temporary(path))
+			embedded_scan_intermediate(accesses, path);
+		accesses_change(accesses, CHANGE_REMOVE, path);
 		return false;
 	case RENAME:
 		note_rename(context, tracee, rule, path);
@@ -136,31 +164,18 @@ static bool note_path(struct trace_context *context, struct tracee *tracee,
 	default:
 		context->directory_changed |= rule->action == CHDIR;
 	}
-	accesses_look(accesses, "", path);
+	note_look(accesses, tracee, path);
 	return false;
 }
 
-bool syscall_entered(struct trace_context *context, struct tracee *tracee)
-{
-	const struct syscall_rule *rule = filter_rule_for(tracee->call.number);
-	char path[PATH_MAX];
-
-	if (!rule || rule->action == UNTRACEABLE)
-		return invocation_refuse(context->accesses->call, BYPASS_TRACING,
-					 "it makes system call %ld, which cannot be traced",
-					 tracee->call.number);
-	if (rule->action >= WRITE)
-		return true;
-	if (!tracee_read_path(context, tracee, rule, 0, path) || !path[0])
-		return false;
-	return note_path(context, tracee, rule, path);
-}
-
-void syscall_executed(struct trace_context *context, const struct tracee *tracee)
+void syscall_executed(struct trace_context *context, struct tracee *tracee)
 {
 	struct buf maps = { 0 };
 	char path[48];
 
+	wrappers_note_exec(context, tracee);
+	if (tracee->executed)
+		tracee->executed->by_wrapper |= tracee->is_wrapper;
 	snprintf(path, sizeof(path), "/proc/%d/maps", tracee->pid);
 	if (buf_read_file(&maps, path, MIB) < 0 || !buf_text(&maps))
 		tracee_lost(context);
@@ -194,31 +209,79 @@ static uint32_t stream_of(const struct trace_context *context, pid_t pid, int fd
 	return is[1] ? RESULT_TAG_STDERR : 0;
 }
 
-/* The program writes to the caller's own streams, so that a terminal stays one. This copies it. */
-static void copy_written(struct trace_context *context, const struct tracee *tracee, uint32_t tag,
-			 bool vector)
+/* Appends what a write or a writev is given. */
+static bool read_written(const struct trace_context *context, const struct tracee *tracee,
+			 bool vector, struct buf *out)
 {
 	const uint64_t *arguments = tracee->call.arguments;
-	size_t left = (size_t)tracee->call.result;
-	struct {
-		uint64_t address;
-		uint64_t len;
-	} piece = { arguments[1], left };
-	uint8_t block[4096];
+	uint64_t piece[2] = { arguments[1], arguments[2] }; /* an address and a length */
 
-	for (uint64_t next = arguments[1]; left; next += sizeof(piece)) {
+	for (uint64_t i = 0; i < (vector ? arguments[2] : 1); i++) {
 		if (vector &&
-		    !tracee_read_memory(context, tracee->pid, next, &piece, sizeof(piece)))
-			return;
-		for (size_t len; piece.len && left;
-		     piece.address += len, piece.len -= len, left -= len) {
-			len = piece.len < left ? piece.len : left;
-			len = len < sizeof(block) ? len : sizeof(block);
-			if (!tracee_read_memory(context, tracee->pid, piece.address, block, len))
-				return;
-			accesses_print(context->accesses, tag, span_of(block, len));
-		}
+		    !tracee_read_memory(context, tracee->pid, arguments[1] + i * sizeof(piece),
+					piece, sizeof(piece)))
+			return false;
+		if (piece[1] > STREAMS_MAX ||
+		    out->len + context->accesses->streams.len > STREAMS_MAX)
+			return invocation_refuse(context->accesses->call, BYPASS_LIMIT,
+						 "it prints over 64 MiB");
+		uint8_t *room = buf_reserve(out, piece[1]);
+		if (!room || !tracee_read_memory(context, tracee->pid, piece[0], room, piece[1]))
+			return false;
+		out->len += piece[1];
 	}
+	return true;
+}
+
+/*
+ * The program has the caller's own streams, so that a terminal stays one. A write to them is copied
+ * and skipped. Returns false if the call is to be made.
+ */
+static bool hold_back(struct trace_context *context, const struct tracee *tracee,
+		      const struct syscall_rule *rule)
+{
+	struct accesses *accesses = context->accesses;
+	uint32_t tag =
+		accesses->streams_released
+			? 0
+			: stream_of(context, tracee->pid, (int)tracee->call.arguments[rule->fd]);
+	struct buf text = { 0 };
+
+	if (!tag)
+		return false;
+	bool held = rule->action != WRITE_OTHERWISE &&
+		    read_written(context, tracee, rule->action == WRITEV, &text) &&
+		    buf_reserve(&accesses->streams, text.len + FIELD_HEADER_SIZE) &&
+		    tracee_skip_call(tracee->pid, (int64_t)text.len);
+	if (held) {
+		accesses_print(accesses, tag, buf_span(&text));
+	} else {
+		invocation_refuse(accesses->call, BYPASS_TRACING, "its messages cannot be copied");
+		accesses_release_streams(accesses);
+	}
+	buf_deinit(&text);
+	return held;
+}
+
+bool syscall_entered(struct trace_context *context, struct tracee *tracee)
+{
+	const struct syscall_rule *rule = filter_rule_for(tracee->call.number);
+	char path[PATH_MAX];
+
+	if (!rule || rule->action == UNTRACEABLE)
+		return invocation_refuse(context->accesses->call, BYPASS_TRACING,
+					 "it makes system call %ld, which cannot be traced",
+					 tracee->call.number);
+	if (rule->action == TRACE) {
+		context->accesses->hindered = true;
+		return invocation_refuse(context->accesses->call, BYPASS_TRACING,
+					 "it uses ptrace itself");
+	}
+	if (rule->action >= WRITE)
+		return rule->action == CONNECT || !hold_back(context, tracee, rule);
+	if (!tracee_read_path(context, tracee, rule, 0, path) || !path[0])
+		return false;
+	return note_path(context, tracee, rule, path);
 }
 
 /* Errors that a program is meant to get over. Those from 512 on are the kernel's own, for a
@@ -242,12 +305,5 @@ void syscall_returned(struct trace_context *context, const struct tracee *tracee
 	} else if (call->result < 0 && !is_harmless((int)-call->result)) {
 		invocation_refuse(invocation, BYPASS_WORKER_FAILED, "it could not write a file: %s",
 				  strerror((int)-call->result));
-	} else if (call->result > 0 && rule->action >= WRITE) {
-		uint32_t tag = stream_of(context, tracee->pid, (int)call->arguments[rule->fd]);
-		if (tag && rule->action == WRITE_OTHERWISE)
-			invocation_refuse(invocation, BYPASS_TRACING,
-					  "its messages cannot be copied");
-		else if (tag)
-			copy_written(context, tracee, tag, rule->action == WRITEV);
 	}
 }

@@ -8,6 +8,6 @@
 bool syscall_entered(struct trace_context *context, struct tracee *tracee);
 void syscall_returned(struct trace_context *context, const struct tracee *tracee);
 /* After an exec: the kernel opens a script's interpreter, and the loader, by no system call. */
-void syscall_executed(struct trace_context *context, const struct tracee *tracee);
+void syscall_executed(struct trace_context *context, struct tracee *tracee);
 
 #endif

@@ -1,11 +1,13 @@
 #include "client/cli/program/tracee.h"
 
+#include "proto/limits.h"
 #include "proto/util/path.h"
 
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
@@ -35,6 +37,46 @@ bool tracee_read_call(pid_t pid, struct syscall *call)
 	memcpy(call->arguments, r.regs, sizeof(call->arguments));
 #endif
 	return true;
+}
+
+bool tracee_skip_call(pid_t pid, int64_t result)
+{
+	struct user_regs_struct r;
+	struct iovec registers = { &r, sizeof(r) };
+
+	if (ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &registers) < 0)
+		return false;
+#ifdef __x86_64__
+	r.orig_rax = UINT64_MAX;
+	r.rax = (uint64_t)result;
+#else
+	r.regs[0] = (uint64_t)result;
+	if (ptrace(PTRACE_SETREGSET, pid, NT_ARM_SYSTEM_CALL,
+		   &(struct iovec){ &(int){ -1 }, sizeof(int) }) < 0)
+		return false;
+#endif
+	return ptrace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &registers) == 0;
+}
+
+static pid_t number_after(const char *status, const char *label)
+{
+	const char *found = status ? strstr(status, label) : NULL;
+
+	return found ? (pid_t)strtol(found + strlen(label), NULL, 10) : 0;
+}
+
+pid_t tracee_creator(pid_t pid)
+{
+	struct buf status = { 0 };
+	char path[48];
+
+	snprintf(path, sizeof(path), "/proc/%d/status", pid);
+	buf_read_file(&status, path, MIB);
+	pid_t creator = number_after(buf_text(&status), "\nTgid:");
+	if (creator == pid)
+		creator = number_after(buf_text(&status), "\nPPid:");
+	buf_deinit(&status);
+	return creator;
 }
 
 bool tracee_lost(const struct trace_context *context)
@@ -116,7 +158,7 @@ bool tracee_read_path(const struct trace_context *context, const struct tracee *
 		return true;
 	/* Where that directory is may follow from ours. */
 	if (path[0])
-		accesses_look(context->accesses, QUESTION_SPELLING, ".");
+		context->accesses->call->roots.at->embedded = true;
 	stpcpy(name, path);
 	stpcpy(path, dir);
 	return !name[0] || path_join(path, dir, name) == 0;

@@ -1,6 +1,5 @@
 #include "client/cli/program/tracer.h"
 
-#include "client/cli/util/supervise.h"
 #include "client/tracee/hooks.h"
 #include "client/util/process.h"
 #include "proto/util/path.h"
@@ -20,7 +19,15 @@
 	 PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL)
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 
-static volatile sig_atomic_t signal_target, tick_is_due;
+static volatile sig_atomic_t signal_target, signalled, tick_is_due;
+
+/* With no target the compile is done, and its status is not to be lost. */
+static void pass_on(int number)
+{
+	signalled |= number != SIGWINCH && number != SIGURG;
+	if (signal_target)
+		kill(signal_target, number);
+}
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
@@ -30,7 +37,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
 	if (number == SIGALRM && info->si_code == SI_KERNEL)
 		tick_is_due = 1;
 	else if (info->si_code == SI_USER && info->si_pid == getppid())
-		kill(signal_target, number);
+		pass_on(number);
 	errno = saved;
 }
 
@@ -80,6 +87,9 @@ static void become_program(const struct invocation *call, const struct superviso
 	supervisor_restore(signals);
 	if (traced && filter_install() == 0 && preload)
 		setenv("LD_PRELOAD", preload, 1);
+	/* ccache then only runs the compiler, and writes no files of its own. */
+	if (traced)
+		setenv("CCACHE_DISABLE", "1", 1);
 	_exit(supervisor_become(call->path, call->argv));
 }
 
@@ -95,37 +105,45 @@ static bool attach(struct tracer *tracer)
 	       invocation_refuse(call, BYPASS_TRACING, "ptrace is refused: %s", strerror(errno));
 }
 
-static void handle_signals(const sigset_t *set, const struct sigaction *action)
+/* A signal that the caller ignores stays ignored, so that a second run inherits that too. */
+static void handle_signals(void)
 {
+	struct sigaction before, action = { .sa_sigaction = on_signal, .sa_flags = SA_SIGINFO };
+	sigset_t passed;
+
+	supervisor_signals(&passed);
 	for (int number = 1; number <= SIGRTMAX; number++)
-		if (sigismember(set, number) > 0)
-			sigaction(number, action, NULL);
+		if (sigismember(&passed, number) > 0 && sigaction(number, NULL, &before) == 0 &&
+		    (before.sa_handler != SIG_IGN || number == SIGALRM))
+			sigaction(number, &action, NULL);
+	sigprocmask(SIG_UNBLOCK, &passed, NULL);
 }
 
 /* Returns 0 or -errno. */
-static int start(struct tracer *tracer, sigset_t *passed)
+static int start(struct tracer *tracer)
 {
 	static const struct timeval period = { 0, HEARTBEAT_MS * 1000L };
 	struct supervisor signals;
-	const char *preload = preloads(tracer);
-	int go[2], streams[2];
+	const char *preload = tracer->plain ? NULL : preloads(tracer);
+	int go[2], streams[2] = { STDOUT_FILENO, STDERR_FILENO };
 
-	for (int i = 0; i < 2; i++)
+	for (int i = 0; i < 2 && !tracer->plain; i++)
 		streams[i] = stand_in_for_stream(STDOUT_FILENO + i, &tracer->context.streams[i]);
 	if (pipe2(go, O_CLOEXEC) < 0)
 		return -errno;
 	tracer->program = supervisor_fork(&signals);
 	if (tracer->program == 0) {
 		close(go[1]);
-		become_program(tracer->context.accesses->call, &signals, go[0], streams, preload);
+		become_program(tracer->context.accesses->call,
+			       tracer->plain ? &tracer->signals : &signals, go[0], streams,
+			       preload);
 	}
 	int r = tracer->program < 0 ? -errno : 0;
-	if (r == 0 && write(go[1], attach(tracer) ? "\1" : "", 1) == 1) {
+	if (!tracer->plain)
+		tracer->signals = signals;
+	if (r == 0 && write(go[1], !tracer->plain && attach(tracer) ? "\1" : "", 1) == 1) {
 		signal_target = tracer->program;
-		supervisor_signals(passed);
-		handle_signals(passed, &(struct sigaction){ .sa_sigaction = on_signal,
-							    .sa_flags = SA_SIGINFO });
-		sigprocmask(SIG_UNBLOCK, passed, NULL);
+		handle_signals();
 		setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL);
 	}
 	close(go[0]);
@@ -142,6 +160,11 @@ static struct tracee *tracee_of(struct tracer *tracer, pid_t pid)
 
 	if (tracee || !(tracee = arena_array(arena, 1, sizeof(*tracee))))
 		return tracee;
+	pid_t creator = tracee_creator(pid);
+	const struct tracee *parent = table_get(&tracer->tracees, span_of(&creator, sizeof(pid)));
+	if (parent)
+		*tracee = (struct tracee){ .traits = parent->traits,
+					   .is_wrapper = parent->is_wrapper };
 	tracee->pid = pid;
 	arena->failed |=
 		table_add(&tracer->tracees, span_of(&tracee->pid, sizeof(pid)), tracee) < 0;
@@ -155,12 +178,22 @@ static bool leaves_result_sound(int number)
 }
 
 /* Tools catch their own crashes, and report them with an ordinary status. */
-static void note_signal(struct tracer *tracer, int number)
+static void note_signal(struct tracer *tracer, int number, bool from_outside)
 {
-	if (!leaves_result_sound(number))
-		invocation_refuse(tracer->context.accesses->call, BYPASS_WORKER_FAILED,
-				  "one of its processes got signal %d (%s)", number,
-				  strsignal(number));
+	if (tracer->context.accesses->hindered)
+		return;
+	tracer->context.accesses->cannot_be_repeated |= from_outside;
+	invocation_refuse(tracer->context.accesses->call, BYPASS_WORKER_FAILED,
+			  "one of its processes got signal %d (%s)", number, strsignal(number));
+}
+
+/* A run that somebody has cut short is not repeated. */
+static bool is_from_outside(pid_t pid)
+{
+	siginfo_t info;
+
+	return ptrace(PTRACE_GETSIGINFO, pid, NULL, &info) < 0 || info.si_code == SI_USER ||
+	       (info.si_code == SI_KERNEL && info.si_signo != SIGSEGV);
 }
 
 static void note_stop(struct tracer *tracer, struct tracee *tracee, int status)
@@ -186,10 +219,25 @@ static void note_stop(struct tracer *tracer, struct tracee *tracee, int status)
 	}
 }
 
+/* A hindered program might hang, or do harm without its rights. */
+static bool must_start_over(const struct tracer *tracer)
+{
+	const struct accesses *accesses = tracer->context.accesses;
+
+	return accesses->hindered && accesses_allow_second_run(accesses);
+}
+
+static void kill_all(const struct tracer *tracer)
+{
+	size_t cursor = 0;
+
+	for (const struct tracee *tracee; (tracee = table_next(&tracer->tracees, &cursor));)
+		kill(tracee->pid, SIGKILL);
+}
+
 static void resume(struct tracer *tracer, pid_t pid, int status)
 {
-	bool watching = !tracer->context.accesses->call->refusal.bypass;
-	struct tracee *tracee = watching ? tracee_of(tracer, pid) : NULL;
+	struct tracee *tracee = tracer->ended ? NULL : tracee_of(tracer, pid);
 	int event = status >> 16;
 	long number = WSTOPSIG(status);
 
@@ -199,10 +247,12 @@ static void resume(struct tracer *tracer, pid_t pid, int status)
 	}
 	if (event || number == SYSCALL_STOP)
 		number = 0;
-	if (number)
-		note_signal(tracer, (int)number);
-	else if (tracee)
+	if (number && !leaves_result_sound((int)number))
+		note_signal(tracer, (int)number, is_from_outside(pid));
+	else if (!number && tracee)
 		note_stop(tracer, tracee, status);
+	if (tracee && must_start_over(tracer))
+		kill_all(tracer);
 	ptrace(tracee && tracee->awaits_result ? PTRACE_SYSCALL : PTRACE_CONT, pid, NULL, number);
 }
 
@@ -213,15 +263,16 @@ static pid_t follow(struct tracer *tracer, int *status, int flags)
 
 	if (pid > 0 && WIFSTOPPED(*status))
 		resume(tracer, pid, *status);
-	else if (pid > 0 && WIFSIGNALED(*status))
-		note_signal(tracer, WTERMSIG(*status));
+	else if (pid > 0)
+		table_remove(&tracer->tracees, span_of(&pid, sizeof(pid)));
+	if (pid > 0 && WIFSIGNALED(*status))
+		note_signal(tracer, WTERMSIG(*status), WTERMSIG(*status) == SIGKILL);
 	return pid;
 }
 
 int tracer_run(struct tracer *tracer)
 {
-	sigset_t passed;
-	int status = start(tracer, &passed);
+	int status = start(tracer);
 
 	for (pid_t pid = 0; status >= 0 && (pid != tracer->program || WIFSTOPPED(status));) {
 		if (tick_is_due) {
@@ -232,9 +283,13 @@ int tracer_run(struct tracer *tracer)
 	}
 	if (tracer->program <= 0)
 		return status;
+	signal_target = 0;
+	while (!tracer->plain && must_start_over(tracer) &&
+	       (follow(tracer, &(int){ 0 }, 0) > 0 || errno == EINTR))
+		;
 	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
-	/* The compile is done, and its status is not to be lost. */
-	handle_signals(&passed, &(struct sigaction){ .sa_handler = SIG_IGN });
+	tracer->context.accesses->cannot_be_repeated |= signalled;
+	tracer->ended = true;
 	if (!tracer->filtered)
 		invocation_refuse(tracer->context.accesses->call, BYPASS_TRACING,
 				  "a seccomp filter is refused");
@@ -242,6 +297,7 @@ int tracer_run(struct tracer *tracer)
 		invocation_refuse(tracer->context.accesses->call, BYPASS_TRACING,
 				  "it leaves a process running");
 	table_deinit(&tracer->tracees, NULL);
+	table_deinit(&tracer->context.tools, NULL);
 	return status;
 }
 

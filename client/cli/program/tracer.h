@@ -7,6 +7,7 @@
 #define CUBIND_CLIENT_CLI_PROGRAM_TRACER_H
 
 #include "client/cli/program/syscalls.h"
+#include "client/cli/util/supervise.h"
 
 /* Set the first three members. */
 struct tracer {
@@ -17,7 +18,10 @@ struct tracer {
 	struct table tracees; /* by pid */
 	pid_t program;
 	int library_fd; /* by which its processes preload client/tracee/ */
+	struct supervisor signals; /* as they were before the first run */
 	bool filtered;
+	bool ended; /* what its processes do from now on is not noted */
+	bool plain; /* set it to run the program again, with no tracing */
 };
 
 /*

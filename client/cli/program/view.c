@@ -2,164 +2,27 @@
 
 #include "client/cli/util/crypto.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define READ_SIZE (128 << 10)
 
-/* ---- Questions. Each returns false where there is no such thing. ---- */
-
-static bool answer_link(const struct program_view *view, const char *path, struct buf *out)
-{
-	char target[PATH_MAX];
-	ssize_t len = readlink(path, target, sizeof(target));
-
-	(void)view;
-	buf_append(out, target, len > 0 ? (size_t)len : 0);
-	return len > 0;
-}
-
-static bool answer_listing(const struct program_view *view, const char *path, struct buf *out)
-{
-	struct dirent **names;
-	int count = scandir(path, &names, NULL, alphasort);
-
-	(void)view;
-	for (int i = 0; i < count; i++) {
-		buf_printf(out, "%s/", names[i]->d_name);
-		free(names[i]);
-	}
-	if (count >= 0)
-		free(names);
-	return count >= 0;
-}
-
-static bool answer_time(const struct program_view *view, const char *path, struct buf *out)
-{
-	struct stat st;
-
-	(void)view;
-	if (stat(path, &st) < 0)
-		return false;
-	buf_printf(out, "%" PRId64 " %" PRId64, (int64_t)st.st_mtime, (int64_t)st.st_size);
-	return true;
-}
-
-static bool answer_spelling(const struct program_view *view, const char *path, struct buf *out)
-{
-	buf_append_text(out, strcmp(path, "./.") ? path : (const char *)view->roots->at->text.data);
-	return true;
-}
-
-bool find_on_path(const char *name, char path[PATH_MAX])
-{
-	const char *rest = getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin";
-	struct stat st;
-
-	do {
-		int len = (int)strcspn(rest, ":");
-		snprintf(path, PATH_MAX, "%.*s/%s", len ? len : 1, len ? rest : ".", name);
-		if (stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0)
-			return true;
-		rest += len;
-	} while (*rest++);
-	return false;
-}
-
-static bool answer_program(const struct program_view *view, const char *name, struct buf *out)
-{
-	const struct root_map *roots = view->roots;
-	char path[PATH_MAX];
-	size_t index = 1;
-
-	if (!find_on_path(name, path))
-		return false;
-	while (index < roots->count &&
-	       (roots->at[index].kind != ROOT_TOOLCHAIN || roots->at[index].hidden ||
-		!path_is_within(path, roots->at[index].text)))
-		index++;
-	buf_append_text(out, index < roots->count
-				     ? root_map_name(roots, index, path + roots->at[index].text.len)
-				     : path);
-	return true;
-}
-
-static bool answer_variable(const struct program_view *view, const char *name, struct buf *out)
-{
-	const char *value = getenv(name);
-
-	(void)view;
-	buf_printf(out, "%s=%s\n", name, value ? value : "");
-	return value;
-}
-
-/* All that changes how a message is put, and nothing else. */
-static bool answer_terminal(const struct program_view *view, const char *rest, struct buf *out)
-{
-	static const char *const names[] = { "LANG",	    "LANGUAGE", "LC_ALL",   "LC_CTYPE",
-					     "LC_MESSAGES", "COLUMNS",	"NOCOLOR",  "NO_COLOR",
-					     "GCC_COLORS",  "GCC_URLS", "TERM_URLS" };
-	struct winsize size;
-
-	(void)rest;
-	for (size_t i = 0; i < COUNT_OF(names); i++)
-		answer_variable(view, names[i], out);
-	if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0) {
-		buf_printf(out, "%u columns, %d\n", size.ws_col, isatty(STDOUT_FILENO));
-		answer_variable(view, "TERM", out);
-		answer_variable(view, "COLORTERM", out);
-	}
-	return true;
-}
-
-static const struct {
-	const char *words;
-	bool (*answer)(const struct program_view *view, const char *rest, struct buf *out);
-	bool of_path;
-} questions[] = {
-	{ QUESTION_LINK, answer_link, true },
-	{ QUESTION_LISTING, answer_listing, true },
-	{ QUESTION_TIME, answer_time, true },
-	{ QUESTION_SPELLING, answer_spelling, true },
-	{ QUESTION_PROGRAM, answer_program, false },
-	{ QUESTION_VARIABLE, answer_variable, false },
-	{ QUESTION_TERMINAL, answer_terminal, false },
+struct shown_file {
+	uint64_t device;
+	uint64_t inode;
+	uint32_t path_hash;
 };
-
-bool question_is_of_path(const char *question)
-{
-	for (size_t i = 0; i < COUNT_OF(questions); i++)
-		if (strcmp(questions[i].words, question) == 0)
-			return questions[i].of_path;
-	return true;
-}
 
 /* The stamp holds the answer's digest, so it changes whenever the answer does. */
 static void observe_question(struct program_view *view, const char *path, struct observation *out)
 {
 	struct buf answer = { 0 };
 	uint8_t identity[DIGEST_SIZE];
-	char real[PATH_MAX];
-	size_t i = 0;
 
-	*out = (struct observation){ .stamp.kind = PATH_ODD };
-	while (i < COUNT_OF(questions) && !text_starts_with(path, questions[i].words))
-		i++;
-	if (i == COUNT_OF(questions))
-		return;
-	const char *rest = path + strlen(questions[i].words);
-	if (questions[i].of_path && !root_map_to_real(view->roots, rest, real))
-		return;
-	if (!questions[i].answer(view, questions[i].of_path ? real : rest, &answer)) {
-		out->stamp.kind = PATH_ABSENT;
-	} else if (!answer.failed) {
+	*out = (struct observation){ .stamp.kind = question_answer(view->roots, path, &answer) };
+	if (out->stamp.kind == PATH_FILE) {
 		out->stamp = (struct stamp){ .kind = PATH_FILE,
 					     .flags = STAMP_DIGESTED,
 					     .device = UINT64_MAX };
@@ -198,7 +61,7 @@ static void stamp_file(struct program_view *view, const char *real, struct stamp
 }
 
 /* Of whether it may be executed, and its contents. */
-static bool hash_file(const char *real, uint8_t digest[DIGEST_SIZE])
+static bool hash_file(const char *real, struct observation *out, bool *settled)
 {
 	static uint8_t block[READ_SIZE];
 	const struct crypto *crypto = crypto_get();
@@ -209,13 +72,14 @@ static bool hash_file(const char *real, uint8_t digest[DIGEST_SIZE])
 
 	if (fd < 0)
 		return false;
+	*settled = stamp_shows_later_writes(fd, &out->stamp);
 	crypto->SHA256_Init(&context);
 	if (fstat(fd, &st) == 0) {
 		crypto->SHA256_Update(&context, st.st_mode & S_IXUSR ? "x" : "-", 1);
 		while ((got = read(fd, block, sizeof(block))) > 0)
 			crypto->SHA256_Update(&context, block, (size_t)got);
 	}
-	crypto->SHA256_Final(digest, &context);
+	crypto->SHA256_Final(out->digest, &context);
 	close(fd);
 	return got == 0;
 }
@@ -224,18 +88,18 @@ static void add_digest(struct program_view *view, const char *real, struct obser
 {
 	struct span key = span_of(&out->stamp, sizeof(out->stamp));
 	const struct observation *known = table_get(&view->digests, key);
-	bool recent = stamp_is_recent(&out->stamp);
+	bool settled = false;
 	struct stamp after;
 
 	if (known) {
 		*out = *known;
 		return;
 	}
-	out->has_digest = hash_file(real, out->digest);
+	out->has_digest = hash_file(real, out, &settled);
 	stamp_file(view, real, &after);
 	if (!out->has_digest || !span_equal(key, span_of(&after, sizeof(after)))) {
 		*out = (struct observation){ .stamp.kind = PATH_ODD };
-	} else if (recent) {
+	} else if (!settled) {
 		out->stamp.flags |= STAMP_UNSETTLED;
 	} else if (!(out->stamp.flags & STAMP_UNSETTLED)) {
 		char *kept = arena_copy(view->roots->arena, span_of(out, sizeof(*out)));
@@ -274,12 +138,34 @@ bool observation_equal(const struct observation *a, const struct observation *b)
 
 /* ---- For the daemon ---- */
 
+static void note_shown(struct program_view *view, const char *path, const struct stamp *stamp)
+{
+	struct shown_file file = { stamp->device, stamp->inode, table_hash(span_of_text(path)) };
+
+	if (stamp->kind == PATH_FILE)
+		buf_append(&view->shown, &file, sizeof(file));
+}
+
+bool program_view_has_shown(const struct program_view *view, const struct stat *file,
+			    const char *path)
+{
+	const struct shown_file *shown = (const struct shown_file *)view->shown.data;
+	uint32_t own = table_hash(span_of_text(path));
+
+	for (size_t i = 0; i < view->shown.len / sizeof(*shown); i++)
+		if (shown[i].inode == file->st_ino && shown[i].device == file->st_dev &&
+		    shown[i].path_hash != own)
+			return true;
+	return view->shown.failed;
+}
+
 static void give(struct program_view *view, const char *path, const struct observation *now,
 		 struct stamp *stamp)
 {
 	const struct observation *was = table_get(&view->expected, span_of_text(path));
 
 	*stamp = now->stamp;
+	note_shown(view, path, stamp);
 	if (!was || observation_equal(was, now))
 		return;
 	*stamp = (struct stamp){ .kind = PATH_ODD };
@@ -333,6 +219,7 @@ static bool view_stat_many(struct file_view *files, const char *const *paths, si
 	for (size_t i = 0; ok && i < found; i++) {
 		settle(&taken[i]);
 		stamps[places[i]] = taken[i];
+		note_shown(view, paths[places[i]], &taken[i]);
 	}
 	arena_deinit(&scratch);
 	return ok;
@@ -351,4 +238,5 @@ void program_view_deinit(struct program_view *view)
 {
 	table_deinit(&view->expected, NULL);
 	table_deinit(&view->digests, NULL);
+	buf_deinit(&view->shown);
 }

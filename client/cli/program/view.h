@@ -1,26 +1,16 @@
 /*
  * A program's surroundings as the daemon may ask about them. A file's contents are given as a
  * digest, since the toolchain is hundreds of megabytes. What is no file has a path that begins
- * with one of the questions below, and passes for a file whose contents are the answer.
+ * with one of the questions in questions.h, and passes for a file whose contents are the answer.
  */
 #ifndef CUBIND_CLIENT_CLI_PROGRAM_VIEW_H
 #define CUBIND_CLIENT_CLI_PROGRAM_VIEW_H
 
-#include "client/cli/program/root_map.h"
+#include "client/cli/program/questions.h"
 #include "client/fs/view.h"
 #include "proto/util/table.h"
 
-/* A path follows the first four, and a name the next two. They read well in `cubinctl explain`. */
-#define QUESTION_LINK "the link "
-#define QUESTION_LISTING "the listing of "
-#define QUESTION_TIME "the time of "
-#define QUESTION_SPELLING "the spelling of " /* a root */
-#define QUESTION_PROGRAM "PATH's "
-#define QUESTION_VARIABLE "the variable "
-#define QUESTION_TERMINAL "the terminal or locale"
-
-/* Whether a path follows those words. It does for "". */
-bool question_is_of_path(const char *question);
+#include <sys/stat.h>
 
 /* What was at a path when the program first came to it. */
 struct observation {
@@ -37,6 +27,7 @@ struct program_view {
 
 	struct disk_view disk;
 	struct paths no_paths;
+	struct buf shown; /* a struct shown_file for each file whose stamp was given */
 	struct table digests; /* by stamp: a file is often reached by several paths */
 };
 
@@ -48,7 +39,8 @@ void program_view_observe(struct program_view *view, const char *path, bool whol
 			  struct observation *out);
 bool observation_equal(const struct observation *a, const struct observation *b);
 
-/* As execvp finds it. */
-bool find_on_path(const char *name, char path[PATH_MAX]);
+/* Whether the daemon has been shown that file under another name than the virtual `path`. */
+bool program_view_has_shown(const struct program_view *view, const struct stat *file,
+			    const char *path);
 
 #endif

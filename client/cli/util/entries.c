@@ -198,3 +198,15 @@ void entry_print_time(uint64_t seconds)
 		strftime(text, sizeof(text), "%Y-%m-%d %H:%M", &local);
 	fputs(text, stdout);
 }
+
+const char **entry_variable_names(struct whole_entry *entry)
+{
+	const struct request *request = &entry->outline;
+	const char **names =
+		arena_array(&entry->arena, request->variable_count + 1, sizeof(*names));
+
+	for (size_t i = 0; names && i < request->variable_count; i++)
+		names[i] = arena_copy(&entry->arena, span_of(request->variables[i],
+							     strcspn(request->variables[i], "=")));
+	return entry->arena.failed ? NULL : names;
+}
