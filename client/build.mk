@@ -1,5 +1,7 @@
-CLIENT_OBJECTS := $(call objects,$(call sources,$(addprefix client/,api cache rpc fs gpu util))) \
-	$(COMMON_OBJECTS)
+# What cubinctl alone has, and so may use more than libc.
+CLI_SOURCES := $(call sources,$(addprefix client/,cli program record)) client/util/crypto.c
+CLIENT_OBJECTS := $(COMMON_OBJECTS) $(call objects,$(filter-out $(CLI_SOURCES), \
+	$(call sources,$(addprefix client/,api entry cache rpc fs gpu util))))
 LIBCUBIND := $(BUILD)/lib/libcubind.so
 
 # For a program under $(BUILD)/DIRECTORY that has $(LIBCUBIND) among its prerequisites.
@@ -18,5 +20,5 @@ $(LIBCUBIND): $(LIBCUBIND).1
 	@ln -sf $(<F) $@
 
 # cubinctl has the library's objects inside, as it uses more than the public functions.
-$(BUILD)/bin/cubinctl: $(call objects,$(call sources,client/cli)) $(CLIENT_OBJECTS)
+$(BUILD)/bin/cubinctl: $(call objects,$(CLI_SOURCES)) $(CLIENT_OBJECTS)
 	$(call link,$(shell $(PKG_CONFIG) --libs libcrypto) -ldl $(DAEMON_RPATH))

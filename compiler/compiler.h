@@ -80,12 +80,16 @@ struct compiler {
 
 /* Ends with NULL. A toolkit is known by the first. */
 extern const struct compiler *const compilers[];
-/* Those that no worker loads. It too ends with NULL. */
+/* Those that are programs. It too ends with NULL. */
 extern const struct compiler *const client_compilers[];
 
 /* NULL for the kind 0, and for a name that no library has. */
 const struct compiler *compiler_for(enum request_kind kind);
 const struct compiler *compiler_named(const char *name);
+/* The same as compiler_for, but it tells adapters apart. */
+const struct compiler *compiler_of(const struct request *request);
+/* Steps through the libraries, the programs and the adapters. NULL past the last. */
+const struct compiler *compiler_at(size_t index);
 
 static inline enum request_kind compiler_first_kind(const struct compiler *compiler)
 {

@@ -1,16 +1,16 @@
-#include "compiler/compiler.h"
+#include "compiler/adapters.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 extern const struct compiler nvrtc_compiler, nvjitlink_compiler, nvvm_compiler, nvcc_compiler,
-	ptxas_compiler, hostcc_compiler, triton_compiler;
+	ptxas_compiler, hostcc_compiler;
 
 const struct compiler *const compilers[] = { &nvrtc_compiler, &nvjitlink_compiler, &nvvm_compiler,
 					     NULL };
 
 const struct compiler *const client_compilers[] = { &nvcc_compiler, &ptxas_compiler,
-						    &hostcc_compiler, &triton_compiler, NULL };
+						    &hostcc_compiler, NULL };
 
 _Static_assert(COUNT_OF(compilers) - 1 <= COMPILERS_MAX, "a toolkit has room for each");
 
@@ -19,9 +19,31 @@ const struct compiler *compiler_for(enum request_kind kind)
 	const struct compiler *const *each =
 		request_types[kind].client_made ? client_compilers : compilers;
 
+	if (any_adapter.kinds & 1U << kind)
+		return &any_adapter;
 	while (*each && !((*each)->kinds & 1U << kind))
 		each++;
 	return *each;
+}
+
+const struct compiler *compiler_at(size_t index)
+{
+	size_t libraries = COUNT_OF(compilers) - 1, programs = COUNT_OF(client_compilers) - 1;
+
+	if (index < libraries)
+		return compilers[index];
+	if (index < libraries + programs)
+		return client_compilers[index - libraries];
+	return adapter_at(index - libraries - programs);
+}
+
+const struct compiler *compiler_of(const struct request *request)
+{
+	const struct compiler *compiler = compiler_for(request->kind);
+
+	if (compiler == &any_adapter && request->compiler && adapter_named(request->compiler))
+		return adapter_named(request->compiler);
+	return compiler;
 }
 
 const struct compiler *compiler_named(const char *name)
@@ -37,7 +59,7 @@ const struct compiler *compiler_run_as(const char *name)
 {
 	const struct compiler *const *each = client_compilers;
 
-	while (*each && !((*each)->program && (*each)->program->is_named(name)))
+	while (*each && !(*each)->program->is_named(name))
 		each++;
 	return *each;
 }

@@ -44,10 +44,9 @@ static bool has_movable_root(struct span text)
 	for (const uint8_t *at = text.data;
 	     text.len && (at = memmem(at, (size_t)(end - at), ROOT_PREFIX, strlen(ROOT_PREFIX)));
 	     at++) {
-		const char *number = (const char *)at + strlen(ROOT_PREFIX);
-		const char *rest = number + strspn(number, "0123456789");
-		if (rest > number && text_starts_with(rest, "/_") &&
-		    !text_starts_with(rest, ROOT_PADDING "/" GENERATED_NAME))
+		struct root_name root = root_name_parse(span_of(at, (size_t)(end - at)));
+		if (root.depth &&
+		    !text_starts_with((const char *)at + root.len, "/" GENERATED_NAME))
 			return true;
 	}
 	return false;

@@ -4,6 +4,7 @@
 #include "daemon/host/dirlock.h"
 #include "daemon/reload.h"
 #include "daemon/util/alloc.h"
+#include "proto/util/path.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -254,6 +255,17 @@ static int open_shared_tiers(struct daemon *daemon, struct why *why)
 	return r;
 }
 
+/* Their counters are stored by name, so this comes before the store. */
+static void load_adapters(const char *worker_path)
+{
+	char dir[PATH_MAX], table[PATH_MAX];
+
+	memcpy(dir, worker_path, sizeof(dir));
+	path_strip_last(dir);
+	if (path_join(table, dir, ADAPTER_TABLE) == 0)
+		adapters_load(table);
+}
+
 static int open_parts(struct daemon *daemon, struct why *why)
 {
 	struct systemd *service = &daemon->service;
@@ -263,6 +275,7 @@ static int open_parts(struct daemon *daemon, struct why *why)
 		r = forkservers_init(&daemon->forkservers, why);
 	if (r == 0)
 		r = upgrade_hold(&daemon->upgrade, daemon->forkservers.program, why);
+	load_adapters(daemon->forkservers.program);
 	if (r == 0)
 		r = store_open(&daemon->memcache.store, daemon->place.dir, daemon->config.max_size,
 			       &daemon->counters, why);

@@ -16,6 +16,7 @@ const char *bypass_name(enum bypass reason)
 		[BYPASS_API] = "api",
 		[BYPASS_TRACING] = "tracing",
 		[BYPASS_CLOCK] = "clock",
+		[BYPASS_UNSUPPORTED] = "unsupported",
 	};
 
 	return names[(unsigned)reason < BYPASS_COUNT ? reason : BYPASS_NONE];

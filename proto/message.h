@@ -74,6 +74,7 @@ enum compile_flag {
 	COMPILE_WANT_ENTRY = 1 << 8,
 	COMPILE_ALONE = 1 << 9, /* it waits neither for another's lease nor for the remote */
 	COMPILE_ASK_REMOTE = 1 << 10, /* with COMPILE_LOOKUP_ONLY: in the remote too */
+	COMPILE_REPLACE = 1 << 11, /* the client makes it at once, in place of any equal entry */
 };
 
 /* The same numbers as cubind_origin. */
@@ -114,6 +115,7 @@ enum bypass {
 	BYPASS_API = 10,
 	BYPASS_TRACING = 11,
 	BYPASS_CLOCK = 12,
+	BYPASS_UNSUPPORTED = 13,
 	BYPASS_COUNT
 };
 

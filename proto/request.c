@@ -35,17 +35,26 @@ const struct request_type request_types[REQUEST_KIND_END] = {
 	[REQUEST_RUN_DRIVER] = { "nvcc", "input", .client_made = true },
 	[REQUEST_RUN_ASSEMBLER] = { "ptxas", "input", .client_made = true },
 	[REQUEST_RUN_HOST] = { "hostcc", "input", .client_made = true },
-	[REQUEST_PLUGIN_KERNEL] = { "triton", "input", .client_made = true },
-	[REQUEST_PLUGIN_FILE] = { "triton-file", "input", .client_made = true },
+	[REQUEST_ADAPTER] = { "", "input", .client_made = true },
+	[REQUEST_ADAPTER_FILE] = { "", "input", .client_made = true },
 };
 
 enum request_kind request_kind_labelled(const char *label)
 {
-	int kind = REQUEST_KIND_END - 1;
+	int kind = 0;
 
-	while (kind && strcmp(request_types[kind].label, label) != 0)
-		kind--;
+	while (kind < REQUEST_ADAPTER && strcmp(request_types[kind].label, label) != 0)
+		kind++;
 	return (enum request_kind)kind;
+}
+
+struct span request_label(const struct request *request)
+{
+	const char *dash = strrchr(request->compiler, '-');
+
+	if (request->kind < REQUEST_ADAPTER || !dash)
+		return span_of_text(request_type(request)->label);
+	return span_of(request->compiler, (size_t)(dash - request->compiler));
 }
 
 static int check_count(size_t count, size_t limit, const char *what, struct why *why)

@@ -21,9 +21,9 @@ enum request_kind {
 	REQUEST_RUN_DRIVER = 6,
 	REQUEST_RUN_ASSEMBLER = 7,
 	REQUEST_RUN_HOST = 8,
-	/* From a compiler's own plug-in point: a kernel, or another file of its cache. */
-	REQUEST_PLUGIN_KERNEL = 9,
-	REQUEST_PLUGIN_FILE = 10,
+	/* From a framework's adapter. Its compiler id is its label, a dash and a key version. */
+	REQUEST_ADAPTER = 9,
+	REQUEST_ADAPTER_FILE = 10, /* only in what earlier releases stored */
 	REQUEST_KIND_END
 };
 
@@ -85,8 +85,11 @@ static inline const struct request_type *request_type(const struct request *requ
 	return &request_types[request->kind];
 }
 
-/* 0 if no kind has that label. */
+/* Any label that no other kind has is an adapter's. 0 for an empty one. */
 enum request_kind request_kind_labelled(const char *label);
+
+/* What `cubinctl ls` calls its kind. */
+struct span request_label(const struct request *request);
 
 /* Returns 0, or -E2BIG with the limit named. */
 int request_check_limits(const struct request *request, struct why *why);

@@ -2,10 +2,52 @@
 
 #include "proto/message.h"
 
-#include <stdlib.h>
+#include <ctype.h>
 #include <string.h>
 
 #define INDEX_DIGITS_MAX 6
+
+struct root_name root_name_parse(struct span text)
+{
+	struct root_name name = { 0 };
+	size_t start = strlen(ROOT_PREFIX), at = start;
+
+	if (text.len <= start || memcmp(text.data, ROOT_PREFIX, start) != 0)
+		return name;
+	for (; at < text.len && at - start < INDEX_DIGITS_MAX && isdigit(text.data[at]); at++)
+		name.index = name.index * 10 + (size_t)(text.data[at] - '0');
+	if (at == start)
+		return name;
+	for (; name.depth < ROOT_PADDING_DEPTH && text.len - at >= 2 &&
+	       memcmp(text.data + at, "/_", 2) == 0;
+	     name.depth++, at += 2) {
+		uint8_t next = text.len - at > 2 ? text.data[at + 2] : 0;
+		if (name.depth + 1 < ROOT_PADDING_DEPTH && next && next != '/')
+			break;
+	}
+	name.len = at;
+	return name;
+}
+
+struct root_name root_name_parse_text(const char *text)
+{
+	return root_name_parse(span_of(text, strnlen(text, ROOT_NAME_SIZE)));
+}
+
+/* Every hit calls it, and printf would cost more than the rest. */
+char *root_name_put(char *out, size_t index)
+{
+	char digits[20];
+	size_t count = 0;
+
+	do
+		digits[count++] = (char)('0' + index % 10);
+	while (index /= 10);
+	out = stpcpy(out, ROOT_PREFIX);
+	while (count)
+		*out++ = digits[--count];
+	return stpcpy(out, ROOT_PADDING);
+}
 
 struct roots roots_read(struct span fields, struct arena *arena)
 {
@@ -26,16 +68,15 @@ struct roots roots_read(struct span fields, struct arena *arena)
 /* `text` begins with ROOT_PREFIX. Returns what is left of it. */
 static const char *spell_one(struct buf *out, const struct roots *roots, const char *text)
 {
-	const char *number = text + strlen(ROOT_PREFIX);
-	size_t digits = strspn(number, "0123456789");
-	const char *rest = number + digits;
+	struct root_name name = root_name_parse_text(text);
+	const char *rest = text + name.len;
+	size_t index = name.index;
+	int depth = name.depth;
 
-	if (digits == 0 || digits > INDEX_DIGITS_MAX) {
+	if (!name.len) {
 		buf_append(out, text, 1);
 		return text + 1;
 	}
-	int depth = root_skip_padding(&rest);
-	size_t index = strtoul(number, NULL, 10);
 	if (index == 0 && depth == ROOT_PADDING_DEPTH && rest[0] == '/' && rest[1])
 		return rest + 1;
 	if (index == 0)

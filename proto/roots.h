@@ -11,18 +11,20 @@
 #define ROOT_PADDING "/_/_/_/_/_/_/_/_"
 #define ROOT_PADDING_DEPTH 8
 
-/* Steps over what is left of a root's padding, and returns its depth. */
-static inline int root_skip_padding(const char **text)
-{
-	const char *at = *text;
-	int depth = 0;
+#define ROOT_NAME_SIZE (sizeof(ROOT_PREFIX ROOT_PADDING) + 20)
 
-	for (; depth < ROOT_PADDING_DEPTH && at[0] == '/' && at[1] == '_'; depth++, at += 2)
-		if (depth + 1 < ROOT_PADDING_DEPTH && at[2] && at[2] != '/')
-			break;
-	*text = at;
-	return depth;
-}
+/* A virtual root as it stands in a text. */
+struct root_name {
+	size_t len; /* 0 if the text does not begin with one */
+	size_t index;
+	int depth; /* of what is left of its padding, which a compiler may have folded ".." into */
+};
+
+struct root_name root_name_parse(struct span text);
+/* The same for a text that ends with a NUL. */
+struct root_name root_name_parse_text(const char *text);
+/* Writes it with a NUL after it, and returns where that is. */
+char *root_name_put(char *out, size_t index);
 
 /* All zero where nothing is known. */
 struct roots {

@@ -18,7 +18,7 @@ SAY_WHAT_IS_LEFT_OUT = $(if $(LEFT_OUT),echo "This build lacks these remotes: $(
 
 # What is installed: no examples.
 programs: $(BUILD)/bin/cubind $(BUILD)/bin/cubinctl $(WORKER) $(LIBCUBIND) $(DROPIN) $(TRACEE) \
-	$(TRITON_MANAGER) $(STD_HEADERS)
+	$(ADAPTERS) $(STD_HEADERS)
 
 install: all
 	@$(PACKAGE_ENV) scripts/package/install.sh install $(INSTALL_ARGUMENTS)

@@ -8,7 +8,7 @@ from pathlib import Path
 # From the top down. A folder may include those on later rows, and none beside it.
 SHARED = ["compiler/*", "compiler", "proto", "proto/util", "include"]
 CLIENT = [
-    "client/api",
+    "client/api client/entry",
     "client/cache",
     "client/rpc",
     "client/fs client/gpu",
@@ -31,8 +31,9 @@ PROGRAMS = [
     [
         "client/cli",
         "client/cli/cmd",
-        "client/cli/record client/cli/program",
-        "client/cli/util client/tracee",
+        "client/cli/util",
+        "client/record client/program",
+        "client/tracee",
         *CLIENT,
     ],
     ["client/dropin/frontends", "client/dropin", *CLIENT],

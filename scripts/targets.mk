@@ -13,7 +13,7 @@ libraries:
 	@scripts/packages.sh require build
 
 # libcubind needs libc alone, and may be built without these.
-$(call objects,$(call sources,daemon client/cli)): | libraries
+$(call objects,$(call sources,daemon) $(CLI_SOURCES)): | libraries
 
 demo:
 	@scripts/packages.sh install build

@@ -17,7 +17,7 @@ INTERNALS := $(BUILD)/obj/libinternals.a
 INTERNAL_LIBS = $(INTERNALS) $(DAEMON_LIBS) $(shell $(PKG_CONFIG) --libs libcrypto) -ldl -lm
 
 $(INTERNALS): $(filter-out %/main.o,$(CLIENT_OBJECTS) $(DAEMON_OBJECTS) \
-		$(call objects,$(call sources,client/cli)))
+		$(call objects,$(CLI_SOURCES)))
 	@rm -f $@ && $(AR) qcs $@ $^
 
 $(BUILD)/obj/tests/%.o: PART_CPPFLAGS += $(DAEMON_CPPFLAGS)

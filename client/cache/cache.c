@@ -1,7 +1,6 @@
 #include "client/cache/cache.h"
 
 #include "client/fs/naming.h"
-#include "client/util/log.h"
 #include "client/util/process.h"
 #include "client/cache/recorder.h"
 #include "client/cache/run_stats.h"
@@ -134,8 +133,8 @@ static bool fetch(const struct cache_call *call, const char *spool, struct rpc_r
 	return true;
 }
 
-static void count_served(const struct compiler *compiler, const struct rpc_reply *served,
-			 uint64_t waited_us)
+void cache_count_served(const struct compiler *compiler, const struct rpc_reply *served,
+			uint64_t waited_us)
 {
 	run_stats_append(&(struct run_stats_entry){ .origin = served->origin,
 						    .fails_on_miss = compiler->fails_on_miss,
@@ -163,19 +162,8 @@ bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct r
 	if (!answered)
 		return false;
 	if (!request_type(call->request)->is_step)
-		count_served(call->build->compiler, served, monotonic_us() - started);
+		cache_count_served(call->build->compiler, served, monotonic_us() - started);
 	return true;
-}
-
-void cache_note_entry(const struct compiler *compiler, const char *name,
-		      const struct rpc_reply *served, uint64_t waited_us)
-{
-	const char *spool = process_variable(RECORD_VARIABLE);
-
-	count_served(compiler, served, waited_us);
-	log_served(compiler, name, served->origin, served->result.status, waited_us);
-	if (spool)
-		recorder_add_entry(spool, compiler, name, served->entry);
 }
 
 void cache_count_bypass(const struct compiler *compiler, enum bypass reason)

@@ -13,9 +13,9 @@
  */
 bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct refusal *refusal);
 
-/* Counts, logs and records a client-made entry that was served or made. */
-void cache_note_entry(const struct compiler *compiler, const char *name,
-		      const struct rpc_reply *served, uint64_t waited_us);
+/* Counts a hit or a miss, for `run`. */
+void cache_count_served(const struct compiler *compiler, const struct rpc_reply *served,
+			uint64_t waited_us);
 /* The reason that goes with what rpc_compile has returned. */
 enum bypass cache_bypass_for(int status);
 

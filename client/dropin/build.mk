@@ -1,5 +1,5 @@
 DROPIN := $(BUILD)/lib/libcubind-dropin.so
-DROPIN_EXPORTS := $(BUILD)/obj/client/dropin/entry.o $(call objects,client/dropin/exports.c client/dropin/plugin.c)
+DROPIN_EXPORTS := $(BUILD)/obj/client/dropin/entry.o $(call objects,client/dropin/exports.c client/dropin/adapter.c)
 DROPIN_ARCHIVE := $(BUILD)/obj/libdropin.a
 
 # Whatever comes from an archive is hidden. A version script cannot do that here: it would have to

@@ -1,5 +1,6 @@
 /* What the drop-in exports besides its stubs. */
 #include "client/dropin/programs.h"
+#include "client/dropin/python.h"
 #include "client/dropin/route.h"
 
 const char *__asan_default_options(void);
@@ -20,6 +21,7 @@ void *cubind_dropin_unwrap(void *function)
 /* It is here as nothing refers to it, so it would not be taken from the archive. */
 __attribute__((constructor)) static void on_load(int argc, char **argv)
 {
+	python_drop_manager_variable();
 	if (argc > 1)
 		programs_catch(argv);
 }

@@ -27,8 +27,8 @@ static bool answer(struct call *call, const char *version)
 
 	if (name && answer_other_hook(call, name))
 		return true;
-	if (name && names_equal(name, PYTHON_PLUGIN_TRIGGER))
-		python_extend_path();
+	if (name)
+		python_note_lookup(name);
 	return name && frontend_of_symbol(name) &&
 	       route_lookup(call, &(struct symbol){ name, version });
 }

@@ -1,7 +1,6 @@
 #include "client/dropin/programs.h"
 
 #include "client/util/process.h"
-#include "client/util/python_plugin.h"
 #include "compiler/program.h"
 #include "proto/util/path.h"
 

@@ -1,14 +1,14 @@
 /*
- * Triton fails if it cannot import the cache manager that its variable names. A program may have
- * replaced PYTHONPATH, or may ignore it; so the drop-in sees to the path as Triton is imported.
+ * Attaches the adapters inside a Python that loads their framework. That needs no variable, so none
+ * is left to mislead a child, and it costs any other Python next to nothing.
  */
 #ifndef CUBIND_CLIENT_DROPIN_PYTHON_H
 #define CUBIND_CLIENT_DROPIN_PYTHON_H
 
-/* The function that Python looks up as it loads Triton's extension module. */
-#define PYTHON_PLUGIN_TRIGGER "PyInit_libtriton"
+/* For each symbol that the process looks up. */
+void python_note_lookup(const char *symbol);
 
-/* Appends the manager's directory to sys.path. The caller holds the GIL. */
-void python_extend_path(void);
+/* Takes out of the environment the cache manager that `cubinctl env` used to print. */
+void python_drop_manager_variable(void);
 
 #endif

@@ -12,31 +12,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#define ROOT_SIZE (sizeof(ROOT_PREFIX ROOT_PADDING) + 20)
-
-static char *put_root(char *out, size_t index)
-{
-	char digits[20];
-	size_t count = 0;
-
-	do
-		digits[count++] = (char)('0' + index % 10);
-	while (index /= 10);
-	out = stpcpy(out, ROOT_PREFIX);
-	while (count)
-		*out++ = digits[--count];
-	return stpcpy(out, ROOT_PADDING);
-}
-
 /* `text` with root number `index` in place of the real text of that root, which lies inside it. */
 static const char *swap_root(struct paths *paths, const char *text, struct span root, size_t index)
 {
 	size_t before = (size_t)((const char *)root.data - text);
-	char *out = arena_array(paths->arena, strlen(text) + ROOT_SIZE, 1);
+	char *out = arena_array(paths->arena, strlen(text) + ROOT_NAME_SIZE, 1);
 
 	if (!out)
 		return "";
-	stpcpy(put_root(mempcpy(out, text, before), index), text + before + root.len);
+	stpcpy(root_name_put(mempcpy(out, text, before), index), text + before + root.len);
 	return out;
 }
 
@@ -209,21 +193,6 @@ int paths_virtualize(struct paths *paths, struct request *canonical, const struc
 	return arena->failed ? -ENOMEM : 0;
 }
 
-/* Reads a root, perhaps with part of its padding folded away. Returns what follows, or NULL. */
-static const char *parse_root(const struct paths *paths, const char *text, size_t *index,
-			      int *depth)
-{
-	if (!text_starts_with(text, ROOT_PREFIX))
-		return NULL;
-	text += sizeof(ROOT_PREFIX) - 1;
-	if (*text < '0' || *text > '9')
-		return NULL;
-	for (*index = 0; *text >= '0' && *text <= '9' && *index < paths->root_count; text++)
-		*index = *index * 10 + (size_t)(*text - '0');
-	*depth = root_skip_padding(&text);
-	return *index < paths->root_count ? text : NULL;
-}
-
 /* Whether following `rest` from `depth` levels into the padding leaves it, or goes back in. */
 static bool leaves_padding(const char *rest, int depth)
 {
@@ -281,13 +250,13 @@ int paths_to_real(struct paths *paths, const char *path, char real[PATH_MAX])
 		return -EXDEV;
 	if (paths->root_count &&
 	    (text_starts_with(path, ROOT_PREFIX) || strcmp(path, "/cubind") == 0)) {
-		size_t index;
-		int depth;
-		rest = parse_root(paths, path, &index, &depth);
-		if (!rest || (*rest && *rest != '/') || leaves_padding(rest, depth))
+		struct root_name root = root_name_parse_text(path);
+		rest = path + root.len;
+		if (!root.len || root.index >= paths->root_count || (*rest && *rest != '/') ||
+		    leaves_padding(rest, root.depth))
 			return -EXDEV;
-		prefix = real_prefix(paths, index, depth, scratch);
-		digest = real_base_name(paths, index, &rest);
+		prefix = real_prefix(paths, root.index, root.depth, scratch);
+		digest = real_base_name(paths, root.index, &rest);
 		if (prefix.len == 0 && !*rest && !digest)
 			rest = "/";
 	}
@@ -308,16 +277,15 @@ struct span paths_restore_log(struct paths *paths, struct span log)
 
 	for (const char *found;
 	     paths->root_count && at < end && (found = strstr(at, ROOT_PREFIX));) {
-		size_t index;
-		int depth;
-		const char *rest = parse_root(paths, found, &index, &depth);
-		if (!rest) {
+		struct root_name root = root_name_parse_text(found);
+		const char *rest = found + root.len;
+		if (!root.len || root.index >= paths->root_count) {
 			buf_append(&out, at, (size_t)(found + 1 - at));
 			at = found + 1;
 			continue;
 		}
-		struct span prefix = real_prefix(paths, index, depth, scratch);
-		const char *digest = real_base_name(paths, index, &rest);
+		struct span prefix = real_prefix(paths, root.index, root.depth, scratch);
+		const char *digest = real_base_name(paths, root.index, &rest);
 		buf_append(&out, at, (size_t)(found - at));
 		buf_append(&out, prefix.data, prefix.len);
 		if (digest)

@@ -1,5 +1,6 @@
 #include "client/util/process.h"
 
+#include "compiler/adapters.h"
 #include "proto/util/path.h"
 
 #include <dlfcn.h>
@@ -112,6 +113,21 @@ bool process_find_installed(const char *name, char path[PATH_MAX])
 
 	return process_home() && path_join(dir, home, "../lib/cubind") == 0 &&
 	       path_join(given, dir, name) == 0 && realpath(given, path);
+}
+
+static void load_adapters(void)
+{
+	char table[PATH_MAX];
+
+	if (process_find_installed(ADAPTER_TABLE, table))
+		adapters_load(table);
+}
+
+void process_load_adapters(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, load_adapters);
 }
 
 bool process_selects(const struct compiler *compiler)

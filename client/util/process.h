@@ -36,6 +36,12 @@ const char *process_path_variable(const char *name, char scratch[PATH_MAX]);
 /* Finds a file or directory that was installed in lib/cubind beside this code. */
 bool process_find_installed(const char *name, char path[PATH_MAX]);
 
+/* Reads the installed table of adapters, the first time. */
+void process_load_adapters(void);
+
+/* Set to a pid, while the compilers that this process starts are part of an entry of its own. */
+#define INSIDE_VARIABLE "CUBIND_INSIDE"
+
 /* The compilers that the drop-in caches, with commas between; all of them if it is unset. */
 #define ONLY_VARIABLE "CUBIND_ONLY"
 

@@ -119,6 +119,8 @@ void slot_promote(struct slot *slot, const struct variant *variant)
 
 bool slot_add(struct slot *slot, struct variant *variant)
 {
+	if (variant->replaces)
+		remove_at(slot, position_of(slot, variant->id));
 	if (variant->withdrawn || source_is_revoked(&variant->source, slot->memcache->keyring) ||
 	    position_of(slot, variant->id) < slot->variants.count)
 		return false;

@@ -121,7 +121,7 @@ void label_write(struct buf *out, const struct request *request, const struct re
 	for (size_t i = 0; i < request->option_count && options.len < OPTIONS_MAX_LEN; i++)
 		buf_printf(&options, "%s%s", i ? " " : "", request->options[i]);
 
-	row_put_text(out, "kind", request_type(request)->label);
+	put_cut(out, "kind", request_label(request), NAME_MAX_LEN);
 	put_cut(out, "name", name_of(request, result), NAME_MAX_LEN);
 	put_cut(out, "arch", buf_span(&archs), NAME_MAX_LEN);
 	put_cut(out, "compiler", span_of_text(request->compiler), OPTIONS_MAX_LEN);

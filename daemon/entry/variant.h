@@ -34,7 +34,8 @@ struct variant {
 	struct span label; /* in the head, as is trace_bytes */
 	struct span trace_bytes;
 	struct trace trace;
-	struct entry_source source; /* set before it is shared */
+	struct entry_source source; /* set before it is shared, as is the next */
+	bool replaces; /* any variant with its id */
 
 	/* Set once: NULL while the result is still in the store. */
 	struct blob *result;

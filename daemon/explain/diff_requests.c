@@ -216,7 +216,7 @@ static void compare_lists(struct report *report, enum miss_reason reason, const 
 
 static void compare_compilers(struct report *report, struct side *now, struct side *was)
 {
-	const char *name = compiler_for(now->request.kind)->title;
+	const char *name = compiler_of(&now->request)->title;
 	const char *library = fields_text(now->provenance->places, TAG_LIBRARY);
 	const char *earlier = fields_text(was->provenance->places, TAG_LIBRARY);
 

@@ -96,7 +96,7 @@ static void end(struct job *job, struct job_outcome outcome)
 	spec->ended(spec, &outcome);
 }
 
-static const char *compiler_of(const struct job *job)
+static const char *title_of(const struct job *job)
 {
 	return compiler_for(job->spec->submission->request.kind)->title;
 }
@@ -130,8 +130,8 @@ static void fail(struct job *job, enum failure failure, const char *text)
 	    (failure == FAILURE_MEMORY || failure == FAILURE_CRASHED ||
 	     failure == FAILURE_TOOLKIT)) {
 		failure = why_set(&why, FAILURE_BUSY,
-				  "%s failed in a daemon that was started under %s",
-				  compiler_of(job), forkservers->inherited_limit.text);
+				  "%s failed in a daemon that was started under %s", title_of(job),
+				  forkservers->inherited_limit.text);
 		text = why.text;
 		log_warn("%s", text);
 		forkservers->hampered = true;
@@ -148,7 +148,7 @@ static void fail_with_memory_limit(struct job *job, enum failure failure, const 
 	struct why why;
 
 	why_set(&why, 0, "%s %s; its memory limit is %s (--compile-memory, CUBIND_COMPILE_MEMORY)",
-		compiler_of(job), what,
+		title_of(job), what,
 		format_size(job->jobs->forkservers->config->compile_memory).text);
 	fail(job, failure, why.text);
 }
@@ -379,7 +379,7 @@ static void count_start(struct job_spec *spec)
 	if (!request_type(&submission->request)->is_step && !spec->repeating) {
 		counters->values[COUNT_COMPILES]++;
 		if (!spec->started && !(submission->flags & COMPILE_AFRESH))
-			counters_count(counters, COUNT_MISSES, submission->request.kind);
+			counters_count(counters, COUNT_MISSES, &submission->request);
 	}
 	spec->repeating = false;
 	spec->started++;
@@ -490,7 +490,7 @@ void jobs_tick(struct jobs *jobs)
 				"%s timed out: it ran past the time limit of %g s "
 				"(--compile-timeout, "
 				"CUBIND_COMPILE_TIMEOUT)",
-				compiler_of(job), (double)limit / 1000);
+				title_of(job), (double)limit / 1000);
 			fail(job, FAILURE_TIMED_OUT, why.text);
 		}
 	}

@@ -102,7 +102,7 @@ static void make_variant(struct lease *lease)
 		return;
 	}
 	counters->values[COUNT_COMPILES]++;
-	counters_count(counters, COUNT_MISSES, submission->request.kind);
+	counters_count(counters, COUNT_MISSES, &submission->request);
 	spec->started++;
 	end(lease, (struct job_outcome){ .made = made });
 }

@@ -257,7 +257,8 @@ static bool begin_check(struct query *query, const struct variant *variant)
 
 static bool is_candidate(const struct query *query, const struct variant *variant)
 {
-	return variant->serial > query->seen_serial && !has_flag(query, COMPILE_AFRESH) &&
+	return variant->serial > query->seen_serial &&
+	       !has_flag(query, COMPILE_AFRESH | COMPILE_REPLACE) &&
 	       (variant->owner == OWNER_ANYONE || variant->owner == query->spec.submission->uid);
 }
 
@@ -353,6 +354,7 @@ static void on_job_ended(struct job_spec *spec, const struct job_outcome *outcom
 	if (!query->made || has_flag(query, COMPILE_AFRESH))
 		return;
 	query->made->source.origin = FROM_COMPILE;
+	query->made->replaces = has_flag(query, COMPILE_REPLACE) && is_client_made(query);
 	if (slot_add(spec->slot, query->made) && query->made->owner == OWNER_ANYONE)
 		tier_offer(query->queries->tier, spec->slot, query->made);
 	writeback_put(query->queries->writeback, spec->slot, query->made, spec->submission->uid);
@@ -413,7 +415,7 @@ static void handle_miss(struct query *query, bool turn)
 		if (!query->coalescing_since_ms)
 			query->coalescing_since_ms = now_of(query);
 		enter(query, QUERY_COALESCING);
-	} else if (!has_flag(query, COMPILE_AFRESH | COMPILE_ALONE) &&
+	} else if (!has_flag(query, COMPILE_AFRESH | COMPILE_ALONE | COMPILE_REPLACE) &&
 		   tier_fetch(query->queries->tier, query->spec.slot, can_share)) {
 		enter(query, QUERY_FETCHING);
 	} else if (!can_compile) {
@@ -539,7 +541,7 @@ void query_start(const struct queries *queries, struct connection *client, struc
 		.ticket = { .user = client->user,
 			    .background = submission->flags & COMPILE_BACKGROUND,
 			    .link = LIST_INIT(query->ticket.link) },
-		.solo = submission->flags & (COMPILE_AFRESH | COMPILE_ALONE),
+		.solo = submission->flags & (COMPILE_AFRESH | COMPILE_ALONE | COMPILE_REPLACE),
 	};
 	client->pending = &query->pending;
 	charge(query, message.len);

@@ -49,9 +49,9 @@ bool reply_count(struct counters *counters, const struct submission *submission,
 	if (request_type(&submission->request)->is_step) {
 		counters->values[COUNT_LINK_STEPS]++;
 	} else if (origin == ORIGIN_COALESCED) {
-		counters_count(counters, COUNT_COALESCED, submission->request.kind);
+		counters_count(counters, COUNT_COALESCED, &submission->request);
 	} else if (origin == ORIGIN_CACHE) {
-		counters_count(counters, COUNT_HITS, submission->request.kind);
+		counters_count(counters, COUNT_HITS, &submission->request);
 		counters->values[COUNT_SAVED_US] += variant->compile_us;
 		counters->values[COUNT_BUNDLE_HITS] += variant->origin == ORIGIN_BUNDLE;
 		counters->values[COUNT_REMOTE_HITS] += variant->origin == ORIGIN_REMOTE;

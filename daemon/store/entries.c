@@ -285,7 +285,9 @@ static bool make_way_for(struct store *store, const struct variant *variant, int
 	struct entry_source stored = source_parse(db_text(row, 0));
 	*pinned = sqlite3_column_int(row, 1);
 	sqlite3_reset(row);
-	if (stored_is_withdrawn(store, variant))
+	if (variant->replaces)
+		store_delete(store, id, DEPARTURE_REMOVED);
+	else if (stored_is_withdrawn(store, variant))
 		store_delete(store, id, DEPARTURE_DAMAGED);
 	else if (source_replaces(&variant->source, &stored))
 		store_delete(store, id, DEPARTURE_REVOKED);

@@ -1,7 +1,5 @@
 #include "daemon/util/counters.h"
 
-#include "compiler/compiler.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -43,22 +41,24 @@ static void name_histogram_counter(struct counter_name *name, size_t index)
 			 latency_limit(bucket));
 }
 
-void counters_count(struct counters *counters, enum counter outcome, enum request_kind kind)
+void counters_count(struct counters *counters, enum counter outcome, const struct request *request)
 {
+	const struct compiler *compiler = compiler_of(request);
+
 	counters->values[outcome]++;
-	counters->values[COUNT_BY_KIND + outcome * REQUEST_KIND_END +
-			 compiler_first_kind(compiler_for(kind))]++;
+	for (size_t i = 0; compiler_at(i); i++)
+		if (compiler_at(i) == compiler)
+			counters->values[COUNT_BY_COMPILER + outcome * COUNTED_COMPILERS + i]++;
 }
 
 static void name_compiler_counter(struct counter_name *name, size_t index)
 {
-	enum request_kind kind = index % REQUEST_KIND_END;
-	const struct compiler *compiler = compiler_for(kind);
+	const struct compiler *compiler = compiler_at(index % COUNTED_COMPILERS);
 
 	name->text[0] = 0;
-	if (compiler && compiler_first_kind(compiler) == kind)
+	if (compiler)
 		snprintf(name->text, sizeof(name->text), "%.16s_%.16s",
-			 counter_name(index / REQUEST_KIND_END).text, compiler->name);
+			 counter_name(index / COUNTED_COMPILERS).text, compiler->name);
 }
 
 struct counter_name counter_name(enum counter counter)
@@ -95,11 +95,11 @@ struct counter_name counter_name(enum counter counter)
 	else if (counter < COUNT_MISSED_FOR)
 		snprintf(name.text, sizeof(name.text), "bypassed_%s",
 			 bypass_name((enum bypass)(counter - COUNT_BYPASSED_FOR)));
-	else if (counter < COUNT_BY_KIND)
+	else if (counter < COUNT_BY_COMPILER)
 		snprintf(name.text, sizeof(name.text), "missed_%s",
 			 miss_reason_name((enum miss_reason)(counter - COUNT_MISSED_FOR)));
 	else if (counter < COUNT_HIT_LATENCY)
-		name_compiler_counter(&name, counter - COUNT_BY_KIND);
+		name_compiler_counter(&name, counter - COUNT_BY_COMPILER);
 	else
 		name_histogram_counter(&name, counter - COUNT_HIT_LATENCY);
 	return name;

@@ -2,6 +2,7 @@
 #ifndef CUBIND_DAEMON_UTIL_COUNTERS_H
 #define CUBIND_DAEMON_UTIL_COUNTERS_H
 
+#include "compiler/adapters.h"
 #include "proto/latency.h"
 #include "proto/message.h"
 #include "proto/request.h"
@@ -29,6 +30,8 @@ enum miss_reason {
 	MISSED_UNKNOWN,
 	MISS_REASON_COUNT
 };
+
+#define COUNTED_COMPILERS (REQUEST_KIND_END + ADAPTERS_MAX)
 
 /* A histogram is a counter for each bucket, and then their sum in microseconds. */
 #define HISTOGRAM_COUNTERS (LATENCY_BUCKETS + 1)
@@ -61,9 +64,9 @@ enum counter {
 	COUNT_BYPASSED,
 	COUNT_BYPASSED_FOR, /* plus an enum bypass */
 	COUNT_MISSED_FOR = COUNT_BYPASSED_FOR + BYPASS_COUNT, /* plus an enum miss_reason */
-	/* Hits, then misses, then coalesced requests; each plus its compiler's first kind. */
-	COUNT_BY_KIND = COUNT_MISSED_FOR + MISS_REASON_COUNT,
-	COUNT_HIT_LATENCY = COUNT_BY_KIND + COUNT_LINK_STEPS * REQUEST_KIND_END,
+	/* Hits, then misses, then coalesced requests; each plus its index for compiler_at. */
+	COUNT_BY_COMPILER = COUNT_MISSED_FOR + MISS_REASON_COUNT,
+	COUNT_HIT_LATENCY = COUNT_BY_COMPILER + COUNT_LINK_STEPS * COUNTED_COMPILERS,
 	COUNT_MISS_LATENCY = COUNT_HIT_LATENCY + HISTOGRAM_COUNTERS,
 	COUNTER_COUNT = COUNT_MISS_LATENCY + HISTOGRAM_COUNTERS
 };
@@ -77,8 +80,8 @@ struct counter_name {
 	char text[40];
 };
 
-/* Adds one to COUNT_HITS, _MISSES or _COALESCED, in all and for that kind's compiler. */
-void counters_count(struct counters *counters, enum counter outcome, enum request_kind kind);
+/* Adds one to COUNT_HITS, _MISSES or _COALESCED, in all and for the request's compiler. */
+void counters_count(struct counters *counters, enum counter outcome, const struct request *request);
 
 /* Empty for a counter that is not in use. */
 struct counter_name counter_name(enum counter counter);

@@ -185,3 +185,12 @@ bool text_starts_with_any(const char *text, const char *const *prefixes)
 		prefixes++;
 	return *prefixes;
 }
+
+uint64_t text_hash(const char *text)
+{
+	uint64_t hash = 0xcbf29ce484222325;
+
+	for (; *text; text++)
+		hash = (hash ^ (uint8_t)*text) * 0x100000001b3;
+	return hash;
+}

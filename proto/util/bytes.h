@@ -51,6 +51,8 @@ int buf_read_file(struct buf *buf, const char *path, size_t limit);
 
 /* Writes 2 * len digits and a NUL. */
 void hex_encode(char *out, const uint8_t *data, size_t len);
+/* FNV-1a, which is the same in every process. It is no digest. */
+uint64_t text_hash(const char *text);
 bool text_starts_with(const char *text, const char *prefix);
 /* `prefixes` ends with NULL. */
 bool text_starts_with_any(const char *text, const char *const *prefixes);

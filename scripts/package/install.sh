@@ -16,7 +16,9 @@ each_file() {
 	$1 program "$BUILD/lib/libcubind-dropin.so" lib/libcubind-dropin.so
 	$1 program "$BUILD/lib/cubind/cubind-worker" lib/cubind/cubind-worker
 	$1 program "$BUILD/lib/cubind/libcubind-tracee.so" lib/cubind/libcubind-tracee.so
-	$1 data client/triton/cubind_triton.py lib/cubind/python/cubind_triton.py
+	for file in client/adapters/*.py client/adapters/cubind_adapters/*.*; do
+		$1 data "$file" "lib/cubind/python/${file#client/adapters/}"
+	done
 	for file in "$BUILD"/lib/cubind/include/*; do
 		$1 data "$file" "lib/cubind/include/${file##*/}"
 	done

@@ -105,21 +105,27 @@ def measure(case_for, rows):
 
 def cupy_script(way, arguments):
     env = {"CUPY_NVRTC_USE_PCH": "1" if way == "pch" else "0"}
+    env |= {"CUBIND_WITHOUT": "hoist"} if way == "unhoisted" else {}
     with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work, **env)) as empty:
-        said = Workload(empty, "cupy", *arguments).run(cubind=way == "cubind")
+        said = Workload(empty, "cupy", *arguments).run(cubind=way in ("cubind", "unhoisted"))
     return said["seconds"], said["digest"]
 
 
 def cupy():
-    """With every cache empty and no daemon. The three ways run side by side if there is room."""
-    print_heading("Script", "Times as fast as CuPy alone", "As with `CUPY_NVRTC_USE_PCH=1`")
+    """With every cache empty and no daemon. The four ways run side by side if there is room."""
+    print_heading(
+        "Script",
+        "Times as fast as CuPy alone",
+        "As with `CUPY_NVRTC_USE_PCH=1`",
+        "As with `--without hoist`",
+    )
     for script, *arguments in ["the 62 kernels"], ["other operations", "other"]:
-        with ThreadPoolExecutor(3 if len(os.sched_getaffinity(0)) >= 8 else 1) as pool:
-            ways = ["cubind", "plain", "pch"]
-            rounds = [list(pool.map(cupy_script, ways, [arguments] * 3)) for _ in range(3)]
+        with ThreadPoolExecutor(4 if len(os.sched_getaffinity(0)) >= 8 else 1) as pool:
+            ways = ["cubind", "plain", "pch", "unhoisted"]
+            rounds = [list(pool.map(cupy_script, ways, [arguments] * 4)) for _ in range(3)]
         assert len({digest for each in rounds for _, digest in each}) == 1, "the results differ"
-        ours, plain, pch = (median(seconds for seconds, _ in way) for way in zip(*rounds))
-        print_row(script, f"{plain / ours:.2f}", f"{pch / ours:.2f}")
+        ours, *others = (median(seconds for seconds, _ in way) for way in zip(*rounds))
+        print_row(script, *(f"{other / ours:.2f}" for other in others))
 
 
 def jitify():

@@ -3,7 +3,7 @@
 usage: triton_program.py STEP...
 
 A number compiles a kernel for that block size. `launcher` builds a C module, `bad` compiles a
-kernel that raises, and `wait` waits for the end of standard input. A path changes ptxas, as
+kernel that raises, and `wait` waits for the end of standard input, as each later compile does after `slow`. A path changes ptxas, as
 Inductor does once Triton has asked for its version. Each step prints a line.
 """
 
@@ -49,6 +49,11 @@ def build_launcher():
     return driver.compile_module_from_src(MODULE % "built", "launch").__doc__
 
 
+def wait_in_compile(*_):
+    print("in", flush=True)
+    sys.stdin.read()
+
+
 def main():
     errors = []  # kept, as an autotuner keeps them, and with them the frames of their compiles
     for step in sys.argv[1:]:
@@ -61,6 +66,9 @@ def main():
         elif step.startswith("/"):
             triton.compiler.make_backend(GPUTarget("cuda", 90, 32)).hash()
             said = os.environ["TRITON_PTXAS_PATH"] = step
+        elif step == "slow":
+            triton.compiler.ASTSource.make_ir = wait_in_compile
+            said = step
         elif step == "wait":
             said = sys.stdin.read()
         else:

@@ -1,5 +1,5 @@
 /* The bundle reader, and the opening of unsigned entries, as when no key is trusted. */
-#include "client/cli/util/crypto.h"
+#include "client/util/crypto.h"
 #include "daemon/cache/bundles.h"
 #include "proto/bundle.h"
 #include "proto/util/io.h"

@@ -1,7 +1,7 @@
 /* The record reader, and all that prewarm does with a record short of asking the daemon. */
-#include "client/cli/record/view.h"
-#include "client/cli/record/retarget.h"
-#include "client/cli/util/crypto.h"
+#include "client/record/view.h"
+#include "client/record/retarget.h"
+#include "client/util/crypto.h"
 #include "tests/fuzz/fuzz.h"
 
 static void replay(const struct record_files *files, const struct record_call *call)

@@ -1,6 +1,7 @@
 """Triton's kernels and launchers, through its cache manager."""
 
 import contextlib
+import re
 import shutil
 import signal
 import subprocess
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from support import dropin, programs
-from support.harness import DEPS, ROOT, wait_until
+from support.harness import BUILD, DEPS, ROOT, wait_until
 from support.isolation import need_root
 from support.needs import need
 from support.programs import expect
@@ -59,7 +60,7 @@ def test_a_new_container_hits_and_gets_what_triton_alone_gives(cache, version):
     command = steps(*command[2:], program=shutil.copy(PROGRAM, moved))
     warm_env |= {"PYTHONPATH": moved / "site", "PATH": "/nowhere"}
     assert expect("hit hit hit", cache, command, env=warm_env).out == plain
-    assert {file.name for file in own_files(warm_env)} == {
+    assert {file.name for file in own_files(warm_env)} - {"cubind.key"} == {
         file.name for file in own_files(plain_env)
     }
 
@@ -81,13 +82,104 @@ def test_show_has_registers_and_shared_memory(cache):
     assert "total.ttgir" in shown
 
 
-def test_what_lies_in_tritons_directory_is_not_believed(cache):
+def test_what_cubind_wrote_to_tritons_directory_is_checked(cache):
     env = container(cache)
-    plain = cache.run(steps(256), env=env).stdout
-    for outcome in "miss", "hit":
+    plain = expect("miss", cache, steps(256), env=env).out
+    for outcome in "hit", "miss":
         for file in own_files(env):
             file.write_bytes(file.read_bytes()[:20])
         assert expect(outcome, cache, steps(256), env=env).out == plain
+        cache.ctl("clear")
+
+
+@every_version
+@pytest.mark.parametrize("warmed_under_cubind", [False, True])
+def test_a_warm_directory_is_used_and_not_stored(make_cache, version, warmed_under_cubind):
+    cache, builder = make_cache(), make_cache("builder")
+    env, command = container(cache, version), steps(256, "launcher")
+    if warmed_under_cubind:
+        made = programs.run(builder, command, env=env).out
+    else:
+        made = builder.run(command, env=env).stdout
+    assert expect("", cache, command, env=env).out == made
+    assert bool(cache.pid()) == warmed_under_cubind
+    assert not cache.entries()
+
+
+READER = """
+import hashlib, triton, triton.language as tl, consts
+from triton.backends.compiler import GPUTarget
+
+@triton.jit
+def k(out):
+    {body}
+
+source = triton.compiler.ASTSource(k, {{"out": "*i32"}})
+made = triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ttir"]
+print([n for n in (111, 222) if str(n) + " : i32" in made])
+"""
+CONSTS = """
+import triton, triton.language as tl
+V = tl.constexpr({value})
+class Settings:
+    V = {value}
+import deeper
+@triton.jit
+def get():
+    return deeper.V
+"""
+
+
+@pytest.mark.parametrize(
+    ("version", "body"),
+    [(version, "tl.store(out, consts.V)") for version in VERSIONS]
+    + [(USUAL, f"tl.store(out, {value})") for value in ("consts.Settings.V", "consts.get()")],
+)
+def test_a_constant_of_another_module_that_is_edited(cache, version, body):
+    program = cache.write("reader.py", READER.format(body=body))
+    env = container(cache, version, PYTHONDONTWRITEBYTECODE=1)
+    for value, outcome in (111, "miss"), (222, "miss"), (111, "hit"):
+        cache.write("consts.py", CONSTS.format(value=value))
+        cache.write("deeper.py", f"import triton.language as tl\nV = tl.constexpr({value})")
+        assert expect(outcome, cache, steps(program=program), env=env).out == f"[{value}]\n"
+    assert "what the kernel reads changed" in programs.why_missed(cache)
+
+
+def test_always_compile_replaces_the_entry(cache):
+    """Line information has the first file's path, which tells the two results apart."""
+    copy = steps(256, program=shutil.copy(PROGRAM, cache.work))
+    first = expect("miss", cache, steps(256), env=container(cache)).out
+    second = expect("miss", cache, copy, env=container(cache, TRITON_ALWAYS_COMPILE=1)).out
+    assert first != second
+    for _ in range(2):
+        assert expect("hit", cache, steps(256), env=container(cache)).out == second
+        assert len(cache.entries()) == 1
+        cache.stop()
+
+
+@every_version
+def test_a_launcher_that_no_longer_loads_is_replaced(cache, version):
+    """The first one needs a library that then goes."""
+    cache.run(["gcc", "-shared", "-xc", "/dev/null", "-o", "libgone.so"])
+    needs = f"-Wl,--no-as-needed,{cache.work}/libgone.so,--as-needed"
+    gcc = programs.script(cache, "cc", '#!/bin/sh\nexec gcc $NEEDS "$@"\n')
+    expect("miss", cache, steps("launcher"), env=container(cache, version, CC=gcc, NEEDS=needs))
+    (cache.work / "libgone.so").unlink()
+    rebuilt = programs.run(cache, steps("launcher"), env=container(cache, version, CC=gcc))
+    assert (rebuilt.outcomes[0], rebuilt.outcomes[-1]) == ("hit", "miss")
+    done = expect("hit", cache, steps("launcher"), env=container(cache, version, CC=gcc))
+    assert (done.out, done.err) == ("built\n", "")
+
+
+def test_a_script_in_place_of_ptxas_leaves_triton_alone(cache):
+    real = installed(USUAL) / "triton/backends/nvidia/bin/ptxas"
+    script = programs.script(cache, "wrapper", f'#!/bin/sh\nexec {real} "$@" $EXTRA\n')
+    results = set()
+    for outcome, extra in ("miss", ""), ("miss", "-O0"), ("hit", ""):
+        env = container(cache, TRITON_PTXAS_PATH=script, EXTRA=extra)
+        results.add(expect(outcome, cache, steps(256), env=env).out)
+    assert len(results) == 2
+    assert {entry["kind"] for entry in cache.entries()} == {"ptxas"}
 
 
 def test_a_directory_that_is_baked_into_an_image_still_serves(cache):
@@ -103,8 +195,7 @@ def test_a_directory_that_is_baked_into_an_image_still_serves(cache):
 
     script = f'{shutil.which("mount")} --bind -o ro "$HOME" "$HOME"; exec "$@"'
     enter = [shutil.which("unshare"), "--mount", "/bin/sh", "-ec", script, "sh"]
-    for outcomes in "miss worker_failed", "hit worker_failed":
-        assert expect(outcomes, cache, command, env=env, wrapper=enter).out == plain
+    assert expect("", cache, command, env=env, wrapper=enter).out == plain
 
 
 @every_version
@@ -119,7 +210,7 @@ def test_another_ptxas_of_the_same_version_misses(cache, version):
         with ptxas.open("ab") as file:
             file.write(b"another build")
     expect("miss", cache, steps(256), env=env)
-    assert "input ptxas changed" in cache.ctl("explain").stdout
+    assert re.search(r"/ptxas(-blackwell)? changed", cache.ctl("explain").stdout)
 
 
 def test_inductors_workers_and_their_parent_have_one_key(cache):
@@ -167,11 +258,9 @@ def test_a_compile_that_raises_holds_nobody_up(cache, version):
 
 
 def test_a_rank_that_dies_or_is_interrupted_holds_nobody_up(cache):
-    real = installed(USUAL) / "triton/backends/nvidia/bin/ptxas"
-    text = f'#!/bin/sh\n[ "$1" = --version ] || {{ echo in; read -r go; }}\nexec {real} "$@"\n'
-    env = container(cache, TRITON_PTXAS_PATH=programs.script(cache, "slow", text))
-    first = programs.start(cache, steps(256), env=env, stdin=subprocess.PIPE)
-    assert first.stdout.readline() == "in\n"
+    env = container(cache)
+    first = programs.start(cache, steps("slow", 256), env=env, stdin=subprocess.PIPE)
+    assert [first.stdout.readline() for _ in range(2)] == ["slow\n", "in\n"]
     waiting = [programs.start(cache, steps(256), env=env, stdin=subprocess.DEVNULL) for _ in "ab"]
     wait_until(lambda: cache.stats()["connections"] == 4)
     waiting[0].send_signal(signal.SIGINT)
@@ -182,11 +271,10 @@ def test_a_rank_that_dies_or_is_interrupted_holds_nobody_up(cache):
 
 
 @pytest.mark.parametrize("version", [VERSIONS[0], VERSIONS[-1]])
-def test_dump_override_and_always_compile_work_as_before(cache, version):
+def test_dump_and_override_work_as_before(cache, version):
     usual = expect("miss", cache, steps(256), env=container(cache, version)).out
     env = container(cache, version, TRITON_DUMP_DIR=cache.work / "dump")
     expect("option", cache, steps(256), env={**env, "TRITON_KERNEL_DUMP": 1})
-    expect("option", cache, steps(256), env={**env, "TRITON_ALWAYS_COMPILE": 1})
 
     (dumped,) = (cache.work / "dump").iterdir()
     for file in dumped.iterdir():
@@ -216,7 +304,36 @@ def test_it_is_found_where_pythonpath_is_replaced_or_ignored(cache):
     code = f"import runpy, sys; sys.path.append('{site}'); "
     code += f"runpy.run_path('{PROGRAM}', run_name='__main__')"
     expect("hit", cache, [sys.executable, "-I", "-c", code, 256], env=container(cache))
-    expect("hit", cache, ["env", "-u", "LD_PRELOAD", *steps(256)], env=container(cache))
+
+
+def old_settings(cache):
+    """What `cubinctl env` printed while it named a cache manager."""
+    path = f"{installed(USUAL)}:{BUILD}/lib/cubind/python"
+    names = {"LD_PRELOAD": dropin.DROPIN, "TRITON_CACHE_MANAGER": "cubind_triton:Manager"}
+    return container(cache, PYTHONPATH=path, **names)
+
+
+@pytest.mark.parametrize("settings", ["run", "pasted"])
+def test_a_python_that_has_lost_the_drop_in_works_alone(cache, settings):
+    """Its variables are replaced; or copied into it while it runs, as vLLM does for Ray."""
+    env = old_settings(cache) if settings == "pasted" else container(cache)
+    front = [] if settings == "pasted" else [cache.bin / "cubinctl", "run", "--"]
+    plain = cache.run(steps(256), env=container(cache)).stdout
+    replaced = ["env", "LD_PRELOAD=", f"PYTHONPATH={installed(USUAL)}", *steps(256)]
+    assert cache.run([*front, *replaced], env=env).stdout == plain
+
+    dump = dropin.python("import json, os; print(json.dumps(dict(os.environ)))")
+    copied = cache.run([*front, *dump], env={**env, "HOME": container(cache)["HOME"]}).stdout
+    code = "import json, os, runpy, sys; os.environ.update(json.loads(sys.argv.pop(1))); "
+    code += f"runpy.run_path('{PROGRAM}', run_name='__main__')"
+    assert cache.run(dropin.python(code, copied, 256), env=container(cache)).stdout == plain
+
+
+def test_settings_that_were_pasted_go_on_working(cache):
+    for _ in range(2):
+        cache.run(steps(256), env=old_settings(cache))
+    assert cache.counts("hits_triton", "misses_triton") == (1, 1)
+    cache.run(steps(256), env={**old_settings(cache), "LD_PRELOAD": None})
 
 
 def test_a_users_manager_stays_and_only_leaves_triton_out(cache):

@@ -4,11 +4,11 @@ import os
 
 import pytest
 from support import dropin
-from support.harness import BUILD
 from support.programs import expect
 
 CACHE = """
 import abc, os
+from triton import libtriton
 
 class CacheManager(abc.ABC):
     get_file = put = get_group = put_group = abc.abstractmethod(lambda self: None)
@@ -28,11 +28,12 @@ class FileCacheManager(CacheManager):
     def put_group(self, filename, group): ...
 """
 PROGRAM = """
-    import importlib, os, sys, types
+    import os, sys, types
     cuda = types.SimpleNamespace(get_device_name=lambda: os.environ.get("GPU", "H100"))
     sys.modules["torch"] = types.SimpleNamespace(cuda=cuda)
-    module, name = os.environ["TRITON_CACHE_MANAGER"].split(":")
-    manager = getattr(importlib.import_module(module), name)("key")
+    import triton.runtime.cache
+    manager = triton.runtime.cache.FileCacheManager(os.environ.get("KEY", "key"))
+    src = "another back end's"
     path = manager.get_file(sys.argv[1]) or manager.put(os.urandom(300000), sys.argv[1])
     print(open(path, "rb").read().hex())
 """
@@ -40,6 +41,7 @@ PROGRAM = """
 
 def run(outcome, cache, name="launcher.so", text=CACHE, version="3.6.0", **env):
     cache.write("site/triton/__init__.py", f"__version__ = '{version}'")
+    dropin.extension(cache, "site/triton/libtriton.so")
     cache.write("site/triton/runtime/cache.py", text)
     own = cache.write(f"own-{os.urandom(4).hex()}/.keep", "").parent
     env |= {"PYTHONPATH": cache.work / "site", "OWN": own, "PYTHONDONTWRITEBYTECODE": 1}
@@ -48,6 +50,7 @@ def run(outcome, cache, name="launcher.so", text=CACHE, version="3.6.0", **env):
 
 def test_a_launcher_is_kept_by_its_compiler_too(cache):
     assert run("miss", cache) == run("hit", cache) != run("miss", cache, CC="clang")
+    run("miss", cache, KEY="another")
     run("disabled", cache, CUBIND_DISABLE=1)
     run("", cache, name="unknown.bin")
 
@@ -70,22 +73,4 @@ def test_an_autotuners_timings_are_kept_for_each_kind_of_gpu(cache):
     ids=["version", "signature", "private", "method"],
 )
 def test_an_unknown_interface_is_left_alone(cache, change):
-    assert run("", cache, **change)
-
-
-def test_the_path_gains_one_module_at_its_end(cache):
-    ours = BUILD / "lib/cubind/python"
-    assert [path.name for path in ours.glob("[!_]*")] == ["cubind_triton.py"]
-    show = ["sh", "-c", 'echo "$PYTHONPATH $TRITON_CACHE_MANAGER"']
-    twice = ["run", "--", cache.bin / "cubinctl", "run", "--", *show]
-    for given, path in (None, ours), ("", ours), ("a:b", f"a:b:{ours}"):
-        env = {**dropin.variables(cache), "PYTHONPATH": given}
-        assert cache.ctl(*twice, env=env).stdout == f"{path} cubind_triton:Manager\n"
-    assert cache.ctl(*twice, env={**env, "TRITON_CACHE_MANAGER": "my:Own"}).stdout == "a:b my:Own\n"
-    assert "cubind_triton:Manager" in cache.ctl("env").stdout
-    for printed in (
-        cache.ctl("env", "--only=nvcc"),
-        cache.ctl("env", env={"TRITON_CACHE_MANAGER": "a:B"}),
-    ):
-        assert "TRITON" not in printed.stdout
-        assert "PYTHONPATH" not in printed.stdout
+    assert run("unsupported", cache, **change)

@@ -4,8 +4,10 @@ import functools
 import os
 import re
 import sys
+import sysconfig
 import tempfile
 import textwrap
+from pathlib import Path
 
 from support.harness import BUILD, CUBINCTL, ROOT, sanitizer_runtime
 
@@ -73,3 +75,17 @@ def empty_library_caches(cache):
         "TORCHINDUCTOR_CACHE_DIR",
     )
     return {name: tempfile.mkdtemp(dir=cache.work) for name in names}
+
+
+EXTENSION = """#include <Python.h>
+static struct PyModuleDef module = { PyModuleDef_HEAD_INIT, "NAME", NULL, -1 };
+PyMODINIT_FUNC PyInit_NAME(void) { return PyModule_Create(&module); }
+"""
+
+
+def extension(cache, path):
+    """An empty extension module, whose loading tells the drop-in that a framework is there."""
+    if not (cache.work / path).exists():
+        source = cache.write(f"{path}.c", EXTENSION.replace("NAME", Path(path).stem))
+        include = sysconfig.get_path("include")
+        cache.run(["cc", "-shared", "-fPIC", f"-I{include}", source, "-o", path])

@@ -2,7 +2,7 @@
 #include "client/cli/cmd/commands.h"
 #include "client/cli/util/atomic_file.h"
 #include "client/cli/cmd/selection.h"
-#include "client/cli/util/crypto.h"
+#include "client/util/crypto.h"
 #include "proto/bundle.h"
 #include "proto/util/units.h"
 
@@ -33,7 +33,7 @@ static int write_entry(struct selection *selection, struct span entry)
 	if (entry.len < ENTRY_KEY_OFFSET + DIGEST_SIZE)
 		return cli_fail("the daemon sent a malformed entry");
 	memcpy(row.key, entry.data + ENTRY_KEY_OFFSET, DIGEST_SIZE);
-	sha256_of(row.digest, entry);
+	cli_sha256(row.digest, entry);
 	if (table_get(&run->written, span_of(row.digest, DIGEST_SIZE)))
 		return CLI_DONE;
 	if (run->written.count == LIMIT_BUNDLE_ENTRIES)
@@ -50,7 +50,7 @@ static int write_bundle(struct export_run *run, const char *path)
 {
 	struct buf mark = { 0 };
 
-	crypto_get(); /* before there is a file to leave behind */
+	cli_crypto(); /* before there is a file to leave behind */
 	int status = output_open(&run->file, path);
 	filemark_put(&mark, FILEMARK_BUNDLE);
 	if (status == CLI_DONE)

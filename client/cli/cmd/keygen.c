@@ -1,6 +1,6 @@
 /* cubinctl keygen: an Ed25519 pair, in the PEM forms that OpenSSL reads and writes. */
 #include "client/cli/cmd/commands.h"
-#include "client/cli/util/crypto.h"
+#include "client/util/crypto.h"
 #include "proto/util/io.h"
 
 #include <errno.h>
@@ -12,7 +12,7 @@
 static int create(const char *path, mode_t mode, BIO *pem)
 {
 	char *text;
-	long len = crypto_get()->BIO_ctrl(pem, BIO_CTRL_INFO, 0, &text);
+	long len = cli_crypto()->BIO_ctrl(pem, BIO_CTRL_INFO, 0, &text);
 	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 
 	if (fd < 0)
@@ -54,7 +54,7 @@ static int run_keygen(int argc, char **argv)
 	if (!argv[optind][0])
 		return cli_usage_error("the prefix is empty");
 
-	const struct crypto *crypto = crypto_get();
+	const struct crypto *crypto = cli_crypto();
 	EVP_PKEY_CTX *context = crypto->EVP_PKEY_CTX_new_id(EVP_PKEY_ED25519, NULL);
 	BIO *secret = crypto->BIO_new(crypto->BIO_s_secmem()),
 	    *public = crypto->BIO_new(crypto->BIO_s_secmem());

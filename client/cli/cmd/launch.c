@@ -1,7 +1,7 @@
 /* cubinctl as a compiler's launcher. */
 #include "client/cli/cmd/commands.h"
 #include "client/cli/cmd/run_env.h"
-#include "client/cli/program/launcher.h"
+#include "client/program/launcher.h"
 
 #include <string.h>
 

@@ -2,8 +2,10 @@
 #include "client/cli/cmd/commands.h"
 #include "client/cli/cmd/ls_file.h"
 #include "client/cli/util/entries.h"
+#include "client/util/process.h"
+#include "compiler/adapters.h"
 #include "client/cli/util/origin_filter.h"
-#include "client/cli/record/replay_args.h"
+#include "client/cli/cmd/replay_args.h"
 #include "client/cli/util/terminal.h"
 #include "client/gpu/demangle.h"
 #include "proto/util/units.h"
@@ -201,12 +203,24 @@ static int take_order(struct listing *listing)
 	return CLI_DONE;
 }
 
+/* An adapter's kinds are its name, alone or with a dash and a word after it. */
+static int check_kind(void)
+{
+	const char *kinds[REQUEST_KIND_END + ADAPTERS_MAX];
+	size_t count = 0;
+
+	process_load_adapters();
+	if (adapter_named(optarg))
+		return CLI_DONE;
+	for (enum request_kind kind = 1; kind < REQUEST_ADAPTER; kind++)
+		kinds[count++] = request_types[kind].label;
+	for (size_t i = 0; adapter_at(i); i++)
+		kinds[count++] = adapter_at(i)->name;
+	return cli_take_choice("--kind", kinds, count) < 0 ? CLI_USAGE : CLI_DONE;
+}
+
 static int take_option(struct listing *listing, int option)
 {
-	const char *kinds[REQUEST_KIND_END - 1];
-
-	for (size_t i = 0; i < COUNT_OF(kinds); i++)
-		kinds[i] = request_types[i + 1].label;
 	switch (option) {
 	case 's':
 		return take_order(listing);
@@ -222,7 +236,7 @@ static int take_option(struct listing *listing, int option)
 		return origin_filter_take_signer(&listing->origin);
 	case 'k':
 		listing->kind = optarg;
-		return cli_take_choice("--kind", kinds, COUNT_OF(kinds)) < 0 ? CLI_USAGE : CLI_DONE;
+		return check_kind();
 	case 'S':
 		return parse_size(optarg, &listing->min_size)
 			       ? CLI_DONE

@@ -1,10 +1,10 @@
 #include "client/cli/cmd/ls_file.h"
 
-#include "client/cli/record/retarget.h"
-#include "client/cli/record/write.h"
+#include "client/record/retarget.h"
+#include "client/cli/cmd/spool.h"
 #include "client/cli/util/bundle_batches.h"
 #include "client/cli/util/cli.h"
-#include "client/cli/util/crypto.h"
+#include "client/util/crypto.h"
 #include "client/rpc/connect.h"
 #include "compiler/request_name.h"
 #include "proto/row.h"
@@ -93,7 +93,7 @@ static int visit_record(struct visitor *visitor, const char *path)
 {
 	struct record record = { 0 };
 	struct why why;
-	int r = record_open(&record, path, &why);
+	int r = record_open_and_warn(&record, path, &why);
 
 	for (size_t i = 0; r == 0 && i < record.call_count; i++)
 		if (!request_type(&record.calls[i].request)->is_step)

@@ -2,8 +2,8 @@
 #include "client/cli/cmd/commands.h"
 #include "client/cli/cmd/push.h"
 #include "client/cli/util/progress.h"
-#include "client/cli/record/replay.h"
-#include "client/cli/record/replay_args.h"
+#include "client/record/replay.h"
+#include "client/cli/cmd/replay_args.h"
 #include "proto/util/clock.h"
 
 #include <inttypes.h>

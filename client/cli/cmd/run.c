@@ -2,9 +2,9 @@
 #include "client/cli/cmd/commands.h"
 #include "client/cli/cmd/run_env.h"
 #include "client/cli/cmd/settings_check.h"
-#include "client/cli/record/spool.h"
+#include "client/cli/cmd/spool.h"
 #include "client/cli/cmd/run_summary.h"
-#include "client/cli/util/supervise.h"
+#include "client/program/supervise.h"
 
 #include <errno.h>
 #include <inttypes.h>

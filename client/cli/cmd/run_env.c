@@ -3,7 +3,6 @@
 #include "client/cli/util/cli.h"
 #include "client/cli/util/nvidia_cache.h"
 #include "client/util/process.h"
-#include "client/util/python_plugin.h"
 #include "proto/location.h"
 #include "proto/util/units.h"
 #include "proto/util/path.h"
@@ -30,8 +29,6 @@ struct preload_variable preload_variables[] = {
 	{ "CUBIND_SIGN_KEY", HOLDS_PATH },
 	{ "CUBIND_TRUST_KEY", HOLDS_PATHS },
 	{ LOG_VARIABLE, HOLDS_LOG },
-	{ MANAGER_VARIABLE, HOLDS_FOREIGN },
-	{ "PYTHONPATH", HOLDS_FOREIGN },
 	{ NVIDIA_CACHE_VARIABLE, HOLDS_FOREIGN },
 	{ NULL, HOLDS_TEXT },
 };
@@ -50,16 +47,6 @@ static int find_dropin(char path[PATH_MAX])
 			near[0]);
 }
 
-/* FNV-1a, to keep the links of two installations apart. */
-static uint64_t hash_text(const char *text)
-{
-	uint64_t hash = 0xcbf29ce484222325;
-
-	for (; *text; text++)
-		hash = (hash ^ (uint8_t)*text) * 0x100000001b3;
-	return hash;
-}
-
 /* `dir` is as for location_prepare, which sees to it that nobody else can write there. */
 static bool link_in(const char *dir, const char *target, char link[PATH_MAX])
 {
@@ -67,7 +54,7 @@ static bool link_in(const char *dir, const char *target, char link[PATH_MAX])
 	struct location place;
 	struct why ignored;
 
-	snprintf(name, sizeof(name), "%016" PRIx64 "-" DROPIN_NAME, hash_text(target));
+	snprintf(name, sizeof(name), "%016" PRIx64 "-" DROPIN_NAME, text_hash(target));
 	return location_prepare(&place, dir, &ignored) == 0 && !strpbrk(place.dir, UNSPEAKABLE) &&
 	       path_join(link, place.dir, name) == 0 &&
 	       (symlink(target, link) == 0 || errno == EEXIST) && realpath(link, found) &&
@@ -136,14 +123,6 @@ int preload_remove(void)
 	return status;
 }
 
-/* Appends the names that CUBIND_ONLY takes, each between commas. */
-static void put_selectors(struct buf *out, const struct compiler *const *each)
-{
-	for (; *each; each++)
-		if (compiler_selector(*each) == (*each)->name)
-			buf_printf(out, "%s,", (*each)->name);
-}
-
 int preload_select(const char *names)
 {
 	struct buf known = { 0 };
@@ -151,8 +130,10 @@ int preload_select(const char *names)
 	char name[32];
 
 	buf_append_text(&known, ",");
-	put_selectors(&known, compilers);
-	put_selectors(&known, client_compilers);
+	process_load_adapters();
+	for (size_t i = 0; compiler_at(i); i++)
+		if (compiler_selector(compiler_at(i)) == compiler_at(i)->name)
+			buf_printf(&known, "%s,", compiler_at(i)->name);
 	int status = buf_text(&known) ? CLI_DONE : cli_fail("out of memory");
 	for (bool more = true; more && status == CLI_DONE; more = *rest++) {
 		int len = (int)strcspn(rest, ",");
@@ -216,27 +197,6 @@ static int take_over(const char *name, const char *value)
 	return set_variable(name, value);
 }
 
-/* Its directory comes last, and has one module, so no other import changes. */
-static int add_cache_manager(void)
-{
-	const char *rest = process_variable("PYTHONPATH");
-	struct buf list = { 0 };
-	char dir[PATH_MAX];
-
-	if (!process_selects(compiler_for(REQUEST_PLUGIN_KERNEL)) || !python_plugin_find(dir) ||
-	    (getenv(MANAGER_VARIABLE) && !python_plugin_is_chosen()))
-		return CLI_DONE;
-	buf_append_text(&list, rest ? rest : "");
-	/* With a colon in its path, the drop-in alone leads Python there. */
-	if (!strchr(dir, ':') && !text_list_has(rest, ":", dir))
-		buf_printf(&list, "%s%s", rest ? ":" : "", dir);
-	int status = take_over(MANAGER_VARIABLE, MANAGER_NAME);
-	if (status == CLI_DONE)
-		status = take_over("PYTHONPATH", buf_text(&list));
-	buf_deinit(&list);
-	return status;
-}
-
 static int place_nvidia_cache(void)
 {
 	const char *given = process_variable(NVIDIA_CACHE_VARIABLE);
@@ -258,7 +218,5 @@ int preload_set_environment(bool real_paths)
 		status = set_variable("CUBIND_REAL_PATHS", "1");
 	for (size_t i = 0; status == CLI_DONE && preload_variables[i].name; i++)
 		status = make_absolute(&preload_variables[i]);
-	if (status == CLI_DONE)
-		status = add_cache_manager();
 	return status == CLI_DONE ? place_nvidia_cache() : status;
 }

@@ -20,9 +20,9 @@ extern struct preload_variable {
 } preload_variables[];
 
 /*
- * Adds the drop-in to this process's LD_PRELOAD, turns on Triton's cache manager, places NVIDIA's
- * cache, and makes the paths in cubind's variables
- * absolute, as children may change directory. Returns CLI_DONE, or CLI_FAILED having said why.
+ * Adds the drop-in to this process's LD_PRELOAD, places NVIDIA's cache, and makes the paths in
+ * cubind's variables absolute, as children may change directory. Returns CLI_DONE, or CLI_FAILED
+ * having said why.
  */
 int preload_set_environment(bool real_paths);
 /* Sets CUBIND_ONLY, if it knows all the names. Returns as above, or CLI_USAGE. */

@@ -2,8 +2,8 @@
 #ifndef CUBIND_CLIENT_CLI_CMD_SELECTION_H
 #define CUBIND_CLIENT_CLI_CMD_SELECTION_H
 
-#include "client/cli/record/replay.h"
-#include "client/cli/record/replay_args.h"
+#include "client/record/replay.h"
+#include "client/cli/cmd/replay_args.h"
 
 #define SELECTION_USAGE "[--arch A[,A...]] [--max-age TIME] [--record FILE]... [--toolkit DIR]"
 #define SELECTION_HELP                                                                     \

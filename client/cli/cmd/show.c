@@ -314,7 +314,7 @@ static int run_show(int argc, char **argv)
 		show_json(&entry);
 	else if (status == CLI_DONE)
 		describe(&entry, whole);
-	entry_deinit(&entry);
+	whole_entry_deinit(&entry);
 	return status;
 }
 

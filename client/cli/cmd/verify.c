@@ -107,7 +107,7 @@ static int rebuild_one(struct verification *run, const char *id)
 		print_finding(run, entry.row, RED, "builds otherwise: ", why.text);
 	if (r == REBUILD_SKIPPED && entry.row.len && run->outcomes[r] < SKIPS_PRINTED)
 		print_finding(run, entry.row, YELLOW, "is passed over: ", why.text);
-	entry_deinit(&entry);
+	whole_entry_deinit(&entry);
 	if (r < 0) {
 		progress_erase(&run->bar);
 		return cli_fail("%s", why.text);

@@ -1,6 +1,6 @@
 #include "client/cli/cmd/verify_rebuild.h"
 
-#include "client/cli/util/crypto.h"
+#include "client/util/crypto.h"
 #include "client/api/toolkits.h"
 #include "proto/util/path.h"
 #include "proto/util/table.h"
@@ -73,7 +73,7 @@ static bool read_matching(const char *real, const uint8_t *digest, struct buf *c
 		disk.view.read(&disk.view, real, &stamp, contents);
 		if (stamp.kind != PATH_FILE || contents->failed)
 			return false;
-		sha256_of(found, buf_span(contents));
+		cli_sha256(found, buf_span(contents));
 		if (memcmp(found, digest, DIGEST_SIZE) == 0)
 			return true;
 	}

@@ -1,7 +1,7 @@
 #include "client/cli/util/bundle_batches.h"
 
 #include "client/cli/util/cli.h"
-#include "client/cli/util/crypto.h"
+#include "client/util/crypto.h"
 #include "proto/util/io.h"
 
 #include <string.h>
@@ -20,7 +20,7 @@ static int add_entry(struct buf *batch, const char *path, const struct bundle *b
 	if (r < 0)
 		return cli_fail("cannot read %s: %s", path, strerror(-r));
 	field_close(batch, opened);
-	sha256_of(digest, span_of(batch->data + opened, row->size));
+	cli_sha256(digest, span_of(batch->data + opened, row->size));
 	if (memcmp(digest, row->digest, DIGEST_SIZE) != 0)
 		return cli_fail("%s is damaged: the checksum of entry %zu is wrong", path,
 				index + 1);

@@ -1,5 +1,6 @@
 #include "client/cli/util/cli.h"
 
+#include "client/util/crypto.h"
 #include "proto/util/suggest.h"
 #include "proto/util/units.h"
 
@@ -158,4 +159,19 @@ int cli_ask(const struct command *command, struct buf *storage, struct span *rep
 	struct why why;
 
 	return rpc_command(command, storage, reply, &why) ? cli_fail("%s", why.text) : CLI_DONE;
+}
+
+const struct crypto *cli_crypto(void)
+{
+	struct why why;
+
+	if (crypto_load(&why) < 0)
+		exit(cli_fail("this command cannot run: %s", why.text));
+	return crypto_get();
+}
+
+void cli_sha256(uint8_t *digest, struct span bytes)
+{
+	cli_crypto();
+	sha256_of(digest, bytes);
 }

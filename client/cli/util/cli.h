@@ -68,4 +68,8 @@ struct duration_text cli_duration(uint64_t micros);
 /* rpc_command, which reports a failure. Returns CLI_DONE or CLI_FAILED. */
 int cli_ask(const struct command *command, struct buf *storage, struct span *reply);
 
+/* These load libcrypto. If it is missing, they say so and end the process. */
+const struct crypto *cli_crypto(void);
+void cli_sha256(uint8_t *digest, struct span bytes);
+
 #endif

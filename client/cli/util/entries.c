@@ -91,7 +91,7 @@ int entry_fetch(struct whole_entry *entry, const char *id, struct why *why)
 	return r < 0 ? r : read_request(&entry->request, reply, TAG_REQUEST, why);
 }
 
-void entry_deinit(struct whole_entry *entry)
+void whole_entry_deinit(struct whole_entry *entry)
 {
 	request_deinit(&entry->outline);
 	request_deinit(&entry->request);

@@ -34,7 +34,7 @@ struct whole_entry {
 
 /* Returns as rpc_command. Deinit it either way. */
 int entry_fetch(struct whole_entry *entry, const char *id, struct why *why);
-void entry_deinit(struct whole_entry *entry);
+void whole_entry_deinit(struct whole_entry *entry);
 /* Those of its request's variables, whose values may be secrets. NULL if memory runs out. */
 const char **entry_variable_names(struct whole_entry *entry);
 /* The text with its virtual roots spelled as the entry's client had them. Lasts as the entry. */

@@ -1,7 +1,7 @@
 #include "client/cli/util/origin_filter.h"
 
 #include "client/cli/util/cli.h"
-#include "client/cli/util/crypto.h"
+#include "client/util/crypto.h"
 #include "proto/row.h"
 
 #include <string.h>
@@ -18,7 +18,7 @@ int origin_filter_take_origin(struct origin_filter *filter)
 
 static bool read_public_key(const char *path, char hex[SIGNER_DIGITS + 1])
 {
-	const struct crypto *crypto = crypto_get();
+	const struct crypto *crypto = cli_crypto();
 	BIO *pem = crypto->BIO_new_file(path, "r");
 	EVP_PKEY *key = pem ? crypto->PEM_read_bio_PUBKEY(pem, NULL, NULL, (void *)"") : NULL;
 	EVP_PKEY *second = key ? crypto->PEM_read_bio_PUBKEY(pem, NULL, NULL, (void *)"") : NULL;

@@ -1,0 +1,178 @@
+#include "client/program/launcher.h"
+
+#include "client/program/outline.h"
+#include "client/program/outputs.h"
+#include "client/program/replay.h"
+#include "client/program/tracer.h"
+#include "client/program/wrappers.h"
+#include "client/util/crypto.h"
+#include "client/program/supervise.h"
+#include "client/util/process.h"
+#include "compiler/program.h"
+#include "proto/util/clock.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* What the child tells its parent, in memory that they share. */
+struct verdict {
+	atomic_bool given;
+	atomic_bool released; /* the child stays, and is not to be waited for */
+	int wait_status; /* the program's; or negative if it is still to be run */
+};
+
+struct launch {
+	struct invocation call;
+	struct accesses accesses;
+	struct tracer tracer;
+	struct verdict *verdict;
+};
+
+static void give_verdict(struct verdict *verdict, int wait_status)
+{
+	verdict->wait_status = wait_status;
+	verdict->given = true;
+}
+
+static void beat(void *maker)
+{
+	rpc_maker_beat(maker);
+}
+
+/* The tracer may be why it failed, so the plain program has the last word. */
+static int confirm(struct launch *launch, int status)
+{
+	struct accesses *accesses = &launch->accesses;
+
+	if ((status == 0 && !accesses->hindered) || status < 0 || !launch->tracer.filtered ||
+	    !accesses_allow_second_run(accesses)) {
+		accesses_release_streams(accesses);
+		return status;
+	}
+	if (accesses->hindered)
+		accesses_remove_new_files(accesses);
+	launch->tracer.plain = true;
+	int plain_status = tracer_run(&launch->tracer);
+	if (plain_status != status)
+		entry_refuse(&launch->call.entry, BYPASS_TRACING,
+			     "it fails only when it is traced");
+	return plain_status;
+}
+
+static void make(struct rpc_maker *maker, struct buf *made)
+{
+	struct launch *launch = CONTAINER_OF(maker, struct launch, call.entry.maker);
+	struct invocation *call = &launch->call;
+	uint64_t started = monotonic_us();
+
+	launch->accesses.call = call;
+	accesses_init(&launch->accesses);
+	launch->tracer = (struct tracer){ .context.accesses = &launch->accesses,
+					  .tick = beat,
+					  .tick_context = maker };
+	wrappers_note_preloads(&launch->accesses);
+	int status = tracer_run(&launch->tracer);
+	uint64_t took_us = monotonic_us() - started;
+	status = confirm(launch, status);
+	give_verdict(launch->verdict, status);
+	if (status < 0)
+		entry_refuse(&call->entry, BYPASS_TRACING, "it cannot be started: %s",
+			     strerror(-status));
+	else if (!WIFEXITED(status) || (status && launch->accesses.cannot_be_repeated))
+		entry_refuse(&call->entry, BYPASS_WORKER_FAILED, "it was interrupted");
+	if (call->entry.refusal.bypass)
+		return;
+
+	size_t opened = field_open(made, TAG_RESULT);
+	outputs_collect(&launch->accesses, WEXITSTATUS(status), took_us, made);
+	field_close(made, opened);
+	rpc_maker_beat(maker);
+	if (!call->entry.refusal.bypass)
+		outline_write(&launch->accesses, status != 0);
+	entry_put(&call->entry, made);
+}
+
+static void stay_as_tracer(struct launch *launch)
+{
+	pid_t parent = getppid();
+
+	prctl(PR_SET_PDEATHSIG, 0);
+	launch->verdict->released = true;
+	kill(parent, SIGCHLD);
+	tracer_finish(&launch->tracer);
+}
+
+static void run_child(struct launch *launch, const struct compiler *compiler)
+{
+	struct entry *entry = &launch->call.entry;
+	struct why why;
+
+	entry_init(entry, compiler);
+	entry->maker.make = make;
+	if (!entry->refusal.bypass && crypto_load(&why) < 0)
+		entry_refuse(entry, BYPASS_TOOLKIT, "%s", why.text);
+	if (!entry->refusal.bypass)
+		invocation_read(&launch->call);
+	if (entry_look_up(entry, 0, NULL) == ENTRY_HIT &&
+	    replay_result(&launch->call, &entry->served.result))
+		give_verdict(launch->verdict, W_EXITCODE(entry->served.result.status & 0xff, 0));
+	if (!launch->verdict->given)
+		give_verdict(launch->verdict, -1);
+	entry_count(entry);
+	if (launch->tracer.filtered && tracer_is_needed(&launch->tracer))
+		stay_as_tracer(launch);
+	accesses_deinit(&launch->accesses);
+	entry_deinit(entry);
+}
+
+/* As opposed to a signal that was meant for the compile. A strict seccomp profile sends SIGSYS. */
+static bool is_own_fault(int wait_status)
+{
+	int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : SIGSEGV;
+
+	return number == SIGSEGV || number == SIGSYS || number == SIGBUS || number == SIGILL ||
+	       number == SIGXFSZ;
+}
+
+/* Returns the program's wait status; or a negative one if it is still to be run. */
+static int run_supervised(struct launch *launch, const struct compiler *compiler)
+{
+	struct verdict *verdict = mmap(NULL, sizeof(*verdict), PROT_READ | PROT_WRITE,
+				       MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct supervisor supervisor;
+
+	if (verdict == MAP_FAILED)
+		return -1;
+	launch->verdict = verdict;
+	pid_t child = supervisor_fork(&supervisor);
+	if (child == 0) {
+		run_child(launch, compiler);
+		exit(0);
+	}
+	int status = child < 0 ? 0 : supervisor_wait(&supervisor, &verdict->released);
+	if (verdict->given && (verdict->wait_status >= 0 || is_own_fault(status)))
+		status = verdict->wait_status;
+	else if (is_own_fault(status))
+		status = -1;
+	if (status < 0)
+		supervisor_restore(&supervisor);
+	return status;
+}
+
+int launcher_run(const struct compiler *compiler, const char *path, char *const *argv)
+{
+	struct launch launch = { .call = { .path = path, .argv = argv } };
+	char found[PATH_MAX];
+	int status = -1;
+
+	if (!strchr(path, '/') && find_on_path(path, found))
+		launch.call.path = found;
+	if (strchr(launch.call.path, '/') && access(launch.call.path, X_OK) == 0 &&
+	    process_selects(compiler) && program_compiles(compiler, argv + 1))
+		status = run_supervised(&launch, compiler);
+	return status < 0 ? supervisor_become(path, argv) : supervisor_mirror(status);
+}
