@@ -18,7 +18,6 @@
 #define LIMIT_PATH 4096
 #define LIMIT_LOOKUPS 262144 /* paths that one compile asks about */
 #define LIMIT_TRACE (32 * MIB) /* those paths, encoded */
-#define LIMIT_BATCH (2 * MIB) /* the requests that are looked up in one round trip */
 #define LIMIT_FRAME (LIMIT_REQUEST + LIMIT_TRACE + MIB)
 
 #endif

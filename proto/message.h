@@ -8,9 +8,8 @@
 
 #include "proto/field.h"
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 #define HEARTBEAT_MS 500
-#define LOOKUP_MAX 256 /* requests in one MSG_LOOKUP */
 
 enum message_type {
 	MSG_HELLO =
@@ -27,8 +26,7 @@ enum message_type {
 	MSG_COMMAND = 10, /* TAG_NAME, TAG_ARGUMENT..., TAG_DATA */
 	MSG_REPLY = 11, /* TAG_ROW..., TAG_DATA */
 	MSG_USED = 12, /* TAG_PATH...; from a worker, with no reply */
-	MSG_LOOKUP = 13, /* TAG_REQUEST... */
-	MSG_FOUND = 14, /* a TAG_ORIGIN of 0 for each */
+	/* 13 and 14 are retired. */
 	MSG_LEASE = 15, /* the client is to make the result, and sends heartbeats meanwhile */
 	MSG_MADE = 16, /* TAG_RESULT, TAG_TRACE without digests, TAG_CWD; empty if it gives up */
 };

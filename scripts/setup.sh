@@ -9,7 +9,6 @@
 # wheels   build/deps/fatbin, and build/deps/cuda-RELEASE for 12.8 and the newest release
 # releases build/deps/cuda-RELEASE for every release
 # triton   build/deps/triton-VERSION
-# released build/deps/released: cubind's first release, built from this repository's history
 # conda    build/deps/NAME: programs that Debian lacks, if micromamba is installed
 # peers    likewise, and CUDA 12.4, for the benchmarks
 # servers  build/deps/promtool and build/deps/nginx
@@ -92,22 +91,6 @@ step_triton() {
 	for pin in $(pins $lists/triton.txt); do
 		unpack_wheels "$deps/${pin/==/-}" <<<"$pin"
 	done
-}
-
-step_released() {
-	local commit=c44c145 into=$deps/released
-
-	[[ -x $into/build/bin/cubind ]] && return
-	if ! git cat-file -e "$commit^{commit}" 2>/dev/null; then
-		echo "SKIPPING the tests against the first release: this is no full clone." >&2
-		return
-	fi
-	echo "Building the first release, $commit, in $into"
-	rm -rf $into.part
-	mkdir -p $into.part
-	git archive $commit | tar -x -C $into.part
-	MAKEFLAGS='' make -s -C $into.part -j"$(nproc)" CFLAGS=-O2 programs >/dev/null
-	mv $into.part $into
 }
 
 fetch_conda() {

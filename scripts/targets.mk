@@ -23,7 +23,7 @@ demo:
 
 deps:
 	@scripts/packages.sh install build remote python deb lint fuzz test
-	@scripts/setup.sh tools cuda13 wheels triton released conda servers
+	@scripts/setup.sh tools cuda13 wheels triton conda servers
 
 check: deps
 	@$(CHECK) address build lint thread fuzz

@@ -79,10 +79,9 @@ static void hide_roots(const struct root_map *roots, struct buf *cubin)
 	*cubin = out;
 }
 
-bool line_table_hide(struct accesses *accesses, struct buf *output)
+bool line_table_hide(struct accesses *accesses, struct span cubin, struct buf *output)
 {
 	const struct root_map *roots = &accesses->call->entry.roots;
-	struct span cubin = buf_span(output);
 	bool wanted = false;
 
 	for (size_t i = 1; i < roots->count; i++)
@@ -90,6 +89,7 @@ bool line_table_hide(struct accesses *accesses, struct buf *output)
 	if (!wanted || !elf_is_cubin(cubin) || span_has(cubin, "debug_info") ||
 	    span_has(cubin, ROOT_PREFIX))
 		return false;
+	buf_append(output, cubin.data, cubin.len);
 	accesses->evidence.line_table_moves = true;
 	accesses->evidence.input_time_moves = hide_time(accesses->call, output);
 	hide_roots(roots, output);

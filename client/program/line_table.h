@@ -8,8 +8,8 @@
 
 #include "client/program/accesses.h"
 
-/* Makes them virtual. Returns false, and changes nothing, unless the output is such a cubin. */
-bool line_table_hide(struct accesses *accesses, struct buf *output);
+/* Appends it with both made virtual. Returns false unless the output is such a cubin. */
+bool line_table_hide(struct accesses *accesses, struct span cubin, struct buf *output);
 /* Appends the cubin as this call would make it. `out` fails if that cannot be done. */
 void line_table_reveal(const struct invocation *call, struct span cubin, struct buf *out);
 

@@ -6,14 +6,19 @@
 #include "compiler/source_text.h"
 #include "proto/limits.h"
 #include "proto/roots.h"
+#include "proto/util/io.h"
 #include "proto/util/path.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
+
+#define OUTPUT_MAX (LIMIT_RESULT / 2)
 
 /* What a file must be called in the result; or NULL if it is no output that can be replayed. */
 static const char *output_name(struct invocation *call, const struct written *file)
@@ -51,14 +56,11 @@ static bool is_depfile(const struct invocation *call, const char *path)
 }
 
 /* Its target is the output's name. If that is spelled otherwise there, the name must stay. */
-static void hide_depfile(struct invocation *call, struct buf *text)
+static void hide_depfile(struct invocation *call, struct span given, struct buf *text)
 {
 	struct root_map *roots = &call->entry.roots;
-	struct buf hidden = { 0 };
 
-	root_map_hide(roots, buf_span(text), &hidden);
-	buf_deinit(text);
-	*text = hidden;
+	root_map_hide(roots, given, text);
 	if (!call->output || (buf_text(text) && text_starts_with(buf_text(text), ROOT_PREFIX)))
 		return;
 	for (struct root *root = roots->at; root < roots->at + roots->count; root++) {
@@ -68,19 +70,30 @@ static void hide_depfile(struct invocation *call, struct buf *text)
 }
 
 /* A network file system may tell of a full disk only when the file is flushed. */
-static int read_output(const char *path, struct buf *contents, unsigned *flags)
+static bool needs_flush(int fd)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	struct statfs fs;
+
+	return fstatfs(fd, &fs) < 0 ||
+	       (fs.f_type != EXT4_SUPER_MAGIC && fs.f_type != XFS_SUPER_MAGIC &&
+		fs.f_type != TMPFS_MAGIC && fs.f_type != OVERLAYFS_SUPER_MAGIC);
+}
+
+static int map_output(const char *path, struct span *contents, unsigned *flags)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK), r = 0;
 	struct stat st;
 
 	if (fd < 0)
 		return -errno;
-	int r = fstat(fd, &st) < 0 || (fdatasync(fd) < 0 && errno != EINVAL) ? -errno
-		: S_ISREG(st.st_mode) ? buf_read_fd(contents, fd, LIMIT_RESULT / 2)
-				      : -EISDIR;
-	*flags = r == 0 && (st.st_mode & S_IXUSR) ? RESULT_FILE_EXECUTABLE : 0;
+	if (fstat(fd, &st) < 0 || (st.st_size <= (off_t)OUTPUT_MAX && needs_flush(fd) &&
+				   fdatasync(fd) < 0 && errno != EINVAL))
+		r = -errno;
+	else if (st.st_size > (off_t)OUTPUT_MAX)
+		r = -EFBIG;
 	close(fd);
-	return r;
+	*flags = r == 0 && (st.st_mode & S_IXUSR) ? RESULT_FILE_EXECUTABLE : 0;
+	return r < 0 ? r : io_map_file(path, contents);
 }
 
 static unsigned way_of_writing(const struct written *written, unsigned flags)
@@ -98,12 +111,13 @@ static void collect_file(struct accesses *accesses, const struct written *writte
 	struct invocation *call = accesses->call;
 	struct result_file file = { .name = output_name(call, written) };
 	bool gone = access(written->path, F_OK) < 0;
-	struct buf contents = { 0 };
+	struct span mapped = span_of("", 0);
+	struct buf changed = { 0 };
 
 	if (!written->touched || program_file_is_temporary(written->path) ||
 	    (gone && !written->existed && (written->exclusive || !file.name)))
 		return;
-	int r = gone || !file.name ? 0 : read_output(written->path, &contents, &file.flags);
+	int r = gone || !file.name ? 0 : map_output(written->path, &mapped, &file.flags);
 	if (!file.name)
 		entry_refuse(&call->entry, BYPASS_FILE,
 			     "it writes %s, which is not one of its outputs", written->path);
@@ -114,17 +128,18 @@ static void collect_file(struct accesses *accesses, const struct written *writte
 			     "%s cannot be kept: %s", written->path, strerror(-r));
 	file.flags = gone ? RESULT_FILE_REMOVED : way_of_writing(written, file.flags);
 	if (!gone && is_depfile(call, written->path)) {
-		hide_depfile(call, &contents);
+		hide_depfile(call, mapped, &changed);
 		file.flags |= RESULT_FILE_HAS_ROOTS;
-	} else if (!gone && call->entry.compiler->program->inputs) {
-		if (line_table_hide(accesses, &contents))
-			file.flags |= RESULT_FILE_HAS_LINE_TABLE;
-		embedded_scan_output(accesses, written->path, buf_span(&contents));
+	} else if (line_table_hide(accesses, mapped, &changed)) {
+		file.flags |= RESULT_FILE_HAS_LINE_TABLE;
 	}
-	file.data = buf_span(&contents);
-	out->failed |= contents.failed;
+	file.data = changed.len ? buf_span(&changed) : mapped;
+	if (!(file.flags & RESULT_FILE_HAS_ROOTS) && call->entry.compiler->program->inputs)
+		embedded_scan_output(accesses, written->path, file.data);
+	out->failed |= changed.failed;
 	result_put_file(out, &file);
-	buf_deinit(&contents);
+	buf_deinit(&changed);
+	io_unmap(mapped);
 }
 
 /* Failed writes and signals are traced. Lack of memory or of descriptors shows only in words. */

@@ -48,7 +48,8 @@ static bool trusted(uid_t uid)
 	return found && found->pw_uid == uid;
 }
 
-static int greet(struct stream *stream, const char *path, unsigned *traits, struct why *why)
+static int greet(struct stream *stream, const char *path, unsigned flags, unsigned *traits,
+		 struct why *why)
 {
 	struct buf hello = { 0 };
 	struct field reply;
@@ -68,10 +69,12 @@ static int greet(struct stream *stream, const char *path, unsigned *traits, stru
 	if (reply.tag == MSG_FAILURE && refusal)
 		return why_set(why, -EPROTONOSUPPORT, "the daemon at %s says: %s", path, refusal);
 	if (reply.tag != MSG_HELLO ||
-	    fields_number(reply.value, TAG_VERSION, 0) != PROTOCOL_VERSION)
+	    (fields_number(reply.value, TAG_VERSION, 0) != PROTOCOL_VERSION &&
+	     !(flags & CONNECT_ANY_VERSION)))
 		return why_set(why, -EPROTONOSUPPORT,
-			       "the daemon at %s does not speak protocol version %d", path,
-			       PROTOCOL_VERSION);
+			       "the daemon at %s is of another release; `cubinctl stop` makes way "
+			       "for this one",
+			       path);
 	*traits = (fields_number(reply.value, TAG_SYSTEM, 0) ? DAEMON_IS_SYSTEM : 0) |
 		  (fields_number(reply.value, TAG_ONLY_OWN, 0) ? DAEMON_HAS_ONLY_OWN : 0);
 	return 0;
@@ -82,7 +85,8 @@ static int make_socket(void)
 	return process_keep_fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
 }
 
-static int dial_path(struct stream *stream, const char *path, unsigned *traits, struct why *why)
+static int dial_path(struct stream *stream, const char *path, unsigned flags, unsigned *traits,
+		     struct why *why)
 {
 	struct ucred peer = { 0 };
 	socklen_t len = sizeof(peer);
@@ -106,7 +110,7 @@ static int dial_path(struct stream *stream, const char *path, unsigned *traits, 
 			"cubind or in CUBIND_TRUST_UID",
 			path, peer.uid);
 	else
-		r = greet(stream, path, traits, why);
+		r = greet(stream, path, flags, traits, why);
 	if (r < 0)
 		stream_deinit(stream);
 	return r;
@@ -125,7 +129,7 @@ static int dial_dir(struct stream *stream, const char *given, unsigned flags, un
 	if (r < 0)
 		return given ? why_set(why, r, "cannot use %s: %s", given, strerror(-r)) : r;
 
-	r = dial_path(stream, path, traits, why);
+	r = dial_path(stream, path, flags, traits, why);
 	if (r != -ENOENT || flags & CONNECT_NO_START)
 		return r;
 	r = given ? location_prepare(&place, given, why) : 0;
@@ -134,28 +138,30 @@ static int dial_dir(struct stream *stream, const char *given, unsigned flags, un
 	if (r < 0)
 		return r;
 	/* It was listening a moment ago, so another try may well work. */
-	r = dial_path(stream, path, traits, why);
+	r = dial_path(stream, path, flags, traits, why);
 	return r == -ENOENT ? -ECONNRESET : r;
 }
 
 /* A daemon that is being restarted drops those whom it has let in; its socket awaits the next. */
-static bool dial_service(struct stream *stream, const char *path, unsigned *traits, struct why *why)
+static bool dial_service(struct stream *stream, const char *path, unsigned flags, unsigned *traits,
+			 struct why *why)
 {
 	int r = -ECONNRESET;
 
 	for (int tries = 0; tries < SERVICE_TRIES && r == -ECONNRESET; tries++)
-		r = dial_path(stream, path, traits, why);
+		r = dial_path(stream, path, flags, traits, why);
 	return r == 0;
 }
 
-static bool dial_user_service(struct stream *stream, unsigned *traits, struct why *why)
+static bool dial_user_service(struct stream *stream, unsigned flags, unsigned *traits,
+			      struct why *why)
 {
 	const char *runtime = process_variable("XDG_RUNTIME_DIR");
 	char path[PATH_MAX];
 
 	return runtime && runtime[0] == '/' &&
 	       path_join(path, runtime, "cubind/" SOCKET_NAME) == 0 &&
-	       dial_service(stream, path, traits, why);
+	       dial_service(stream, path, flags, traits, why);
 }
 
 int rpc_connect(struct stream *stream, unsigned flags, unsigned *traits, struct why *why)
@@ -166,10 +172,11 @@ int rpc_connect(struct stream *stream, unsigned flags, unsigned *traits, struct 
 
 	*stream = (struct stream){ .fd = -1 };
 	if (socket_path && !(flags & CONNECT_OWN))
-		return dial_path(stream, socket_path, traits, why);
-	if (!dir && !(flags & CONNECT_OWN) && dial_service(stream, SYSTEM_SOCKET, traits, why))
+		return dial_path(stream, socket_path, flags, traits, why);
+	if (!dir && !(flags & CONNECT_OWN) &&
+	    dial_service(stream, SYSTEM_SOCKET, flags, traits, why))
 		return 0;
-	if (!dir && dial_user_service(stream, traits, why))
+	if (!dir && dial_user_service(stream, flags, traits, why))
 		return 0;
 	return dial_dir(stream, dir, flags, traits, why);
 }

@@ -73,9 +73,15 @@ static int answer(struct rpc_connection *connection, const struct rpc_request *r
 	if (!maker->called)
 		maker->make(maker, &maker->made);
 	maker->called = true;
-	field_put(&connection->out, MSG_MADE,
-		  maker->made.failed ? span_of("", 0) : buf_span(&maker->made));
-	return 0;
+	/* It may be hundreds of megabytes, so it is sent from where it lies. */
+	if (maker->made.failed)
+		buf_deinit(&maker->made);
+	uint32_t header[2] = { MSG_MADE, (uint32_t)maker->made.len };
+	int r = stream_send(&connection->stream,
+			    &(struct buf){ (uint8_t *)header, sizeof(header), 0, false });
+	if (r == 0)
+		r = stream_send(&connection->stream, &maker->made);
+	return went_away(r) ? 0 : r;
 }
 
 /* Sends what is in connection->out, and answers questions until the `last` frame or a failure. */
@@ -104,7 +110,7 @@ static int converse(struct rpc_connection *connection, const struct rpc_request 
 }
 
 static int take_result(struct rpc_connection *connection, struct span message,
-		       struct rpc_reply *served)
+		       const struct buf *made, struct rpc_reply *served)
 {
 	struct span encoded;
 
@@ -113,6 +119,12 @@ static int take_result(struct rpc_connection *connection, struct span message,
 	fields_find(message, TAG_ENTRY, &served->entry);
 	if (!fields_find(message, TAG_RESULT, &encoded))
 		return -EBADMSG;
+	if (!encoded.len && made) {
+		served->storage = stream_take(&connection->stream);
+		return fields_find(buf_span(made), TAG_RESULT, &encoded)
+			       ? result_decode(&served->result, encoded)
+			       : -EBADMSG;
+	}
 	if ((uintptr_t)encoded.data % RESULT_ALIGN)
 		encoded.data = (const uint8_t *)arena_copy(&served->arena, encoded);
 	int r = encoded.data ? result_decode(&served->result, encoded) : -ENOMEM;
@@ -147,7 +159,9 @@ static int send_compile(struct rpc_connection *connection, const struct rpc_requ
 	field_close(out, frame);
 
 	int r = converse(connection, rpc, MSG_RESULT, &message, why);
-	return r == 0 ? take_result(connection, message, served) : r;
+	return r == 0 ? take_result(connection, message, rpc->maker ? &rpc->maker->made : NULL,
+				    served)
+		      : r;
 }
 
 static int compile_once(const struct rpc_request *rpc, unsigned connect_flags, unsigned *traits,
@@ -162,7 +176,7 @@ static int compile_once(const struct rpc_request *rpc, unsigned connect_flags, u
 	return finish(connection, send_compile(connection, rpc, served, why), why);
 }
 
-/* The builds for which the system daemon has lately had no use, the latest first. */
+/* These are the compiler builds that the system daemon refused in the last minute. */
 static struct unlisted {
 	char compiler[COMPILER_ID_SIZE];
 	uint64_t until_us;

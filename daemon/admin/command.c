@@ -123,7 +123,7 @@ void command_start(struct admin *admin, struct connection *client, struct span m
 	call->client = client;
 	call->user = client->user;
 	call->admin = admin;
-	call->uid = uid_is_administrator(call->user->uid) ? STORE_ANYONE : (int64_t)call->user->uid;
+	call->viewer = principal_as_viewer(&call->user->principal);
 	call->message = blob_new(message);
 	message = blob_span(call->message);
 	call->user->memory += message.len;
@@ -135,9 +135,8 @@ void command_start(struct admin *admin, struct connection *client, struct span m
 	if (!name || !read_arguments(call, message))
 		call_fail(call, FAILURE_INVALID, "the command is malformed");
 	else if (!call->handler)
-		call_fail(call, FAILURE_INVALID,
-			  "the daemon has no command \"%.40s\"; is it older?", name);
-	else if (call->handler->admin_only && call->uid != STORE_ANYONE)
+		call_fail(call, FAILURE_INVALID, "the daemon has no command \"%.40s\"", name);
+	else if (call->handler->admin_only && call->viewer != PRINCIPAL_ANYONE)
 		call_fail(call, FAILURE_DENIED,
 			  "permission denied: only the daemon's administrator may %s", name);
 

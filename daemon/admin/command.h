@@ -34,7 +34,8 @@ struct command_call {
 	struct blob *message;
 
 	struct admin *admin;
-	int64_t uid; /* STORE_ANYONE for the administrator: root, or the daemon's own user */
+	principal_id
+		viewer; /* PRINCIPAL_ANYONE for the administrator: root, or the daemon's own user */
 	const char **arguments;
 	size_t argument_count;
 	struct span data;

@@ -37,9 +37,10 @@ static void look_at_disks(struct command_call *call)
 	struct bundle_health bundle;
 	for (size_t i = 0; bundles_look_at(admin->bundles, i, &bundle); i++) {
 		row = open_row(call, "bundle");
-		row_put_text(out, "path", call->uid == STORE_ANYONE ? bundle.path : "");
+		row_put_text(out, "path", call->viewer == PRINCIPAL_ANYONE ? bundle.path : "");
 		row_put_number(out, "absent", bundle.trouble.text[0] != 0);
-		row_put_text(out, "trouble", call->uid == STORE_ANYONE ? bundle.trouble.text : "");
+		row_put_text(out, "trouble",
+			     call->viewer == PRINCIPAL_ANYONE ? bundle.trouble.text : "");
 		row_put_number(out, "entries", bundle.entries);
 		row_put_number(out, "rewritten", bundle.rewritten);
 		row_put_number(out, "replaced", bundle.replaced);

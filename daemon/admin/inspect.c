@@ -51,7 +51,7 @@ void inspect_put_entry(struct command_call *call, const struct entry *entry)
 
 bool inspect_resolve(struct command_call *call, const char *prefix, struct entries *found)
 {
-	int r = catalog_match(call->admin->store, call->uid, prefix, 2, found);
+	int r = catalog_match(call->admin->store, call->viewer, prefix, 2, found);
 
 	if (r == -EINVAL)
 		call_fail(call, FAILURE_INVALID,
@@ -67,7 +67,7 @@ struct variant *inspect_find_bundled(struct command_call *call, const struct ent
 	struct variants bundled = { 0 };
 	struct variant *found = NULL;
 
-	if (call->uid == STORE_ANYONE)
+	if (call->viewer == PRINCIPAL_ANYONE)
 		bundles_find(call->admin->bundles, name->key, &bundled);
 	for (size_t i = 0; !found && i < bundled.count; i++)
 		if (memcmp(bundled.at[i]->id, name->id, DIGEST_SIZE) == 0)
@@ -82,7 +82,8 @@ bool inspect_find_stored(struct command_call *call, const struct entry_name *nam
 	char hex[2 * DIGEST_SIZE + 1];
 
 	hex_encode(hex, name->id, DIGEST_SIZE);
-	return call_store_ok(call, catalog_match(call->admin->store, call->uid, hex, 1, found)) &&
+	return call_store_ok(call,
+			     catalog_match(call->admin->store, call->viewer, hex, 1, found)) &&
 	       found->count;
 }
 
@@ -95,7 +96,7 @@ static bool next_page(struct command_call *call, size_t limit, struct entries *p
 		return false;
 	}
 	return call_store_ok(
-		call, catalog_after(call->admin->store, call->uid, (int64_t)after, limit, page));
+		call, catalog_after(call->admin->store, call->viewer, (int64_t)after, limit, page));
 }
 
 static void do_ls(struct command_call *call)
@@ -130,7 +131,7 @@ static int whole_read(struct stored_entry *whole, struct command_call *call,
 		catalog_discard(store, entry);
 		r = -EBADMSG;
 	}
-	provenance_read(&whole->provenance, blob_span(whole->provenance_bytes), call->uid);
+	provenance_read(&whole->provenance, blob_span(whole->provenance_bytes), call->viewer);
 	return r;
 }
 
@@ -186,8 +187,8 @@ static void put_details(struct command_call *call, const struct entry *entry,
 	row_put_text(out, "compiler", row_text(variant->label, "compiler"));
 	row_put_text(out, "options", row_text(variant->label, "options"));
 	row_put_text(out, "request_kept", request_kept(&whole->provenance));
-	row_put_number(out, "private", variant->owner != OWNER_ANYONE);
-	if (variant->owner != OWNER_ANYONE)
+	row_put_number(out, "private", variant->owner != PRINCIPAL_ANYONE);
+	if (variant->owner != PRINCIPAL_ANYONE)
 		row_put_number(out, "owner", (uint64_t)variant->owner);
 	row_put_number(out, "status", (uint64_t)result.status);
 	row_put_number(out, "compile_microseconds", result.micros);
@@ -250,7 +251,7 @@ static void put_miss(struct command_call *call, const struct past_miss *miss)
 
 	if (miss->id) {
 		hex_encode(id, miss->id, DIGEST_SIZE);
-		catalog_match(call->admin->store, call->uid, id, 1, &found);
+		catalog_match(call->admin->store, call->viewer, id, 1, &found);
 	}
 	if (found.count) {
 		inspect_put_entry(call, found.at);
@@ -263,7 +264,7 @@ static void put_miss(struct command_call *call, const struct past_miss *miss)
 	}
 	row_put_number(out, "time", (uint64_t)miss->time_us / 1000000);
 	if (miss->outcome) {
-		row_put_number(out, "uid", (uint64_t)miss->uid);
+		row_put_number(out, "uid", (uint64_t)miss->viewer);
 		row_put_number(out, "microseconds", miss->took_us);
 		row_put_text(out, "outcome", miss->outcome);
 	}
@@ -282,7 +283,7 @@ static void explain_anew(struct command_call *call, const struct entry *entry)
 
 	if (whole_need(&whole, call, entry)) {
 		explain(call->admin->store,
-			&(struct inquiry){ .viewer = call->uid,
+			&(struct inquiry){ .viewer = call->viewer,
 					   .key = entry->key,
 					   .side = { whole.variant->label, &whole.provenance },
 					   .made = whole.variant,
@@ -309,7 +310,7 @@ static void do_explain(struct command_call *call)
 	struct entries found = { 0 };
 
 	if (!call->argument_count || inspect_resolve(call, call->arguments[0], &found))
-		call_store_ok(call, history_misses(call->admin->store, call->uid,
+		call_store_ok(call, history_misses(call->admin->store, call->viewer,
 						   found.count ? found.at->id : NULL,
 						   last		 ? last
 						   : found.count ? 1

@@ -21,7 +21,8 @@ static void change_each(struct command_call *call,
 				call_store_ok(call, change(call, found.at));
 			else if (pass == 1 && call->failure == FAILURE_INVALID)
 				call->failure = 0; /* It was named twice. */
-			else if (!call->failure && found.at->pinned && call->uid != STORE_ANYONE)
+			else if (!call->failure && found.at->pinned &&
+				 call->viewer != PRINCIPAL_ANYONE)
 				call_fail(call, FAILURE_DENIED, "permission denied: %s is pinned",
 					  call->arguments[i]);
 			arena_deinit(&found.arena);
@@ -31,7 +32,7 @@ static void change_each(struct command_call *call,
 
 static int remove_one(struct command_call *call, const struct entry *entry)
 {
-	return catalog_remove(call->admin->store, call->uid, entry);
+	return catalog_remove(call->admin->store, call->viewer, entry);
 }
 
 static int pin_one(struct command_call *call, const struct entry *entry)

@@ -30,7 +30,7 @@ static struct variant *find_shared(struct command_call *call, struct span given)
 	else
 		variant = inspect_find_bundled(call, &name);
 	arena_deinit(&found.arena);
-	if (variant && variant->owner == OWNER_ANYONE && !variant->withdrawn)
+	if (variant && variant->owner == PRINCIPAL_ANYONE && !variant->withdrawn)
 		return variant;
 	variant_unref(variant);
 	return NULL;

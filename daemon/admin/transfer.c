@@ -113,7 +113,7 @@ static void put_entry(struct export_page *page, const struct entry *entry)
 		return;
 	}
 	int r = catalog_read(page->call->admin->store, entry, &variant);
-	if (r == 0 && variant->owner != OWNER_ANYONE)
+	if (r == 0 && variant->owner != PRINCIPAL_ANYONE)
 		field_put(&page->call->reply, TRANSFER_WITHHELD, span_of("", 0));
 	else if (r == 0 && !variant->withdrawn)
 		put_variant(page, variant);
@@ -129,7 +129,7 @@ static void put_page(struct export_page *page)
 	struct entries entries = { 0 };
 	size_t done = 0;
 
-	if (catalog_after(call->admin->store, call->uid, after, PAGE_ENTRIES, &entries) < 0)
+	if (catalog_after(call->admin->store, call->viewer, after, PAGE_ENTRIES, &entries) < 0)
 		cannot_read(call);
 	while (done < entries.count && !call->failure && page->sealed < PAGE_BYTES)
 		put_entry(page, &entries.at[done++]);
@@ -210,7 +210,7 @@ static void do_import(struct command_call *call)
 
 	int r = call->failure || !call->added.count
 			? 0
-			: store_put(call->admin->store, &call->added, STORE_ANYONE);
+			: store_put(call->admin->store, &call->added, PRINCIPAL_ANYONE);
 	if (r == -EFBIG)
 		too_large(call);
 	else if (r < 0)

@@ -45,7 +45,7 @@ static void on_answer(void *context, const struct variants *found)
 	for (size_t i = found->count; i--;)
 		if (slot_add(state->slot, found->at[i]))
 			writeback_put(state->tier->writeback, state->slot, found->at[i],
-				      STORE_ANYONE);
+				      PRINCIPAL_ANYONE);
 	conclude(state->slot, found->count > 0);
 }
 

@@ -15,7 +15,7 @@ struct put {
 	struct slot *slot;
 	struct variant *variant;
 	size_t size;
-	int64_t uid;
+	principal_id viewer;
 	int status;
 };
 
@@ -58,7 +58,7 @@ static void put_work(struct store_work *item)
 	struct put *put = CONTAINER_OF(item, struct put, item);
 	struct variants one = { &put->variant, 1 };
 
-	put->status = store_put(item->writeback->memcache->store, &one, put->uid);
+	put->status = store_put(item->writeback->memcache->store, &one, put->viewer);
 }
 
 static void put_done(struct store_work *item)
@@ -75,7 +75,7 @@ static void put_done(struct store_work *item)
 }
 
 void writeback_put(struct writeback *writeback, struct slot *slot, struct variant *variant,
-		   int64_t uid)
+		   principal_id viewer)
 {
 	variant->unsaved = writeback->backlog > WRITEBACK_BACKLOG_MAX;
 	if (variant->unsaved)
@@ -86,23 +86,23 @@ void writeback_put(struct writeback *writeback, struct slot *slot, struct varian
 	put->slot = slot_ref(slot);
 	put->variant = variant_ref(variant);
 	put->size = variant_memory(variant);
-	put->uid = uid;
+	put->viewer = viewer;
 	variant->saving = true;
 	writeback->backlog += put->size;
 	writeback_submit(writeback, &put->item);
 }
 
 void writeback_hit(struct writeback *writeback, struct slot *slot, struct variant *variant,
-		   int64_t uid)
+		   principal_id viewer)
 {
 	struct table *hits_due = &writeback->hits_due;
-	struct store_hit wanted = { .uid = uid };
+	struct store_hit wanted = { .viewer = viewer };
 	size_t key_len = offsetof(struct store_hit, hits);
 
 	if (variant->origin == ORIGIN_BUNDLE)
 		return;
 	if (variant->unsaved && !workqueue_pending(writeback->queue))
-		writeback_put(writeback, slot, variant, uid);
+		writeback_put(writeback, slot, variant, viewer);
 
 	memcpy(wanted.id, variant->id, DIGEST_SIZE);
 	struct store_hit *hit = table_get(hits_due, span_of(&wanted, key_len));

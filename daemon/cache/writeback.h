@@ -34,10 +34,10 @@ void writeback_submit(struct writeback *writeback, struct store_work *item);
 
 /* Stores a variant of that slot's; it is `saving` meanwhile. */
 void writeback_put(struct writeback *writeback, struct slot *slot, struct variant *variant,
-		   int64_t uid);
+		   principal_id viewer);
 /* Notes that the user was served the variant. */
 void writeback_hit(struct writeback *writeback, struct slot *slot, struct variant *variant,
-		   int64_t uid);
+		   principal_id viewer);
 
 void writeback_flush(struct writeback *writeback);
 /* Has the store see to any damage that a lookup has met. */

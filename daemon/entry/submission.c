@@ -7,13 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-int submission_new(struct submission **out, struct span message, uid_t uid, struct why *why)
+int submission_new(struct submission **out, struct span message, const struct principal *from,
+		   struct why *why)
 {
 	struct submission *made = malloc(sizeof(*made) + message.len);
 
 	if (!made)
 		return why_set(why, -ENOMEM, "the daemon is out of memory");
-	*made = (struct submission){ .refs = 1, .uid = uid, .arrived_us = monotonic_us() };
+	*made = (struct submission){ .refs = 1, .from = *from, .arrived_us = monotonic_us() };
 	made->message = span_of(memcpy(made + 1, message.data, message.len), message.len);
 	made->flags = fields_number(made->message, TAG_FLAGS, 0);
 	made->library = fields_text(made->message, TAG_LIBRARY);

@@ -2,14 +2,13 @@
 #ifndef CUBIND_DAEMON_ENTRY_SUBMISSION_H
 #define CUBIND_DAEMON_ENTRY_SUBMISSION_H
 
+#include "daemon/util/principal.h"
 #include "proto/trace.h"
 #include "proto/request.h"
 
-#include <sys/types.h>
-
 struct submission {
 	unsigned refs; /* the loop's */
-	uid_t uid;
+	struct principal from;
 	uint64_t flags; /* enum compile_flag */
 	uint64_t arrived_us;
 	struct request request;
@@ -20,7 +19,8 @@ struct submission {
 };
 
 /* Returns as request_decode does. */
-int submission_new(struct submission **out, struct span message, uid_t uid, struct why *why);
+int submission_new(struct submission **out, struct span message, const struct principal *from,
+		   struct why *why);
 struct submission *submission_ref(struct submission *submission);
 void submission_unref(struct submission *submission);
 

@@ -18,7 +18,7 @@ static void set_id(struct variant *variant)
 
 	memcpy(mempcpy(front, variant->key, DIGEST_SIZE), &variant->owner, sizeof(variant->owner));
 	digest_of(variant->id,
-		  span_of(front, variant->owner == OWNER_ANYONE ? DIGEST_SIZE : sizeof(front)),
+		  span_of(front, variant->owner == PRINCIPAL_ANYONE ? DIGEST_SIZE : sizeof(front)),
 		  variant->trace_bytes);
 }
 
@@ -47,7 +47,8 @@ int variant_from_head(struct variant **out, struct span head)
 		return r;
 	}
 	memcpy(variant->key, key.data, DIGEST_SIZE);
-	variant->owner = (int64_t)fields_number(head, VARIANT_TAG_OWNER, (uint64_t)OWNER_ANYONE);
+	variant->owner =
+		(int64_t)fields_number(head, VARIANT_TAG_OWNER, (uint64_t)PRINCIPAL_ANYONE);
 	set_id(variant);
 	*out = variant;
 	return 0;
@@ -67,27 +68,35 @@ int variant_set_result(struct variant *variant, struct blob *result)
 	return 0;
 }
 
-int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], int64_t owner,
-		struct span label, struct span trace, struct span result)
+int variant_with_result(struct variant **out, const uint8_t key[DIGEST_SIZE], principal_id owner,
+			struct span label, struct span trace, struct blob *result)
 {
-	struct blob *copy = blob_new(result);
 	struct buf head = { 0 };
 
 	*out = NULL;
 	field_put(&head, VARIANT_TAG_KEY, span_of(key, DIGEST_SIZE));
 	field_put(&head, VARIANT_TAG_LABEL, label);
 	field_put(&head, VARIANT_TAG_TRACE, trace);
-	if (owner != OWNER_ANYONE)
+	if (owner != PRINCIPAL_ANYONE)
 		field_put_number(&head, VARIANT_TAG_OWNER, (uint64_t)owner);
-	int r = head.failed || !copy ? -ENOMEM : variant_from_head(out, buf_span(&head));
+	int r = head.failed || !result ? -ENOMEM : variant_from_head(out, buf_span(&head));
 	if (r == 0)
-		r = variant_set_result(*out, copy);
+		r = variant_set_result(*out, result);
 	if (r != 0) {
 		variant_unref(*out);
 		*out = NULL;
 	}
-	blob_unref(copy);
 	buf_deinit(&head);
+	return r;
+}
+
+int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], principal_id owner,
+		struct span label, struct span trace, struct span result)
+{
+	struct blob *copy = blob_new(result);
+	int r = variant_with_result(out, key, owner, label, trace, copy);
+
+	blob_unref(copy);
 	return r;
 }
 
@@ -102,7 +111,7 @@ int variant_decode(struct variant **out, struct span encoded)
 	    !fields_find(encoded, VARIANT_TAG_RESULT, &result) ||
 	    fields_count(encoded, VARIANT_TAG_OWNER))
 		return -EBADMSG;
-	return variant_new(out, key.data, OWNER_ANYONE, label, trace, result);
+	return variant_new(out, key.data, PRINCIPAL_ANYONE, label, trace, result);
 }
 
 void variant_encode(const struct variant *variant, struct buf *out)

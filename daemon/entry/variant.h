@@ -9,6 +9,7 @@
 
 #include "daemon/entry/source.h"
 #include "daemon/util/blob.h"
+#include "daemon/util/principal.h"
 #include "proto/trace.h"
 #include "proto/util/list.h"
 #include "proto/message.h"
@@ -21,14 +22,12 @@ enum variant_tag {
 	VARIANT_TAG_OWNER = 5,
 };
 
-/* In place of an owner's uid. */
-#define OWNER_ANYONE (-1)
-
 struct variant {
 	_Atomic unsigned refs;
 	uint8_t key[DIGEST_SIZE];
 	uint8_t id[DIGEST_SIZE]; /* SHA-256 of the key, the owner if it has one, and the trace */
-	int64_t owner; /* the one user to be served what that user's client made; it never travels
+	principal_id
+		owner; /* the one user to be served what that user's client made; it never travels
 			*/
 	struct blob *head;
 	struct span label; /* in the head, as is trace_bytes */
@@ -60,8 +59,11 @@ struct variants {
 };
 
 /* These copy and check what they are given, and return 0, -EBADMSG or -ENOMEM. */
-int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], int64_t owner,
+int variant_new(struct variant **out, const uint8_t key[DIGEST_SIZE], principal_id owner,
 		struct span label, struct span trace, struct span result);
+/* The same, with a reference to the result in place of a copy. */
+int variant_with_result(struct variant **out, const uint8_t key[DIGEST_SIZE], principal_id owner,
+			struct span label, struct span trace, struct blob *result);
 /* A head alone gives a variant with no result yet. */
 int variant_from_head(struct variant **out, struct span head);
 int variant_decode(struct variant **out, struct span encoded);

@@ -13,7 +13,7 @@
 
 /* The request that missed. */
 struct inquiry {
-	int64_t viewer; /* a uid, or STORE_ANYONE */
+	principal_id viewer; /* a principal, or PRINCIPAL_ANYONE */
 	const uint8_t *key;
 	struct diff_side side;
 	const struct variant *made; /* NULL if the compile did not finish */

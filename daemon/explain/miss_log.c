@@ -1,6 +1,5 @@
 #include "daemon/explain/miss_log.h"
 
-#include "daemon/net/user.h"
 #include "daemon/explain/explain.h"
 #include "daemon/entry/label.h"
 #include "daemon/store/history.h"
@@ -17,7 +16,7 @@ struct miss_record {
 	struct store_work item;
 	struct counters *counters;
 	struct miss miss;
-	int64_t viewer;
+	principal_id viewer;
 	struct variants bundled;
 	struct passed_over passed_over;
 	int64_t asked_us;
@@ -51,12 +50,13 @@ static void write_record(struct miss_record *record, struct span label)
 	struct buf bytes = { 0 };
 	struct provenance provenance;
 
-	size_t brief = provenance_write(&bytes, submission->message, &submission->request,
-					submission->uid, (const char *)blob_span(miss->cwd).data);
+	size_t brief =
+		provenance_write(&bytes, submission->message, &submission->request,
+				 submission->from.id, (const char *)blob_span(miss->cwd).data);
 	struct span whole = brief ? buf_span(&bytes) : span_of(NULL, 0);
 	int64_t row = miss->made ? history_row_of(store, miss->made->id) : 0;
 
-	provenance_read(&provenance, whole, STORE_ANYONE);
+	provenance_read(&provenance, whole, PRINCIPAL_ANYONE);
 	explain(store,
 		&(struct inquiry){ .viewer = record->viewer,
 				   .key = submission->key,
@@ -72,7 +72,7 @@ static void write_record(struct miss_record *record, struct span label)
 
 	struct past_miss past = { .time_us = record->asked_us,
 				  .took_us = record->took_us,
-				  .uid = submission->uid,
+				  .viewer = submission->from.id,
 				  .key = submission->key,
 				  .id = miss->made ? miss->made->id : NULL,
 				  .nearest = explanation.has_nearest ? explanation.nearest : NULL,
@@ -87,7 +87,7 @@ static void write_record(struct miss_record *record, struct span label)
 	    request_header_bytes(&submission->request) > FAILED_HEADER_BYTES_MAX)
 		whole.len = brief;
 	history_add_miss(store, &past, whole, brief);
-	log_debug("%s for uid %u missed: %s", past.name, (unsigned)submission->uid, past.cause);
+	log_debug("%s for uid %u missed: %s", past.name, submission->from.uid, past.cause);
 	report_deinit(&explanation.report);
 	provenance_deinit(&provenance);
 	buf_deinit(&bytes);
@@ -124,7 +124,6 @@ void miss_log(struct writeback *writeback, struct counters *counters, const stru
 	      const struct miss *miss)
 {
 	uint64_t took_us = monotonic_us() - miss->submission->arrived_us;
-	uid_t uid = miss->submission->uid;
 
 	if (miss->made)
 		counters_time(counters, COUNT_MISS_LATENCY, took_us);
@@ -140,13 +139,13 @@ void miss_log(struct writeback *writeback, struct counters *counters, const stru
 		.miss = { submission_ref(miss->submission), miss->cwd ? blob_ref(miss->cwd) : NULL,
 			  miss->made ? variant_ref(miss->made) : NULL, miss->failure,
 			  miss->stopped_at ? blob_ref(miss->stopped_at) : NULL },
-		.viewer = uid_is_administrator(uid) ? STORE_ANYONE : (int64_t)uid,
+		.viewer = principal_as_viewer(&miss->submission->from),
 		.passed_over = slot->passed_over,
 		.asked_us = wall_clock_us() - (int64_t)took_us,
 		.took_us = took_us
 	};
 	/* A bundle may hold anybody's paths. */
-	for (size_t i = 0; record->viewer == STORE_ANYONE && i < slot->variants.count; i++)
+	for (size_t i = 0; record->viewer == PRINCIPAL_ANYONE && i < slot->variants.count; i++)
 		if (slot->variants.at[i]->origin == ORIGIN_BUNDLE)
 			variants_add(&record->bundled, variant_ref(slot->variants.at[i]));
 	writeback->backlog += miss->submission->message.len;

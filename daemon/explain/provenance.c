@@ -60,11 +60,11 @@ static void put_places(struct buf *out, struct span message, const char *cwd)
 }
 
 size_t provenance_write(struct buf *out, struct span message, const struct request *request,
-			int64_t uid, const char *cwd)
+			principal_id viewer, const char *cwd)
 {
 	struct span encoded;
 
-	field_put_number(out, PROVENANCE_TAG_UID, (uint64_t)uid);
+	field_put_number(out, PROVENANCE_TAG_UID, (uint64_t)viewer);
 	put_places(out, message, cwd);
 	put_outline(out, request);
 
@@ -83,13 +83,13 @@ static void read_request(struct request *request, struct span bytes, enum messag
 		*request = (struct request){ 0 };
 }
 
-void provenance_read(struct provenance *provenance, struct span bytes, int64_t viewer)
+void provenance_read(struct provenance *provenance, struct span bytes, principal_id viewer)
 {
 	*provenance = (struct provenance){ 0 };
 	read_request(&provenance->outline, bytes, TAG_OUTLINE);
 	read_request(&provenance->whole, bytes, TAG_REQUEST);
 
-	bool own = viewer == STORE_ANYONE ||
+	bool own = viewer == PRINCIPAL_ANYONE ||
 		   (uint64_t)viewer == fields_number(bytes, PROVENANCE_TAG_UID, UINT64_MAX);
 	if (own && fields_find(bytes, PROVENANCE_TAG_PLACES, &provenance->places))
 		provenance->roots = roots_read(provenance->places, &provenance->arena);

@@ -9,6 +9,7 @@
 #ifndef CUBIND_DAEMON_EXPLAIN_PROVENANCE_H
 #define CUBIND_DAEMON_EXPLAIN_PROVENANCE_H
 
+#include "daemon/util/principal.h"
 #include "proto/request.h"
 #include "proto/roots.h"
 
@@ -26,10 +27,11 @@ struct provenance {
  * whole request, which comes last; or 0 if memory ran out.
  */
 size_t provenance_write(struct buf *out, struct span message, const struct request *request,
-			int64_t uid, const char *cwd);
+			principal_id viewer, const char *cwd);
 
-/* As `viewer`, a uid or STORE_ANYONE, may see it. What is missing or malformed is left empty. */
-void provenance_read(struct provenance *provenance, struct span bytes, int64_t viewer);
+/* As `viewer`, a principal or PRINCIPAL_ANYONE, may see it. What is missing or malformed is left
+ * empty. */
+void provenance_read(struct provenance *provenance, struct span bytes, principal_id viewer);
 void provenance_deinit(struct provenance *provenance);
 
 #endif

@@ -198,3 +198,8 @@ uint64_t channel_stalled_ms(struct channel *channel)
 	channel->unsent = unsent;
 	return unsent || channel->partial.len ? now - channel->progress_ms : 0;
 }
+
+struct blob *channel_keep(struct channel *channel, struct span bytes)
+{
+	return blob_adopt(&channel->partial, bytes);
+}

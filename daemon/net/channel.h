@@ -43,6 +43,9 @@ bool channel_pass(struct channel *channel, struct span frame, int passed);
 /* Sends the frames and frees them. */
 void channel_send_buf(struct channel *channel, struct buf *frames);
 
+/* While a frame is handled: keeps its bytes, with no copy if it came in pieces. */
+struct blob *channel_keep(struct channel *channel, struct span bytes);
+
 size_t channel_unsent(const struct channel *channel);
 /* For how long a half-sent or half-received frame has not moved; 0 if there is none. */
 uint64_t channel_stalled_ms(struct channel *channel);

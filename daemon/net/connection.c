@@ -32,8 +32,6 @@ static size_t longest_frame(const struct connection *client, uint32_t type)
 		return 0;
 	if (type == MSG_BYPASSED)
 		return SMALL_FRAME;
-	if (type == MSG_LOOKUP)
-		return LIMIT_BATCH;
 	return type == MSG_COMPILE || type == MSG_COMMAND ? LIMIT_FRAME : 0;
 }
 
@@ -82,18 +80,6 @@ static void greet(struct connection *client, struct span hello)
 	client->greeted = true;
 }
 
-/* Only the first release's clients ask this. They then send each request by itself. */
-static void decline_lookup(struct connection *client, struct span message)
-{
-	struct buf reply = { 0 };
-	size_t frame = field_open(&reply, MSG_FOUND);
-
-	for (size_t left = MIN(fields_count(message, TAG_REQUEST), LOOKUP_MAX); left; left--)
-		field_put_number(&reply, TAG_ORIGIN, 0);
-	field_close(&reply, frame);
-	channel_send_buf(&client->channel, &reply);
-}
-
 static void count_bypass(struct connections *owner, struct span message)
 {
 	uint64_t reason = fields_number(message, TAG_REASON, BYPASS_NONE);
@@ -113,8 +99,6 @@ static void on_frame(struct channel *channel, const struct field *frame)
 
 	if (frame->tag == MSG_COMPILE || frame->tag == MSG_COMMAND) {
 		owner->dispatch(client, frame);
-	} else if (frame->tag == MSG_LOOKUP) {
-		decline_lookup(client, frame->value);
 	} else if (frame->tag == MSG_HELLO) {
 		greet(client, frame->value);
 	} else if (frame->tag == MSG_BYPASSED) {

@@ -25,7 +25,7 @@ struct connections {
 
 	struct list all; /* the longest unheard from first */
 	size_t count;
-	struct table users; /* by uid */
+	struct table users; /* by principal_id */
 	uint64_t busy_ms; /* when any last had work under way */
 };
 

@@ -70,7 +70,8 @@ static void admit(struct listener *listener, int fd)
 		return;
 	}
 	log_debug("pid %d of uid %u has connected", peer.pid, peer.uid);
-	struct user *user = user_get(&listener->connections->users, peer.uid,
+	struct user *user = user_get(&listener->connections->users,
+				     config_principal_for(listener->connections->config, peer.uid),
 				     listener->connections->config->user_memory);
 	if (user->connections >= listener->connections->config->user_connections &&
 	    !make_room(listener, user, true))

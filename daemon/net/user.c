@@ -1,6 +1,5 @@
 #include "daemon/net/user.h"
 
-#include <unistd.h>
 #include "daemon/util/alloc.h"
 
 #include <stdlib.h>
@@ -55,19 +54,19 @@ void stat_cache_note(struct user *user, struct stat_cache *cache, const struct s
 			 sizeof(added.stamp));
 }
 
-struct user *user_get(struct table *users, uid_t uid, size_t memory_limit)
+struct user *user_get(struct table *users, struct principal principal, size_t memory_limit)
 {
-	struct user *user = table_get(users, span_of(&uid, sizeof(uid)));
+	struct user *user = table_get(users, span_of(&principal.id, sizeof(principal.id)));
 
 	if (user)
 		return user;
 	user = must(calloc(1, sizeof(*user)));
-	user->uid = uid;
+	user->principal = principal;
 	user->remembered_max = memory_limit / 4;
 	list_init(&user->in_queue);
 	list_init(&user->queued[0]);
 	list_init(&user->queued[1]);
-	must_succeed(table_add(users, span_of(&user->uid, sizeof(uid)), user));
+	must_succeed(table_add(users, span_of(&user->principal.id, sizeof(principal.id)), user));
 	return user;
 }
 
@@ -78,11 +77,6 @@ void user_free(void *pointer)
 	table_deinit(&user->stamps.entries, free);
 	table_deinit(&user->supplied, free);
 	free(user);
-}
-
-bool uid_is_administrator(uid_t uid)
-{
-	return uid == 0 || uid == geteuid();
 }
 
 bool user_has_supplied(const struct user *user, const uint8_t digest[DIGEST_SIZE])

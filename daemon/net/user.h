@@ -1,12 +1,11 @@
-/* What the daemon knows of one uid: what it is charged for, and which files it has shown. */
+/* What the daemon knows of one principal: what it is charged for, and which files it has shown. */
 #ifndef CUBIND_DAEMON_NET_USER_H
 #define CUBIND_DAEMON_NET_USER_H
 
+#include "daemon/util/principal.h"
 #include "proto/util/list.h"
 #include "proto/util/table.h"
 #include "proto/trace.h"
-
-#include <sys/types.h>
 
 /*
  * Stamps, each with the digest of the contents that came with it. It is how a hit avoids reading
@@ -19,7 +18,7 @@ struct stat_cache {
 const uint8_t *stat_cache_find(const struct stat_cache *cache, const struct stamp *stamp);
 
 struct user {
-	uid_t uid;
+	struct principal principal;
 	size_t connections;
 	size_t memory; /* requests, answers and results held for it, and what is remembered */
 	size_t remembered; /* in its own tables and its connections' */
@@ -35,12 +34,11 @@ struct user {
 };
 
 /* Users are made at first sight, and kept. */
-struct user *user_get(struct table *users, uid_t uid, size_t memory_limit);
+struct user *user_get(struct table *users, struct principal principal, size_t memory_limit);
 void user_free(void *user);
-/* Root, or the daemon's own user. */
-bool uid_is_administrator(uid_t uid);
 
-/* The book is the user's own or one of its connections', and is charged to it. */
+/* The cache is the user's or one of its connections'. Its memory counts against the user's quota.
+ */
 void stat_cache_note(struct user *user, struct stat_cache *cache, const struct stamp *stamp,
 		     const uint8_t digest[DIGEST_SIZE]);
 void user_forget(struct user *user, struct table *table);

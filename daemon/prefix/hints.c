@@ -5,9 +5,10 @@
 #include <string.h>
 
 /* In-memory headers are left out, as some programs add one with each try. */
-uint64_t hint_key(const struct request *request, const struct cuts *cuts, uint64_t uid)
+uint64_t hint_key(const struct request *request, const struct cuts *cuts, uint64_t principal)
 {
-	uint64_t key = short_digest_of(span_of(&uid, sizeof(uid)), span_of_text(request->compiler));
+	uint64_t key = short_digest_of(span_of(&principal, sizeof(principal)),
+				       span_of_text(request->compiler));
 	struct macros macros;
 
 	macros_find(&macros, request);

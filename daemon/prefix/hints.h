@@ -30,7 +30,7 @@ struct hints {
 	struct hint at[256];
 };
 
-uint64_t hint_key(const struct request *request, const struct cuts *cuts, uint64_t uid);
+uint64_t hint_key(const struct request *request, const struct cuts *cuts, uint64_t principal);
 /* The hint with that key, which is a blank one if it is new or has lasted its time. */
 struct hint *hint_get(struct hints *hints, uint64_t key, uint64_t now_ms, uint64_t lifetime_ms);
 /* Notes the miss, and gives the moves that would let it share a prefix with the earlier ones. */

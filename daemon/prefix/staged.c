@@ -16,7 +16,7 @@ static struct hint *hint_of(const struct staged *staged)
 }
 
 void staged_begin(struct staged *staged, struct prefixes *prefixes, struct staging *staging,
-		  const struct request *request, uint64_t uid)
+		  const struct request *request, uint64_t principal)
 {
 	const struct cuts *cuts = &staging->cuts;
 	struct moves moves;
@@ -25,7 +25,7 @@ void staged_begin(struct staged *staged, struct prefixes *prefixes, struct stagi
 		return;
 	staged->prefixes = prefixes;
 	staged->staging = staging;
-	staged->hint_key = hint_key(request, cuts, uid);
+	staged->hint_key = hint_key(request, cuts, principal);
 
 	struct hint *hint = hint_of(staged);
 	unsigned restrictions = staging->restrictions | hint->restrictions;

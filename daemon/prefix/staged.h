@@ -28,7 +28,7 @@ struct staged {
 };
 
 void staged_begin(struct staged *staged, struct prefixes *prefixes, struct staging *staging,
-		  const struct request *request, uint64_t uid);
+		  const struct request *request, uint64_t principal);
 void staged_deinit(struct staged *staged);
 
 /* Whether the worker is yet to be given its last stage. */

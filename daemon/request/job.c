@@ -313,7 +313,7 @@ static void take_result(struct job *job, struct span message)
 	}
 	label_write(&label, &spec->submission->request, &result);
 	buf_append(&label, spec->label_digests.data, spec->label_digests.len);
-	variant_new(&made, spec->submission->key, OWNER_ANYONE, buf_span(&label),
+	variant_new(&made, spec->submission->key, PRINCIPAL_ANYONE, buf_span(&label),
 		    trace_writer_trace(&job->proxy.writer, fields_number(message, TAG_OPENED, 1)),
 		    encoded);
 	buf_deinit(&label);
@@ -442,7 +442,7 @@ void job_start(struct jobs *jobs, struct job_spec *spec)
 	slot_wake(spec->slot);
 
 	staged_begin(&job->staged, jobs->prefixes, &spec->staging, &spec->submission->request,
-		     spec->client->user->uid);
+		     (uint64_t)spec->submission->from.id);
 	start_when_chosen(job);
 }
 

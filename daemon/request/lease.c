@@ -18,19 +18,13 @@ struct lease {
 	struct list in_slot;
 
 	/* Once the client has made its result. */
-	struct blob *message;
+	struct blob *result_bytes;
+	struct blob *outline_bytes;
 	struct result result;
 	struct trace outline;
 	struct check check;
 	size_t charged; /* to its user's memory */
 };
-
-int64_t lease_owner(const struct connection *client)
-{
-	uid_t uid = client->user->uid;
-
-	return config_shares_for(client->owner->config, uid) ? OWNER_ANYONE : (int64_t)uid;
-}
 
 void lease_start(struct job_spec *spec)
 {
@@ -59,7 +53,8 @@ void lease_cancel(struct lease *lease)
 	slot_wake(spec->slot);
 	check_deinit(&lease->check);
 	trace_deinit(&lease->outline);
-	blob_unref(lease->message);
+	blob_unref(lease->result_bytes);
+	blob_unref(lease->outline_bytes);
 	free(lease);
 }
 
@@ -93,8 +88,8 @@ static void make_variant(struct lease *lease)
 	label_write(&label, &submission->request, &lease->result);
 	buf_append(&label, spec->label_digests.data, spec->label_digests.len);
 	if (whole && !label.failed)
-		variant_new(&made, submission->key, lease_owner(spec->client), buf_span(&label),
-			    buf_span(&writer.steps), lease->result.encoded);
+		variant_with_result(&made, submission->key, principal_as_owner(&submission->from),
+				    buf_span(&label), buf_span(&writer.steps), lease->result_bytes);
 	buf_deinit(&label);
 	trace_writer_deinit(&writer);
 	if (!made) {
@@ -117,25 +112,28 @@ static void fill_in_trace(struct lease *lease)
 		fail(lease, FAILURE_UNCACHEABLE, "a file changed during the compile");
 }
 
-static bool decode_made(struct lease *lease)
+static bool decode_made(struct lease *lease, struct span message)
 {
-	struct span message = blob_span(lease->message), result, outline;
+	struct span result, outline;
 	const char *cwd = fields_text(message, TAG_CWD);
 
 	if (cwd && strlen(cwd) < LIMIT_PATH)
 		lease->spec->cwd = blob_new(span_of(cwd, strlen(cwd) + 1));
-	return fields_find(message, TAG_RESULT, &result) &&
-	       fields_find(message, TAG_TRACE, &outline) &&
-	       result_decode(&lease->result, result) == 0 &&
-	       trace_decode(&lease->outline, outline) == 0;
+	if (!fields_find(message, TAG_RESULT, &result) ||
+	    !fields_find(message, TAG_TRACE, &outline))
+		return false;
+	lease->outline_bytes = blob_new(outline);
+	lease->result_bytes = channel_keep(&lease->spec->client->channel, result);
+	return lease->outline_bytes &&
+	       result_decode(&lease->result, blob_span(lease->result_bytes)) == 0 &&
+	       trace_decode(&lease->outline, blob_span(lease->outline_bytes)) == 0;
 }
 
 static void take_made(struct lease *lease, struct span message)
 {
 	struct connection *client = lease->spec->client;
 
-	lease->message = blob_new(message);
-	if (!message.len || !decode_made(lease)) {
+	if (!decode_made(lease, message)) {
 		fail(lease, FAILURE_UNCACHEABLE, "the client made no result");
 		return;
 	}
@@ -168,7 +166,7 @@ bool lease_may_suit(const struct job_spec *spec)
 		const struct job_spec *other = CONTAINER_OF(link, struct lease, in_slot)->spec;
 		const struct connection *holder = other->client;
 		if (other->difference == spec->difference &&
-		    (holder->user == spec->client->user || lease_owner(holder) == OWNER_ANYONE) &&
+		    (holder->user == spec->client->user || other->submission->from.shares) &&
 		    (holder->awaited ||
 		     uv_now(holder->owner->loop) - holder->heard_ms < SILENCE_MS))
 			return true;

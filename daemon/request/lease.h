@@ -17,7 +17,4 @@ bool lease_answered(struct lease *lease, const struct field *answer);
 /* Whether a client that is not silent is making a result that may suit `spec`. */
 bool lease_may_suit(const struct job_spec *spec);
 
-/* The owner of what that client makes: its uid, or OWNER_ANYONE. */
-int64_t lease_owner(const struct connection *client);
-
 #endif

@@ -18,6 +18,8 @@
 #define STORE_READ_MS 3000
 /* Whoever compiled waits this long for the entry to be committed, so an answer usually means so. */
 #define STORE_WRITE_MS 100
+/* A larger result could not be committed in that time. */
+#define AWAITED_WRITE_MAX (16 << 20)
 /* A larger request is hashed off the loop, where it would hold up other clients. */
 #define HASHED_ON_LOOP_MAX (128 << 10)
 
@@ -109,8 +111,7 @@ static void log_missing_toolkit(const struct submission *submission)
 	logged[build % COUNT_OF(logged)] = build;
 	log_warn("uid %u compiles elsewhere, as this daemon cannot load %.300s (%.100s); see "
 		 "--toolkit",
-		 (unsigned)submission->uid,
-		 submission->library ? submission->library : "its compiler",
+		 submission->from.uid, submission->library ? submission->library : "its compiler",
 		 submission->request.compiler);
 }
 
@@ -177,7 +178,7 @@ static void finish(struct query *query, struct variant *variant, enum origin ori
 		slot_promote(spec->slot, variant);
 		if (origin != ORIGIN_COMPILED)
 			writeback_hit(query->queries->writeback, spec->slot, variant,
-				      spec->submission->uid);
+				      spec->submission->from.id);
 	}
 	end(query, 0);
 }
@@ -259,7 +260,8 @@ static bool is_candidate(const struct query *query, const struct variant *varian
 {
 	return variant->serial > query->seen_serial &&
 	       !has_flag(query, COMPILE_AFRESH | COMPILE_REPLACE) &&
-	       (variant->owner == OWNER_ANYONE || variant->owner == query->spec.submission->uid);
+	       (variant->owner == PRINCIPAL_ANYONE ||
+		variant->owner == query->spec.submission->from.id);
 }
 
 static struct variant *next_candidate(struct query *query)
@@ -355,9 +357,10 @@ static void on_job_ended(struct job_spec *spec, const struct job_outcome *outcom
 		return;
 	query->made->source.origin = FROM_COMPILE;
 	query->made->replaces = has_flag(query, COMPILE_REPLACE) && is_client_made(query);
-	if (slot_add(spec->slot, query->made) && query->made->owner == OWNER_ANYONE)
+	if (slot_add(spec->slot, query->made) && query->made->owner == PRINCIPAL_ANYONE)
 		tier_offer(query->queries->tier, spec->slot, query->made);
-	writeback_put(query->queries->writeback, spec->slot, query->made, spec->submission->uid);
+	writeback_put(query->queries->writeback, spec->slot, query->made,
+		      spec->submission->from.id);
 }
 
 static bool may_coalesce(const struct query *query)
@@ -400,8 +403,7 @@ static void handle_miss(struct query *query, bool turn)
 	bool can_compile = is_client_made(query) ||
 			   forkservers_library_for(query->queries->jobs->forkservers,
 						   &submission->request, submission->library, &why);
-	bool can_share = is_client_made(query) ? lease_owner(query->spec.client) == OWNER_ANYONE
-					       : can_compile;
+	bool can_share = is_client_made(query) ? submission->from.shares : can_compile;
 
 	if (awaits(query, SLOT_READING_BUNDLES)) {
 		enter(query, QUERY_READING);
@@ -456,7 +458,8 @@ static void advance(struct query *query, bool turn)
 	case QUERY_COMPILING:
 		break; /* Only what it waits for ends these. */
 	case QUERY_SAVING:
-		if (!query->made->saving || !disk_is_in_time(query, STORE_WRITE_MS))
+		if (!query->made->saving || query->made->result->len > AWAITED_WRITE_MAX ||
+		    !disk_is_in_time(query, STORE_WRITE_MS))
 			finish(query, query->made, ORIGIN_COMPILED);
 		break;
 	case QUERY_QUEUED:
@@ -521,7 +524,7 @@ void query_start(const struct queries *queries, struct connection *client, struc
 {
 	struct submission *submission;
 	struct why why;
-	int r = submission_new(&submission, message, client->user->uid, &why);
+	int r = submission_new(&submission, message, &client->user->principal, &why);
 
 	if (r < 0) {
 		connection_fail(client,

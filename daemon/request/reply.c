@@ -10,7 +10,11 @@ void reply_send(struct connection *client, const struct submission *submission,
 		const struct variant *variant, enum origin origin)
 {
 	static const uint8_t padding[RESULT_ALIGN];
-	uint32_t result[2] = { TAG_RESULT, (uint32_t)variant->result->len };
+	/* Whoever has made the result under a lease has no need of it. */
+	bool is_makers =
+		origin == ORIGIN_COMPILED && request_type(&submission->request)->client_made;
+	struct blob *body = is_makers ? NULL : variant->result;
+	uint32_t result[2] = { TAG_RESULT, (uint32_t)blob_span(body).len };
 	struct buf head = { 0 };
 	size_t frame = field_open(&head, MSG_RESULT);
 
@@ -33,7 +37,7 @@ void reply_send(struct connection *client, const struct submission *submission,
 		connection_close(client);
 	} else {
 		memcpy(head.data + frame - sizeof(len), &len, sizeof(len));
-		connection_reply(client, buf_span(&head), variant->result);
+		connection_reply(client, buf_span(&head), body);
 	}
 	buf_deinit(&head);
 }

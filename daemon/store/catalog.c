@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <string.h>
 
-/* ?1 is the uid and ?2 the limit in every query. */
+/* ?1 is the viewer and ?2 the limit in every query. */
 #define SELECT_VISIBLE                                                                 \
 	"SELECT number, id, key, kind, name, arch, size, hits, created, used, pinned," \
 	" failed, cause FROM entries WHERE (?1 < 0 OR EXISTS"                          \
@@ -43,12 +43,14 @@ static int fill_page(struct store *store, sqlite3_stmt *rows, size_t limit, stru
 	return store_settle(store, &store->writer);
 }
 
-int catalog_after(struct store *store, int64_t uid, int64_t row, size_t limit, struct entries *out)
+int catalog_after(struct store *store, principal_id viewer, int64_t row, size_t limit,
+		  struct entries *out)
 {
 	static const char sql[] = SELECT_VISIBLE " AND number > ?3 ORDER BY number LIMIT ?2";
 	struct db *db = store_writer(store);
 
-	return db ? fill_page(store, db_query(db, sql, "iii", uid, (int64_t)limit, row), limit, out)
+	return db ? fill_page(store, db_query(db, sql, "iii", viewer, (int64_t)limit, row), limit,
+			      out)
 		  : -EIO;
 }
 
@@ -58,7 +60,7 @@ int catalog_after(struct store *store, int64_t uid, int64_t row, size_t limit, s
 		       " = ?5 AND number < ?3 ORDER BY number DESC LIMIT 256)"                    \
 		       " ORDER BY used DESC LIMIT ?2"
 
-int catalog_kin(struct store *store, int64_t uid, const struct kin *kin, size_t limit,
+int catalog_kin(struct store *store, principal_id viewer, const struct kin *kin, size_t limit,
 		struct entries *out)
 {
 	const char *kind = row_text(kin->label, "kind");
@@ -69,18 +71,18 @@ int catalog_kin(struct store *store, int64_t uid, const struct kin *kin, size_t 
 	if (!history_is_kept(store))
 		return -EIO;
 	if (kin->by == KIN_BY_KEY)
-		rows = db_query(db, SELECT_KIN("entries", "key"), "iiitb", uid, most, kin->row,
+		rows = db_query(db, SELECT_KIN("entries", "key"), "iiitb", viewer, most, kin->row,
 				kind, span_of(kin->key, DIGEST_SIZE));
 	else if (kin->by == KIN_BY_ORIGIN)
-		rows = db_query(db, SELECT_KIN("requests", "origin"), "iiiti", uid, most, kin->row,
-				kind, (int64_t)label_origin(kin->label));
+		rows = db_query(db, SELECT_KIN("requests", "origin"), "iiiti", viewer, most,
+				kin->row, kind, (int64_t)label_origin(kin->label));
 	else
-		rows = db_query(db, SELECT_KIN("entries", "name"), "iiitt", uid, most, kin->row,
+		rows = db_query(db, SELECT_KIN("entries", "name"), "iiitt", viewer, most, kin->row,
 				kind, row_text(kin->label, "name"));
 	return fill_page(store, rows, limit, out);
 }
 
-int catalog_match(struct store *store, int64_t uid, const char *prefix, size_t limit,
+int catalog_match(struct store *store, principal_id viewer, const char *prefix, size_t limit,
 		  struct entries *out)
 {
 	static const char sql[] = SELECT_VISIBLE " AND id BETWEEN ?3 AND ?4 LIMIT ?2";
@@ -103,8 +105,8 @@ int catalog_match(struct store *store, int64_t uid, const char *prefix, size_t l
 	if (!db)
 		return -EIO;
 	return fill_page(store,
-			 db_query(db, sql, "iibb", uid, (int64_t)limit, span_of(low, sizeof(low)),
-				  span_of(high, sizeof(high))),
+			 db_query(db, sql, "iibb", viewer, (int64_t)limit,
+				  span_of(low, sizeof(low)), span_of(high, sizeof(high))),
 			 limit, out);
 }
 
@@ -167,18 +169,18 @@ int catalog_read(struct store *store, const struct entry *entry, struct variant 
 	return r;
 }
 
-int catalog_remove(struct store *store, int64_t uid, const struct entry *entry)
+int catalog_remove(struct store *store, principal_id viewer, const struct entry *entry)
 {
 	struct db *db = store_writer(store);
 
 	if (!db)
 		return -EIO;
 	db_exec(db, "BEGIN IMMEDIATE");
-	if (uid != STORE_ANYONE &&
+	if (viewer != PRINCIPAL_ANYONE &&
 	    db_value(db, db_query(db, "SELECT 1 FROM viewers WHERE entry = ? AND uid != ? LIMIT 1",
-				  "ii", entry->row, uid)))
+				  "ii", entry->row, viewer)))
 		db_value(db, db_query(db, "DELETE FROM viewers WHERE entry = ? AND uid = ?", "ii",
-				      entry->row, uid));
+				      entry->row, viewer));
 	else
 		store_delete(store, span_of(entry->id, DIGEST_SIZE), DEPARTURE_REMOVED);
 	return store_commit(store);

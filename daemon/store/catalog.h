@@ -1,6 +1,6 @@
 /*
  * The store's entries as people see and manage them. All of this belongs on the write queue.
- * A `uid` other than STORE_ANYONE sees only what that user has compiled or hit.
+ * A `viewer` other than PRINCIPAL_ANYONE sees only what that user has compiled or hit.
  */
 #ifndef CUBIND_DAEMON_STORE_CATALOG_H
 #define CUBIND_DAEMON_STORE_CATALOG_H
@@ -46,12 +46,13 @@ struct kin {
 };
 
 /* These fill a page, of at most `limit` entries, and return 0 or -EIO. */
-int catalog_after(struct store *store, int64_t uid, int64_t row, size_t limit, struct entries *out);
+int catalog_after(struct store *store, principal_id viewer, int64_t row, size_t limit,
+		  struct entries *out);
 /* The latest used first, from a bounded number of the latest stored. It needs the history. */
-int catalog_kin(struct store *store, int64_t uid, const struct kin *kin, size_t limit,
+int catalog_kin(struct store *store, principal_id viewer, const struct kin *kin, size_t limit,
 		struct entries *out);
 /* Those whose id begins with the hex digits. -EINVAL if they are not hex. */
-int catalog_match(struct store *store, int64_t uid, const char *prefix, size_t limit,
+int catalog_match(struct store *store, principal_id viewer, const char *prefix, size_t limit,
 		  struct entries *out);
 
 /* The variant without its result; or NULL. */
@@ -63,7 +64,7 @@ int catalog_read(struct store *store, const struct entry *entry, struct variant 
 void catalog_discard(struct store *store, const struct entry *entry);
 
 /* These return 0 or -EIO. An entry that other users share leaves only this user's view. */
-int catalog_remove(struct store *store, int64_t uid, const struct entry *entry);
+int catalog_remove(struct store *store, principal_id viewer, const struct entry *entry);
 int catalog_pin(struct store *store, const struct entry *entry, bool pinned);
 int catalog_clear(struct store *store);
 

@@ -225,13 +225,13 @@ struct blob *store_pack(struct span plain)
 	return NULL;
 }
 
-static void add_viewer(struct db *db, const uint8_t id[DIGEST_SIZE], int64_t uid)
+static void add_viewer(struct db *db, const uint8_t id[DIGEST_SIZE], principal_id viewer)
 {
-	if (uid != STORE_ANYONE)
+	if (viewer != PRINCIPAL_ANYONE)
 		db_value(db, db_query(db,
 				      "INSERT OR IGNORE INTO viewers SELECT number, ?2 FROM entries"
 				      " WHERE id = ?1",
-				      "bi", span_of(id, DIGEST_SIZE), uid));
+				      "bi", span_of(id, DIGEST_SIZE), viewer));
 }
 
 static void insert(struct store *store, const struct variant *variant, struct blob *const packed[2],
@@ -335,7 +335,7 @@ static void remove_damaged_entries(struct store *store)
 	buf_deinit(&ids);
 }
 
-static int try_put(struct store *store, const struct variants *variants, int64_t uid)
+static int try_put(struct store *store, const struct variants *variants, principal_id viewer)
 {
 	struct db *db = store_writer(store);
 	int r = 0;
@@ -346,7 +346,7 @@ static int try_put(struct store *store, const struct variants *variants, int64_t
 	db_exec(db, "BEGIN IMMEDIATE");
 	for (size_t i = 0; r == 0 && i < variants->count; i++) {
 		r = put_one(store, variants->at[i]);
-		add_viewer(db, variants->at[i]->id, uid);
+		add_viewer(db, variants->at[i]->id, viewer);
 	}
 	if (r < 0) {
 		store_settle(store, db);
@@ -359,12 +359,12 @@ static int try_put(struct store *store, const struct variants *variants, int64_t
 	return r;
 }
 
-int store_put(struct store *store, const struct variants *variants, int64_t uid)
+int store_put(struct store *store, const struct variants *variants, principal_id viewer)
 {
-	int r = try_put(store, variants, uid);
+	int r = try_put(store, variants, viewer);
 
 	if (r == -EIO && store->damaged)
-		return try_put(store, variants, uid);
+		return try_put(store, variants, viewer);
 	/* On a full disk, the WAL may be holding the room that is needed. */
 	if (r == -EIO && store->writer.handle)
 		store_shrink_file(store);
@@ -388,7 +388,7 @@ void store_flush(struct store *store, const struct store_hit *hits_due, size_t c
 				  "UPDATE entries SET hits = hits + ?2, used = max(used, ?3)"
 				  " WHERE id = ?1",
 				  "bii", span_of(hit->id, DIGEST_SIZE), hit->hits, hit->used_us));
-		add_viewer(db, hit->id, hit->uid);
+		add_viewer(db, hit->id, hit->viewer);
 	}
 	for (enum counter each = 0; each < COUNTER_COUNT; each++) {
 		if (values[each] == store->saved_counters[each])

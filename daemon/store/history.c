@@ -128,8 +128,8 @@ void history_note_departure(struct store *store, struct span id, enum departure 
 }
 
 /* Damage and a revoked signer are met during the request, and noted after it. */
-enum departure history_departure(struct store *store, int64_t uid, const uint8_t id[DIGEST_SIZE],
-				 int64_t asked_us)
+enum departure history_departure(struct store *store, principal_id viewer,
+				 const uint8_t id[DIGEST_SIZE], int64_t asked_us)
 {
 	struct db *db = &store->writer;
 
@@ -139,7 +139,7 @@ enum departure history_departure(struct store *store, int64_t uid, const uint8_t
 		db, db_query(db,
 			     "SELECT how FROM departures WHERE id = ?2 AND (?1 < 0 OR uid = ?1)"
 			     " AND (time <= ?3 OR how IN (?4, ?5)) ORDER BY number DESC LIMIT 1",
-			     "iiiii", uid, start_of(id), asked_us, (int64_t)DEPARTURE_DAMAGED,
+			     "iiiii", viewer, start_of(id), asked_us, (int64_t)DEPARTURE_DAMAGED,
 			     (int64_t)DEPARTURE_REVOKED));
 	store_settle(store, db);
 	return how > 0 && how < DEPARTURE_COUNT ? (enum departure)how : DEPARTURE_NONE;
@@ -197,7 +197,7 @@ static void note_no_entry(struct store *store, const struct past_miss *miss)
 		 db_query(db,
 			  "INSERT INTO departures SELECT NULL, ?1, ?2, ?3, ?4 WHERE NOT EXISTS"
 			  " (SELECT 1 FROM departures WHERE id = ?1 AND uid = ?2 AND time > ?4)",
-			  "iiii", start_of(miss->id ? miss->id : miss->key), miss->uid,
+			  "iiii", start_of(miss->id ? miss->id : miss->key), miss->viewer,
 			  (int64_t)(miss->id ? DEPARTURE_UNSTORED : DEPARTURE_UNFINISHED),
 			  miss->time_us));
 	trim_departures(store);
@@ -222,7 +222,7 @@ void history_add_miss(struct store *store, const struct past_miss *miss, struct 
 	db_value(db,
 		 db_query(db,
 			  "INSERT INTO misses VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-			  "iiibbbtttttt", miss->time_us, (int64_t)miss->took_us, miss->uid,
+			  "iiibbbtttttt", miss->time_us, (int64_t)miss->took_us, miss->viewer,
 			  digest_or_none(miss->key), digest_or_none(miss->id),
 			  digest_or_none(miss->nearest), miss->kind, miss->name, miss->arch,
 			  miss->outcome, miss->reason, miss->cause));
@@ -247,7 +247,7 @@ static const uint8_t *keep_digest(struct arena *arena, sqlite3_stmt *row, int co
 	return digest.len == DIGEST_SIZE ? must(arena_copy(arena, digest)) : NULL;
 }
 
-int history_misses(struct store *store, int64_t uid, const uint8_t *id, size_t limit,
+int history_misses(struct store *store, principal_id viewer, const uint8_t *id, size_t limit,
 		   struct past_misses *out)
 {
 	struct arena *arena = &out->arena;
@@ -260,7 +260,7 @@ int history_misses(struct store *store, int64_t uid, const uint8_t *id, size_t l
 		"SELECT time, took, uid, key, id, nearest, kind, name, arch, outcome, reason, cause"
 		" FROM misses WHERE (?1 < 0 OR uid = ?1) AND (?2 = x'' OR id = ?2)"
 		" ORDER BY number DESC",
-		"ib", uid, digest_or_none(id));
+		"ib", viewer, digest_or_none(id));
 	if (limit > (size_t)misses_kept(store))
 		limit = (size_t)misses_kept(store);
 	out->at = must(arena_array(arena, limit + 1, sizeof(*out->at)));
@@ -268,7 +268,7 @@ int history_misses(struct store *store, int64_t uid, const uint8_t *id, size_t l
 		out->at[out->count++] =
 			(struct past_miss){ .time_us = sqlite3_column_int64(rows, 0),
 					    .took_us = (uint64_t)sqlite3_column_int64(rows, 1),
-					    .uid = sqlite3_column_int64(rows, 2),
+					    .viewer = sqlite3_column_int64(rows, 2),
 					    .key = keep_digest(arena, rows, 3),
 					    .id = keep_digest(arena, rows, 4),
 					    .nearest = keep_digest(arena, rows, 5),

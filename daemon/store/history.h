@@ -1,7 +1,7 @@
 /*
  * What the store remembers beside its entries: the latest misses, which entries have left and
  * why, and each entry's provenance (daemon/explain/provenance.h). No hit depends on any of it, and
- * it all counts against the cap. These belong on the write queue; `uid` is as in catalog.h.
+ * it all counts against the cap. These belong on the write queue; `viewer` is as in catalog.h.
  */
 #ifndef CUBIND_DAEMON_STORE_HISTORY_H
 #define CUBIND_DAEMON_STORE_HISTORY_H
@@ -24,7 +24,7 @@ enum departure {
 struct past_miss {
 	int64_t time_us;
 	uint64_t took_us;
-	int64_t uid;
+	principal_id viewer;
 	const uint8_t *key;
 	const uint8_t *id; /* NULL if the compile gave no result */
 	const uint8_t *nearest; /* the id of the entry that `cause` speaks of; or NULL */
@@ -53,12 +53,12 @@ bool history_is_kept(struct store *store);
 void history_add_miss(struct store *store, const struct past_miss *miss, struct span provenance,
 		      size_t brief);
 /* The latest first; with `id`, only those that made that entry. Returns 0 or -EIO. */
-int history_misses(struct store *store, int64_t uid, const uint8_t *id, size_t limit,
+int history_misses(struct store *store, principal_id viewer, const uint8_t *id, size_t limit,
 		   struct past_misses *out);
 
 /* How the entry had last left for a request made at that time, if that is remembered. */
-enum departure history_departure(struct store *store, int64_t uid, const uint8_t id[DIGEST_SIZE],
-				 int64_t asked_us);
+enum departure history_departure(struct store *store, principal_id viewer,
+				 const uint8_t id[DIGEST_SIZE], int64_t asked_us);
 
 /* The entry's number, or 0. */
 int64_t history_row_of(struct store *store, const uint8_t id[DIGEST_SIZE]);

@@ -13,9 +13,6 @@
 #include "daemon/entry/variant.h"
 #include "proto/util/why.h"
 
-/* In place of a uid: every entry. */
-#define STORE_ANYONE (-1)
-
 /* The most variants of one key that a lookup considers. */
 #define STORE_VARIANTS_MAX 256
 
@@ -35,7 +32,7 @@ struct store_losses {
 
 struct store_hit {
 	uint8_t id[DIGEST_SIZE];
-	int64_t uid; /* with the id, what touches are merged by */
+	principal_id viewer; /* with the id, what touches are merged by */
 	int64_t hits;
 	int64_t used_us;
 };
@@ -58,10 +55,10 @@ struct blob *store_read_result(struct store *store, const uint8_t id[DIGEST_SIZE
 
 /*
  * Adds variants, all or none, and evicts to stay under the cap. One that is there already is
- * kept, unless source_replaces it. `uid` may see them. Returns 0, -EFBIG if one is larger than the
- * cap, or -EIO.
+ * kept, unless source_replaces it. `viewer` may see them. Returns 0, -EFBIG if one is larger than
+ * the cap, or -EIO.
  */
-int store_put(struct store *store, const struct variants *variants, int64_t uid);
+int store_put(struct store *store, const struct variants *variants, principal_id viewer);
 
 /* Saves the touches and the counters. */
 void store_flush(struct store *store, const struct store_hit *hits_due, size_t count);

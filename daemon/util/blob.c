@@ -9,10 +9,20 @@ struct blob *blob_new(struct span bytes)
 
 	if (!blob)
 		return NULL;
-	blob->refs = 1;
-	blob->len = bytes.len;
+	*blob = (struct blob){ 1, bytes.len, (uint8_t *)(blob + 1), NULL };
 	if (bytes.data)
 		memcpy(blob->data, bytes.data, bytes.len);
+	return blob;
+}
+
+struct blob *blob_adopt(struct buf *holder, struct span bytes)
+{
+	struct blob *blob = blob_new(holder->data ? span_of(NULL, 0) : bytes);
+
+	if (blob && holder->data) {
+		*blob = (struct blob){ 1, bytes.len, (uint8_t *)bytes.data, holder->data };
+		*holder = (struct buf){ 0 };
+	}
 	return blob;
 }
 
@@ -24,8 +34,10 @@ struct blob *blob_ref(struct blob *blob)
 
 void blob_unref(struct blob *blob)
 {
-	if (blob && --blob->refs == 0)
-		free(blob);
+	if (!blob || --blob->refs)
+		return;
+	free(blob->adopted);
+	free(blob);
 }
 
 struct span blob_span(const struct blob *blob)

@@ -7,11 +7,14 @@
 struct blob {
 	_Atomic unsigned refs;
 	size_t len;
-	uint8_t data[];
+	uint8_t *data;
+	void *adopted; /* the allocation that `data` lies in, unless that follows this struct */
 };
 
 /* Copies `bytes`, or leaves the room unset if bytes.data is NULL. NULL if memory runs out. */
 struct blob *blob_new(struct span bytes);
+/* Takes over the buf, inside which `bytes` lie; or copies them, if it is empty. */
+struct blob *blob_adopt(struct buf *holder, struct span bytes);
 struct blob *blob_ref(struct blob *blob);
 /* These accept NULL. */
 void blob_unref(struct blob *blob);

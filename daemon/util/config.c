@@ -12,6 +12,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define SPEEDUP_NAMES "prefix, hoist, spare or hot"
 
@@ -183,21 +184,22 @@ static int set_number(const struct setting *setting, uint64_t *number, const cha
 		       setting->least ? ", above zero" : "", text);
 }
 
-static int set_speedups(unsigned *bits, const char *text, const char *source, struct why *why)
+/* A name that is not known may be that of a speed-up which has gone, so it stops no daemon. */
+static int set_speedups(struct config *config, const char *text)
 {
-	/* In the order of enum speedup; then retired ones, which are still accepted. */
-	static const char *const names[] = { "prefix",	   "spare", "hot",  "hoist",
-					     "descriptor", "batch", "plan", "poll" };
+	/* In the order of enum speedup. */
+	static const char *const names[] = { "prefix", "spare", "hot", "hoist" };
 
 	do {
 		struct span name = span_of(text, strcspn(text, ","));
 		size_t i = 0;
 		while (i < COUNT_OF(names) && !span_equal(name, span_of_text(names[i])))
 			i++;
-		if (i == COUNT_OF(names))
-			return why_set(why, -EINVAL, "%s takes " SPEEDUP_NAMES ", not \"%.*s\"",
-				       source, (int)name.len, text);
-		*bits |= 1U << i;
+		if (i < COUNT_OF(names))
+			config->without |= 1U << i;
+		else
+			log_warn("--without takes " SPEEDUP_NAMES "; \"%.*s\" is ignored",
+				 (int)name.len, text);
 		text += name.len;
 	} while (*text++);
 	return 0;
@@ -229,9 +231,14 @@ static int list_has_uid(const char *list, uid_t uid)
 	return found;
 }
 
-bool config_shares_for(const struct config *config, uid_t uid)
+struct principal config_principal_for(const struct config *config, uid_t uid)
 {
-	return !config->system || (config->share_uids && list_has_uid(config->share_uids, uid) > 0);
+	bool listed = config->share_uids && list_has_uid(config->share_uids, uid) > 0;
+
+	return (struct principal){ .id = uid,
+				   .uid = uid,
+				   .is_administrator = uid == 0 || uid == geteuid(),
+				   .shares = !config->system || listed };
 }
 
 /* `source` is the flag or the variable, for messages. */
@@ -261,7 +268,7 @@ static int apply(struct config *config, const struct setting *setting, const cha
 	case SETTING_PATHS:
 		return add_paths(config, value, text, source, why);
 	case SETTING_SPEEDUPS:
-		return set_speedups(value, text, source, why);
+		return set_speedups(config, text);
 	case SETTING_LOG_LEVEL:
 		return set_log_level(value, text, source, why);
 	default:

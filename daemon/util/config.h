@@ -3,6 +3,7 @@
 #define CUBIND_DAEMON_UTIL_CONFIG_H
 
 #include "daemon/util/log.h"
+#include "daemon/util/principal.h"
 #include "proto/util/arena.h"
 #include "proto/util/why.h"
 
@@ -64,8 +65,8 @@ struct config {
 
 /* Returns 0 or -EINVAL. Deinit the config either way. */
 int config_parse(struct config *config, int argc, char **argv, struct why *why);
-/* Whether what that user's clients make may be served to others, signed and uploaded. */
-bool config_shares_for(const struct config *config, uid_t uid);
+/* A user of this machine. Root and the daemon's own user administer. */
+struct principal config_principal_for(const struct config *config, uid_t uid);
 void config_deinit(struct config *config);
 void config_print_help(FILE *to);
 

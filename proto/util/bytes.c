@@ -6,7 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
+
+#define HUGE_BUF_SIZE (16 << 20)
 
 struct span span_of(const void *data, size_t len)
 {
@@ -49,6 +52,9 @@ uint8_t *buf_reserve(struct buf *buf, size_t extra)
 	}
 	buf->data = data;
 	buf->cap = cap;
+	/* Faults on small pages would take longer than filling them does. */
+	if (extra >= HUGE_BUF_SIZE)
+		madvise(data - (uintptr_t)data % (size_t)getpagesize(), cap, MADV_HUGEPAGE);
 	return data + buf->len;
 }
 

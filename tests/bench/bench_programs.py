@@ -3,15 +3,12 @@
 import contextlib
 import json
 import os
-import random
 import shutil
-import subprocess
 import tempfile
 import time
 from statistics import median
 
 from measuring import CUB_SORT
-from support import dropin
 from support.harness import DEPS, Cache
 from support.programs import tool
 
@@ -79,26 +76,10 @@ def compare_cub(cache, mode):
         print(f"  {name} {text}" + (f", {took / hit:.1f}x our hit's time" if took else ""))
 
 
-def compare_start():
-    libraries = [DEPS / "released/build/lib/libcubind-dropin.so", dropin.DROPIN]
-    if not libraries[0].exists():
-        print("A start beside the first release's needs a full clone, and was skipped.")
-        return
-    times, order = [[], []], random.Random(1)
-    for _ in range(STARTS):
-        for each in order.sample([0, 1], 2):
-            started = time.perf_counter()
-            subprocess.run(["/bin/true", "x"], env={"LD_PRELOAD": libraries[each]}, check=True)
-            times[each].append((time.perf_counter() - started) * 1000)
-    old, new = map(median, times)
-    print(f"A program that compiles nothing: {new:.3f} ms, {new - old:+.3f} on the first release")
-
-
 def main():
     with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work)) as cache:
         for mode in "-cubin", "-c":
             compare_cub(cache, mode)
-    compare_start()
 
 
 if __name__ == "__main__":

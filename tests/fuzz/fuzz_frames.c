@@ -26,7 +26,7 @@ static void act(struct actor *actor, unsigned action, unsigned choice)
 	static const uint64_t flags[] = { 0, COMPILE_BACKGROUND | COMPILE_WANT_TRACE,
 					  COMPILE_HIT_ONLY, COMPILE_AFRESH };
 	static const enum message_type others[] = { MSG_HELLO, MSG_COMMAND, MSG_BYPASSED,
-						    MSG_LOOKUP };
+						    MSG_MADE };
 	struct peer *peer = &actor->peer;
 	struct buf fields = { 0 };
 

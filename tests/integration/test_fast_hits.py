@@ -4,7 +4,7 @@ import contextlib
 import sqlite3
 import time
 
-from support import direct, wire
+from support import direct
 from support.direct import cubin_of
 from support.harness import kernel, wait_until
 from support.scripts import run_script
@@ -32,16 +32,10 @@ def test_hot_entries_are_served_from_memory_after_a_pause(make_cache):
     assert plain.compile("k.cu") == (cubin_for(LARGE), "compiled")
 
 
-def test_retired_names_flags_and_messages_are_still_taken(cache):
-    cache.start("--without", "descriptor,batch,plan,poll")
-    flags = wire.TAKES_SEALED | wire.KEEPS_PLANS | wire.TAKES_PARTS
-    frame = wire.compile_frame(INCLUDES + LARGE, "-I/", flags=flags)
-    request = wire.field(wire.REQUEST, dict(wire.fields(frame[8:]))[wire.REQUEST])
-    with wire.Peer(cache.socket, dict.fromkeys(HEADERS, ""), stamp_flags=0) as peer:
-        assert {peer.ask(frame).cubin for _ in range(3)} == {cubin_for(LARGE)}
-        tag, found = peer.send(wire.field(wire.LOOKUP, request * 2)).receive()
-        assert (tag, list(wire.fields(found))) == (wire.FOUND, [(6, bytes(8))] * 2)
-    assert cache.counts("hits", "compiles") == (2, 1)
+def test_an_unknown_speed_up_is_only_a_warning(cache):
+    cache.start("--without", "descriptor,hot")
+    assert '"descriptor" is ignored' in cache.log.read_text()
+    assert '"hot"' not in cache.log.read_text()
 
 
 def test_find_many_takes_hits_and_never_compiles(cache):

@@ -1,85 +1,112 @@
-"""The first release, built from the history, beside this one: files, clients and daemons."""
+"""What earlier releases stored opens whole, and a peer of another release fails no compile."""
+
+import json
+import socketserver
+import struct
+import threading
 
 import pytest
-from support import direct, dropin, programs
-from support.harness import BUILD, ROOT, kernel
-from support.releases import first_release
-from support.scripts import run_script
-from support.sources import filled_table
+from support import direct, dropin, programs, stored, wire
+from support.harness import WHEELS, kernel
 
-HEADERS = [f"{i}.h" for i in range(20)]
-# Compiles, with headers and a name expression, and links.
-PROGRAM = """
-    from support import direct
-    source = "".join(f'#include "{i}.h"\\n' for i in range(20))
-    source += "template <int N> __global__ void t(int *p) { *p = N; }"
-    made = direct.compile_source(source, "k.cu", "-I.", names=["t<1>"])
-    print(made, direct.link([made.ptx], kind=2))
-"""
+KINDS = ["compile"] * 3 + ["nvcc", "ptxas", "hostcc", "triton", "triton-file"]
 
 
-@pytest.fixture
-def builds(cache):
-    for name in HEADERS:
-        cache.write(name, "")
-    return {"old": first_release(), "new": BUILD}
+@pytest.fixture(params=["store", "import", "bundle", "remote"])
+def opened(request, cache):
+    """Gives the cache the entries of commit 3f6155b, and returns the origin of a hit on them."""
+    bundle = stored.SECOND / "app.bundle"
+    if request.param == "store":
+        stored.restore(cache, stored.SECOND)
+    elif request.param == "import":
+        cache.ctl("import", bundle)
+    elif request.param == "bundle":
+        cache.start("--bundle", bundle, "--trust-key", stored.SECOND / "signer.pub")
+    else:
+        cache.start(*stored.fill_remote(request.getfixturevalue("make_redis")(), stored.SECOND))
+    return request.param if request.param in ("bundle", "remote") else "cache"
 
 
-def run(cache, build, *flags):
-    command = dropin.python(PROGRAM)
-    done = dropin.run(cache, command, *flags, cubinctl=build / "bin/cubinctl")
-    assert done.stdout == dropin.run_directly(cache, command).stdout
-    return done.counts[:2]
+def test_only_the_sound_entries_are_served(cache, opened):
+    flags = stored.toolkit_flags()
+    cache.write("plain.cu", kernel(1))
+    want = direct.compile_source(kernel(1), "plain.cu", toolkit=WHEELS["13.5"]).cubin
+    assert cache.compile("plain.cu", flags=flags) == (want, opened)
+
+    cache.write("src/asserts.cu", kernel("1; assert(p[1])"))
+    code, origin = cache.compile("src/asserts.cu", flags=flags)
+    assert origin == "compiled" and b"/cubind/" not in code
+    cache.write("dated.cu", kernel("__DATE__[*p]"))
+    assert b"Jan  1 1970" not in cache.compile("dated.cu", flags=flags)[0]
+
+    command = [programs.tool("nvcc"), "-ptx", "plain.cu"]
+    env = {"NVCC_TOKEN": "hunter2"}
+    programs.expect_plain_result("miss", cache, command, output="plain.ptx", env=env)
+    assert cache.stats()["corrupt"] == 0
 
 
-def test_its_store_bundle_and_record_hit(make_cache, builds):
-    old = make_cache("old")
-    old.bin = builds["old"] / "bin"
-    old.start()
-    assert run(old, builds["old"], "--record", "record") == (0, 2)
-    old.ctl("export", "bundle")
-    old.stop()
-
-    same, mounted, imported, prewarmed = map(make_cache, ("old", "a", "b", "c"))
-    same.start()
-    mounted.start("--bundle", old.work / "bundle")
-    imported.ctl("import", "bundle")
-    prewarmed.ctl("prewarm", "record")
-    for cache in same, mounted, imported, prewarmed:
-        assert run(cache, builds["new"]) == (2, 0)
-    same.ctl("verify", "--recompile")
+@pytest.mark.parametrize("opened", ["store", "import"], indirect=True)
+def test_every_entry_is_listed_shown_and_exported(cache, opened):
+    entries = cache.entries()
+    assert sorted(entry["kind"] for entry in entries) == sorted(KINDS)
+    for entry in entries:
+        shown = cache.ctl("show", entry["id"]).stdout
+        assert entry["name"] in shown and "hunter2" not in shown
+    assert cache.ctl("verify").stdout.startswith("8 entries checked, 0 damaged")
+    cache.ctl("export", "again.bundle")
+    again = json.loads(cache.ctl("ls", "--json", "again.bundle").stdout)
+    assert {entry["key"] for entry in again} == {entry["key"] for entry in entries}
 
 
-@pytest.mark.parametrize(("client", "daemon"), [("old", "new"), ("new", "old")])
-def test_a_client_and_a_daemon_of_different_releases(cache, builds, client, daemon):
-    cache.bin = builds[daemon] / "bin"
+def test_records_are_built_again(cache):
+    flags = stored.toolkit_flags()
+    assert cache.ctl("prewarm", stored.FIRST / "app.record", *flags).stdout.startswith("1 built")
+    done = cache.ctl("prewarm", stored.SECOND / "app.record", *flags, status=1)
+    assert done.stdout.startswith("1 built, 1 already cached, 1 failed")
+    assert "dated.cu for sm_90:\n    it uses the date" in done.stderr
+    cache.write("plain.cu", kernel(1))
+    assert cache.compile("plain.cu", flags=flags)[1] == "cache"
+
+
+def test_a_client_of_an_earlier_protocol_is_told_so(cache):
     cache.start()
-    cache.bin = builds[client] / "bin"
-    assert [run(cache, builds[each]) for each in (client, client, daemon)] == [
-        (0, 2),
-        (2, 0),
-        (2, 0),
-    ]
-
-    # The first release asks for these in a batch, and takes a large result as a descriptor.
-    sources = [kernel(1), filled_table(20_000)]
-    script = """
-        for origin in ("compiled", "cache", "cache"):
-            results = cubind.compile_many(sys.argv[1:], name="k.cu", arch="sm_90")
-            assert {result.origin for result in results} == {origin}
-        print([result.cubin for result in results])
-    """
-    package = (builds["old"].parent if client == "old" else ROOT) / "client/python"
-    env = {"CUBIND_LIBRARY": builds[client] / "lib/libcubind.so", "PYTHONPATH": package}
-    want = [direct.compile_source(source, "k.cu").cubin for source in sources]
-    assert run_script(cache, script, *sources, env=env) == f"{want}\n"
-    assert len(cache.entries()) == 5
-    assert cache.counts("compiles") == (4,)
+    with wire.Peer(cache.socket, greet=False) as peer:
+        answer = peer.ask(wire.field(wire.HELLO, wire.field(wire.VERSION, 1)))
+        assert answer.failure == wire.INVALID and "version" in answer.message
+        assert peer.is_closed()
 
 
-def test_nvcc_just_runs_beside_its_daemon(cache, builds):
-    cache.bin = builds["old"] / "bin"
-    cache.start()
-    cache.bin = BUILD / "bin"
-    cache.write("k.cu", kernel(1))
-    programs.expect_plain_result("busy", cache, programs.cubin_command())
+class EarlierDaemon(socketserver.StreamRequestHandler):
+    """Greets as version 1 of the protocol, and notes what it is sent afterwards."""
+
+    def handle(self):
+        while len(header := self.rfile.read(8)) == 8:
+            tag, size = struct.unpack("<II", header)
+            body = dict(wire.fields(self.rfile.read(size)))
+            if tag == wire.HELLO:
+                self.wfile.write(wire.field(wire.HELLO, wire.field(wire.VERSION, 1)))
+                continue
+            self.server.received.append(body.get(wire.NAME, tag))
+            self.wfile.write(wire.field(wire.REPLY, b""))
+            return
+
+
+def test_beside_a_daemon_of_an_earlier_protocol(cache):
+    cache.dir.mkdir(mode=0o700)
+    with socketserver.ThreadingUnixStreamServer(str(cache.socket), EarlierDaemon) as server:
+        server.received = []
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            cache.write("k.cu", kernel(1))
+            want = direct.compile_source(kernel(1), "k.cu").cubin
+            assert cache.compile("k.cu")[0] == want
+            script = f"from support import direct; print(direct.compile_source({kernel(1)!r}, 'k.cu').cubin)"
+            assert dropin.run(cache, dropin.python(script)).stdout == f"{want}\n"
+            cache.run([cache.bin / "cubinctl", *programs.cubin_command()])
+            assert (cache.work / "k.cubin").read_bytes().startswith(b"\x7fELF")
+            assert "`cubinctl stop`" in cache.ctl("stats", status=1).stderr
+            assert server.received == []
+            cache.ctl("stop")
+            assert server.received == [b"stop\0"]
+        finally:
+            server.shutdown()

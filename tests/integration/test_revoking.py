@@ -3,8 +3,8 @@
 import signal
 
 import pytest
+from support import stored
 from support.harness import kernel, wait_until
-from support.releases import first_release
 from support.remotes import await_uploads, kernels, origins
 from support.sharing import MARK_SIZE, bundle_entries, keygen, source
 
@@ -181,28 +181,16 @@ def test_sighup_reads_the_bundles_again(cache, make_cache):
     assert "going on without that bundle" in cache.log.read_text()
 
 
-def test_a_store_of_the_first_release(remote, start_node, make_cache, cache, keys, others):
+def test_a_store_without_origins(cache, others):
     """What it compiled is known by its history. What it fetched is served, and never signed."""
-    builder, names = start_node(remote), kernels(cache, 3)
-    origins(builder, names[:1])
-    await_uploads(builder, 1)
-    old, new = make_cache("store"), make_cache("store")
-    old.bin = first_release() / "bin"
-    old.start("--remote", remote.url, *keys[1])
-    assert origins(old, names[:2]) == ["remote", "compiled"]
-    old.stop()
-
-    new.start(*others[0], *others[1])
-    assert sources(new) == [("unknown", "", 0), ("compiled", "", 0)]
-    assert origins(new, names[:2]) == ["cache"] * 2
-    done = new.ctl("export", "out.bundle")
+    stored.restore(cache, stored.FIRST, "fetched.db")
+    cache.start(*others[0], *others[1])
+    assert sources(cache) == [("unknown", "", 0), ("compiled", "", 0)]
+    for name, value in ("plain.cu", 1), ("own.cu", 2):
+        cache.write(name, kernel(value))
+        assert cache.compile(name, flags=stored.toolkit_flags())[1] == "cache"
+    done = cache.ctl("export", "out.bundle")
     assert done.stdout.startswith("1 entry") and "1 left out" in done.stderr
-    new.stop()
-
-    # The first release can go on with it, and what it adds is migrated too.
-    old.start()
-    assert origins(old, names) == ["cache", "cache", "compiled"]
-    old.stop()
-    assert new.ctl("rm", "--origin", "unknown").stdout == "1 entry removed\n"
-    assert sources(new) == [("compiled", "", 0)] * 2
-    assert new.counts("corrupt", "store_errors") == (0, 0)
+    assert cache.ctl("rm", "--origin", "unknown").stdout == "1 entry removed\n"
+    assert sources(cache) == [("compiled", "", 0)]
+    assert cache.counts("corrupt", "store_errors") == (0, 0)

@@ -4,20 +4,13 @@ import os
 
 import pytest
 
-from support.harness import CUDA12, CUDA_LATEST, DEPS, WHEELS
+from support.harness import CUDA12, CUDA_LATEST, WHEELS
 from support.needs import need
 
 # None is the machine's toolkit, CUDA 13.0.
 TOOLKITS = WHEELS
 if not os.environ.get("CUBIND_TEST_ALL_RELEASES"):
     TOOLKITS = {"12.8": CUDA12, "13.0": None, list(WHEELS)[-1]: CUDA_LATEST}
-
-
-def first_release():
-    """The build directory of cubind's first release."""
-    if not (DEPS / "released").is_dir():
-        pytest.skip("the first release is not built; `make check` does that in a full clone")
-    return DEPS / "released" / "build"
 
 
 def numbers(release):

@@ -15,11 +15,11 @@ HELLO, COMPILE, RESULT, FAILURE, HEARTBEAT = 0x44425543, 1, 2, 3, 4
 STAT, STAMPS, READ, CONTENTS, BYPASSED, COMMAND, REPLY = 5, 6, 7, 8, 9, 10, 11
 VERSION, REQUEST, LIBRARY, FLAGS, ORIGIN, OUTCOME = 1, 3, 4, 5, 6, 7
 CODE, MESSAGE, PATH, STAMP_ARRAY, FILE, NAME, ARGUMENT, ROW = 9, 10, 11, 12, 13, 15, 16, 18
-LOOKUP, FOUND, TRACE = 13, 14, 8
+TRACE = 8
 ORIGINS = {1: "compiled", 2: "cache", 3: "coalesced"}
 INVALID, DENIED, BUSY, TOOLKIT, UNCACHEABLE, CRASHED, TIMED_OUT, MEMORY, LIMIT = range(1, 10)
 UNSETTLED, MOUNT_REUSABLE = 1, 2
-BACKGROUND, TAKES_SEALED, KEEPS_PLANS, TAKES_PARTS = 1, 16, 32, 64
+BACKGROUND = 1
 
 
 def field(tag, value):
@@ -139,7 +139,7 @@ class Peer:
         self.asked = []
         self.read = []
         if greet:
-            self.send(field(HELLO, field(VERSION, 1)))
+            self.send(field(HELLO, field(VERSION, 2)))
             self.greeting = self.receive()
 
     def __enter__(self):

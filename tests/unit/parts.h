@@ -126,7 +126,8 @@ static inline void peer_connect(struct peer *peer, uid_t uid)
 
 	must_succeed(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends));
 	connection_open(&parts.connections, ends[0],
-			user_get(&parts.connections.users, uid, parts.config.user_memory));
+			user_get(&parts.connections.users, config_principal_for(&parts.config, uid),
+				 parts.config.user_memory));
 	peer->fd = ends[1];
 	peer->client = CONTAINER_OF(parts.connections.all.prev, struct connection, link);
 	peer->client->greeted = true;
@@ -220,7 +221,7 @@ static inline void parts_add_variant(const char *source, const char *header, uin
 	field_put_number(&result, RESULT_TAG_STATUS, status);
 	if (header)
 		trace_file(&writer, "v.h", header);
-	must_succeed(variant_new(&variant, key, OWNER_ANYONE, span_of("", 0),
+	must_succeed(variant_new(&variant, key, PRINCIPAL_ANYONE, span_of("", 0),
 				 trace_writer_trace(&writer, true), buf_span(&result)));
 	struct slot *slot = memcache_get(&parts.memcache, key);
 	slot_add(slot, variant);

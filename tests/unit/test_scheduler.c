@@ -27,7 +27,7 @@ static struct ticket *add(uid_t uid, bool background)
 {
 	struct ticket *ticket = &tickets[ticket_count++];
 
-	*ticket = (struct ticket){ user_get(&users, uid, 0), background,
+	*ticket = (struct ticket){ user_get(&users, (struct principal){ .id = uid }, 0), background,
 				   .link = LIST_INIT(ticket->link) };
 	return scheduler_add(&scheduler, ticket) ? ticket : NULL;
 }

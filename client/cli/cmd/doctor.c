@@ -121,7 +121,7 @@ static int run_doctor(int argc, char **argv)
 {
 	struct cuda_findings cuda = { 0 };
 
-	cli_operands(argc, argv, 0, 0);
+	cli_parse(argc, argv, NULL, 0, 0);
 	doctor_check_cuda(&cuda);
 	doctor_check_daemon(cuda.toolkit);
 	for (size_t i = 0; cuda.toolkit && i < cuda.arch_count; i++)

@@ -26,7 +26,7 @@
 
 struct findings {
 	struct span stats; /* all its cells, as one row */
-	struct span health; /* a reply; empty from a daemon of an earlier release */
+	struct span health; /* a reply */
 };
 
 static bool next_row_of(struct reader *rows, const char *of, struct span *row)
@@ -77,7 +77,7 @@ static void check_identity(const struct findings *found)
 		doctor_report(NOTE, "daemon", "the system's, at " SYSTEM_SOCKET ", is passed over");
 		doctor_advise("run this again with CUBIND_SOCKET=" SYSTEM_SOCKET " to see why");
 	}
-	if (strcmp(row_text(stats, "version"), CUBIND_VERSION) != 0 || !found->health.len) {
+	if (strcmp(row_text(stats, "version"), CUBIND_VERSION) != 0) {
 		doctor_report(NOTE, "daemon",
 			      "is of another release than this cubinctl, " CUBIND_VERSION);
 		doctor_advise("after an upgrade, restart it: `cubinctl stop`");
@@ -94,7 +94,7 @@ static void check_identity(const struct findings *found)
 static void check_toolkits(const struct findings *found, const struct toolkit *toolkit)
 {
 	struct reader rows = reader_of(found->health);
-	bool listed = !toolkit || !row_number(found->stats, "system") || !found->health.len;
+	bool listed = !toolkit || !row_number(found->stats, "system");
 	struct span row;
 
 	while (next_row_of(&rows, "toolkit", &row)) {

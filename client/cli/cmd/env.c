@@ -34,12 +34,14 @@ static const struct format formats[] = {
 	{ "plain", "", "=", "", false, { { 0 } } },
 };
 
-static const struct format *find_format(const char *name)
+static int take_format(void *format, const char *name)
 {
-	for (size_t i = 0; i < COUNT_OF(formats); i++)
+	for (size_t i = 0; i < COUNT_OF(formats); i++) {
+		*(const struct format **)format = &formats[i];
 		if (strcmp(formats[i].name, name) == 0)
-			return &formats[i];
-	return NULL;
+			return CLI_DONE;
+	}
+	return cli_usage_error("unknown format %s", name);
 }
 
 static void print_variable(const struct format *format, const char *name, const char *value)
@@ -78,25 +80,16 @@ static int print_variables(const struct format *format)
 
 static int run_env(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "format", required_argument, NULL, 'f' },
-		{ "real-paths", no_argument, NULL, 'p' },
-		{ "only", required_argument, NULL, 'o' },
-		{ 0 },
-	};
 	const struct format *format = &formats[0];
 	bool real_paths = false;
+	const struct cli_flag flags[] = {
+		{ "format", CLI_CALL, .target = &format, take_format },
+		{ "real-paths", CLI_SWITCH, .target = &real_paths },
+		{ "only", CLI_CALL, .target = NULL, preload_select },
+		{ 0 },
+	};
 
-	for (int option; (option = cli_option(argc, argv, "", options)) != -1;) {
-		if (option == 'p')
-			real_paths = true;
-		else if (option == 'o' && preload_select(optarg) != CLI_DONE)
-			return CLI_USAGE;
-		else if (option == 'f' && !(format = find_format(optarg)))
-			return cli_usage_error("unknown format %s", optarg);
-	}
-	if (optind < argc)
-		return cli_usage_error("unexpected argument %s", argv[optind]);
+	cli_parse(argc, argv, flags, 0, 0);
 	return preload_set_environment(real_paths) == CLI_DONE ? print_variables(format)
 							       : CLI_FAILED;
 }

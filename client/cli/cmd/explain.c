@@ -51,22 +51,17 @@ static void print_misses(struct span reply, bool json)
 
 static int run_explain(int argc, char **argv)
 {
-	static const struct option longs[] = { { "last", required_argument, NULL, 'n' },
-					       { "json", no_argument, NULL, 'j' },
-					       { 0 } };
 	struct buf storage = { 0 }, wishes = { 0 };
 	struct span reply;
 	uint64_t last = 0;
 	bool json = false;
+	const struct cli_flag flags[] = {
+		{ "last", CLI_COUNT, .target = &last, .letter = 'n' },
+		{ "json", CLI_SWITCH, .target = &json },
+		{ 0 },
+	};
 
-	for (int option; (option = cli_option(argc, argv, "n:", longs)) != -1;) {
-		json |= option == 'j';
-		if (option == 'n' && cli_take_count("--last", &last) != CLI_DONE)
-			return CLI_USAGE;
-	}
-	if (argc - optind > 1)
-		return cli_usage_error("unexpected argument %s", argv[optind + 1]);
-
+	cli_parse(argc, argv, flags, 0, 1);
 	row_put_number(&wishes, "last", last);
 	struct command command = { .name = "explain",
 				   .arguments = (const char *const *)argv + optind,

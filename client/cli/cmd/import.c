@@ -30,10 +30,10 @@ static int run_import(int argc, char **argv)
 	struct bundle bundle;
 	struct why why;
 
-	cli_operands(argc, argv, 1, 1);
+	cli_parse(argc, argv, NULL, 1, 1);
 	const char *path = argv[optind];
 	int status =
-		bundle_open(&bundle, path, sha256_of, &why) < 0
+		bundle_open(&bundle, path, cli_sha256, &why) < 0
 			? cli_fail("%s", why.text)
 			: bundle_each_batch(path, &bundle, send_batch, &(enum pass){ PASS_CHECK });
 	if (status == CLI_DONE)

@@ -50,7 +50,7 @@ static int write_pair(const char *prefix, BIO *secret, BIO *public)
 
 static int run_keygen(int argc, char **argv)
 {
-	cli_operands(argc, argv, 1, 1);
+	cli_parse(argc, argv, NULL, 1, 1);
 	if (!argv[optind][0])
 		return cli_usage_error("the prefix is empty");
 

@@ -44,7 +44,8 @@ struct listing {
 	const struct order *order;
 	bool reverse;
 	uint64_t limit;
-	int format; /* 'j', 'q' or 0 */
+	bool json;
+	bool quiet;
 
 	size_t printed;
 	struct buf held; /* an array of struct held_row */
@@ -126,9 +127,9 @@ static void print_line(struct span row, bool first)
 /* Returns whether there is room for more. */
 static bool print_row(struct listing *listing, struct span row)
 {
-	if (listing->format == 'j') {
+	if (listing->json) {
 		cli_print_json_element(row, listing->printed);
-	} else if (listing->format == 'q') {
+	} else if (listing->quiet) {
 		cli_print_word(stdout, row_text(row, "id"));
 		putchar('\n');
 	} else {
@@ -185,32 +186,34 @@ static int list(struct listing *listing)
 	for (size_t i = 0; i < count; i++)
 		if (!print_row(listing, held[listing->reverse ? count - 1 - i : i].row))
 			break;
-	if (listing->format == 'j')
+	if (listing->json)
 		cli_print_json_end(listing->printed);
 	return CLI_DONE;
 }
 
-static int take_order(struct listing *listing)
+static int take_order(void *order, const char *value)
 {
 	const char *names[COUNT_OF(orders)];
 
+	(void)value;
 	for (size_t i = 0; i < COUNT_OF(orders); i++)
 		names[i] = orders[i].name;
 	int index = cli_take_choice("--sort", names, COUNT_OF(names));
 	if (index < 0)
 		return CLI_USAGE;
-	listing->order = &orders[index];
+	*(const struct order **)order = &orders[index];
 	return CLI_DONE;
 }
 
 /* An adapter's kinds are its name, alone or with a dash and a word after it. */
-static int check_kind(void)
+static int take_kind(void *target, const char *value)
 {
 	const char *kinds[REQUEST_KIND_END + ADAPTERS_MAX];
 	size_t count = 0;
 
+	*(const char **)target = value;
 	process_load_adapters();
-	if (adapter_named(optarg))
+	if (adapter_named(value))
 		return CLI_DONE;
 	for (enum request_kind kind = 1; kind < REQUEST_ADAPTER; kind++)
 		kinds[count++] = request_types[kind].label;
@@ -219,75 +222,42 @@ static int check_kind(void)
 	return cli_take_choice("--kind", kinds, count) < 0 ? CLI_USAGE : CLI_DONE;
 }
 
-static int take_option(struct listing *listing, int option)
+static int take_size(void *size, const char *value)
 {
-	switch (option) {
-	case 's':
-		return take_order(listing);
-	case 'n':
-		return cli_take_count("--limit", &listing->limit);
-	case 'a':
-		return replay_choose_archs(&listing->choice, optarg);
-	case 'm':
-		return cli_take_duration("--max-age", &listing->max_age_ms);
-	case 'o':
-		return origin_filter_take_origin(&listing->origin);
-	case 'g':
-		return origin_filter_take_signer(&listing->origin);
-	case 'k':
-		listing->kind = optarg;
-		return check_kind();
-	case 'S':
-		return parse_size(optarg, &listing->min_size)
-			       ? CLI_DONE
-			       : cli_usage_error(
-					 "--min-size takes a size such as 100k or 2m, not \"%s\"",
-					 optarg);
-	case 'j':
-	case 'q':
-		if (listing->format && listing->format != option)
-			return cli_usage_error("--json and --quiet do not go together");
-		listing->format = option;
+	if (parse_size(value, size))
 		return CLI_DONE;
-	default:
-		listing->pattern = option == 'N' ? optarg : listing->pattern;
-		listing->reverse |= option == 'r';
-		listing->pinned |= option == 'p';
-		listing->failed |= option == 'f';
-		return CLI_DONE;
-	}
+	return cli_usage_error("--min-size takes a size such as 100k or 2m, not \"%s\"", value);
 }
 
 static int run_ls(int argc, char **argv)
 {
-	static const struct option longs[] = { { "sort", required_argument, NULL, 's' },
-					       { "reverse", no_argument, NULL, 'r' },
-					       { "limit", required_argument, NULL, 'n' },
-					       { "name", required_argument, NULL, 'N' },
-					       { "arch", required_argument, NULL, 'a' },
-					       { "kind", required_argument, NULL, 'k' },
-					       { "max-age", required_argument, NULL, 'm' },
-					       { "min-size", required_argument, NULL, 'S' },
-					       { "origin", required_argument, NULL, 'o' },
-					       { "signer", required_argument, NULL, 'g' },
-					       { "pinned", no_argument, NULL, 'p' },
-					       { "failed", no_argument, NULL, 'f' },
-					       { "json", no_argument, NULL, 'j' },
-					       { "quiet", no_argument, NULL, 'q' },
-					       { 0 } };
 	struct listing listing = { .order = orders };
-	int status = CLI_DONE;
+	const struct cli_flag flags[] = {
+		{ "sort", CLI_CALL, .target = &listing.order, take_order },
+		{ "reverse", CLI_SWITCH, .target = &listing.reverse, .letter = 'r' },
+		{ "limit", CLI_COUNT, .target = &listing.limit, .letter = 'n' },
+		{ "name", CLI_TEXT, .target = &listing.pattern },
+		{ "arch", CLI_CALL, .target = &listing.choice, replay_choose_archs },
+		{ "kind", CLI_CALL, .target = &listing.kind, take_kind },
+		{ "max-age", CLI_DURATION, .target = &listing.max_age_ms },
+		{ "min-size", CLI_CALL, .target = &listing.min_size, take_size },
+		ORIGIN_FILTER_FLAGS(&listing.origin),
+		{ "pinned", CLI_SWITCH, .target = &listing.pinned },
+		{ "failed", CLI_SWITCH, .target = &listing.failed },
+		{ "json", CLI_SWITCH, .target = &listing.json },
+		{ "quiet", CLI_SWITCH, .target = &listing.quiet, .letter = 'q' },
+		{ 0 },
+	};
 
-	for (int option;
-	     status == CLI_DONE && (option = cli_option(argc, argv, "rn:q", longs)) != -1;)
-		status = take_option(&listing, option);
+	cli_parse(argc, argv, flags, 0, INT_MAX);
+	if (listing.json && listing.quiet)
+		return cli_usage_error("--json and --quiet do not go together");
 	if (optind < argc && access(argv[optind], F_OK) == 0)
 		listing.file = argv[optind++];
-	if (status == CLI_DONE && optind < argc)
-		status = cli_usage_error("%s is not a record or a bundle; --name chooses by name",
-					 argv[optind]);
-	if (status == CLI_DONE)
-		status = list(&listing);
+	if (optind < argc)
+		return cli_usage_error("%s is not a record or a bundle; --name chooses by name",
+				       argv[optind]);
+	int status = list(&listing);
 	buf_deinit(&listing.held);
 	arena_deinit(&listing.arena);
 	return status;

@@ -116,7 +116,7 @@ int file_visit(const char *path, bool (*visit)(void *context, struct span row), 
 	buf_deinit(&start);
 	if (!is_bundle)
 		return visit_record(&visitor, path);
-	int status = bundle_open(&bundle, path, sha256_of, &why) < 0
+	int status = bundle_open(&bundle, path, cli_sha256, &why) < 0
 			     ? cli_fail("%s", why.text)
 			     : bundle_each_batch(path, &bundle, describe_batch, &visitor);
 	bundle_close(&bundle);

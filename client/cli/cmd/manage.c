@@ -51,16 +51,14 @@ static bool remove_if_chosen(void *context, struct span row)
 
 static int run_rm(int argc, char **argv)
 {
-	static const struct option longs[] = { { "origin", required_argument, NULL, 'o' },
-					       { "signer", required_argument, NULL, 's' },
-					       { 0 } };
 	struct removal removal = { 0 };
-	bool filtered = false;
+	const struct cli_flag flags[] = {
+		ORIGIN_FILTER_FLAGS(&removal.filter),
+		{ 0 },
+	};
 
-	for (int option; (option = cli_option(argc, argv, "", longs)) != -1; filtered = true)
-		if ((option == 'o' ? origin_filter_take_origin
-				   : origin_filter_take_signer)(&removal.filter) != CLI_DONE)
-			return CLI_USAGE;
+	cli_parse(argc, argv, flags, 0, INT_MAX);
+	bool filtered = removal.filter.origin || removal.filter.signer[0];
 	if (filtered == (optind < argc))
 		return cli_usage_error(filtered ? "IDs do not go with --origin or --signer"
 						: "an argument is missing");
@@ -73,20 +71,22 @@ static int run_rm(int argc, char **argv)
 
 static int run_pin(int argc, char **argv)
 {
-	static const struct option longs[] = { { "undo", no_argument, NULL, 'u' }, { 0 } };
-	const char *name = "pin";
+	bool undo = false;
+	const struct cli_flag flags[] = {
+		{ "undo", CLI_SWITCH, .target = &undo },
+		{ 0 },
+	};
 
-	while (cli_option(argc, argv, "", longs) != -1)
-		name = "unpin";
+	cli_parse(argc, argv, flags, 0, INT_MAX);
 	return optind == argc ? cli_usage_error("no ID was given")
-			      : send_with_operands(name, argc, argv);
+			      : send_with_operands(undo ? "unpin" : "pin", argc, argv);
 }
 
 static int run_clear(int argc, char **argv)
 {
 	char path[PATH_MAX];
 
-	cli_operands(argc, argv, 0, 0);
+	cli_parse(argc, argv, NULL, 0, 0);
 	int status = send_with_operands("clear", argc, argv);
 	int r = status == CLI_DONE && nvidia_cache_locate(path) ? nvidia_cache_clear(path) : 0;
 	return r < 0 ? cli_fail("cannot empty %s: %s", path, strerror(-r)) : status;
@@ -121,13 +121,14 @@ static int await_exit(int fd, bool activated)
 
 static int run_stop(int argc, char **argv)
 {
-	struct command command = { .name = "stop", .connect_flags = CONNECT_NO_START };
+	struct command command = { .name = "stop",
+				   .connect_flags = CONNECT_NO_START | CONNECT_ANY_VERSION };
 	struct rpc_connection *connection;
 	struct buf storage = { 0 };
 	struct span reply = { 0 }, row;
 	struct why why;
 
-	cli_operands(argc, argv, 0, 0);
+	cli_parse(argc, argv, NULL, 0, 0);
 	int r = rpc_command(&command, &storage, &reply, &why);
 	struct reader rows = reader_of(reply);
 	bool activated = row_next(&rows, &row) && row_number(row, "activated");

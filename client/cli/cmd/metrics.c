@@ -158,13 +158,13 @@ static int listen_and_serve(const char *address)
 
 static int run_metrics(int argc, char **argv)
 {
-	static const struct option longs[] = { { "listen", required_argument, NULL, 'l' }, { 0 } };
 	const char *address = NULL;
+	const struct cli_flag flags[] = {
+		{ "listen", CLI_TEXT, .target = &address },
+		{ 0 },
+	};
 
-	while (cli_option(argc, argv, "", longs) != -1)
-		address = optarg;
-	if (optind < argc)
-		return cli_usage_error("unexpected argument %s", argv[optind]);
+	cli_parse(argc, argv, flags, 0, 0);
 	return address ? listen_and_serve(address) : cli_usage_error("--listen is missing");
 }
 

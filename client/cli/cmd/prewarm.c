@@ -122,17 +122,17 @@ static int replay_all(struct prewarm *prewarm, const struct record *records, siz
 
 static int run_prewarm(int argc, char **argv)
 {
-	static const struct option longs[] = { { "arch", required_argument, NULL, 'a' },
-					       { "toolkit", required_argument, NULL, 't' },
-					       { 0 } };
 	struct prewarm prewarm = { .replay.report = report };
 	struct replay_choice choice = { 0 };
 	int status = CLI_DONE;
+	const struct cli_flag flags[] = {
+		{ "arch", CLI_CALL, .target = &choice, replay_choose_archs },
+		{ "toolkit", CLI_CALL, .target = &choice, replay_choose_toolkit },
+		{ 0 },
+	};
 
-	for (int option; status == CLI_DONE && (option = cli_option(argc, argv, "", longs)) != -1;)
-		status = option == 'a' ? replay_choose_archs(&choice, optarg)
-				       : replay_choose_toolkit(&choice, optarg);
-	if (status == CLI_DONE && optind == argc)
+	cli_parse(argc, argv, flags, 0, INT_MAX);
+	if (optind == argc)
 		status = cli_usage_error("a record is missing");
 	for (int i = optind; status == CLI_DONE && i < argc; i++)
 		status = replay_choose_record(&choice, argv[i]);

@@ -16,8 +16,9 @@ bool replay_choice_has_arch(const struct replay_choice *choice, struct arch arch
 	return false;
 }
 
-int replay_choose_archs(struct replay_choice *choice, const char *list)
+int replay_choose_archs(void *target, const char *list)
 {
+	struct replay_choice *choice = target;
 	struct arch archs[ARCH_LIST_MAX];
 	struct why why;
 	int count = arch_parse_list(archs, list, &why);
@@ -37,15 +38,18 @@ int replay_choose_archs(struct replay_choice *choice, const char *list)
 	return CLI_DONE;
 }
 
-int replay_choose_toolkit(struct replay_choice *choice, const char *where)
+int replay_choose_toolkit(void *target, const char *where)
 {
+	struct replay_choice *choice = target;
+
 	return toolkits_get(where, &choice->toolkit) == CUBIND_OK
 		       ? CLI_DONE
 		       : cli_fail("%s", cubind_last_error());
 }
 
-int replay_choose_record(struct replay_choice *choice, const char *path)
+int replay_choose_record(void *target, const char *path)
 {
+	struct replay_choice *choice = target;
 	struct record *records =
 		reallocarray(choice->records, choice->record_count + 1, sizeof(*records));
 	struct why why;

@@ -14,9 +14,9 @@ struct replay_choice {
 };
 
 /* Adds a list to the archs chosen so far. */
-int replay_choose_archs(struct replay_choice *choice, const char *list);
-int replay_choose_toolkit(struct replay_choice *choice, const char *where);
-int replay_choose_record(struct replay_choice *choice, const char *path);
+int replay_choose_archs(void *choice, const char *list);
+int replay_choose_toolkit(void *choice, const char *where);
+int replay_choose_record(void *choice, const char *path);
 void replay_choice_deinit(struct replay_choice *choice);
 
 bool replay_choice_has_arch(const struct replay_choice *choice, struct arch arch);

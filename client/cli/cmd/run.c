@@ -81,33 +81,32 @@ static void warn_of_setting(const char *variable, const char *problem, const cha
 	cli_fail("warning: %s %s; %s", variable, problem, remedy);
 }
 
+static int take_fail_on_miss(void *target, const char *value)
+{
+	struct run_args *run = target;
+
+	run->fail_on_miss = true;
+	run->on_any_miss |= value != NULL;
+	if (value && strcmp(value, "all") != 0)
+		return cli_usage_error("--fail-on-miss takes all, or no value");
+	return CLI_DONE;
+}
+
 static int run_command(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "summary", no_argument, NULL, 's' },
-		{ "fail-on-miss", optional_argument, NULL, 'f' },
-		{ "real-paths", no_argument, NULL, 'p' },
-		{ "only", required_argument, NULL, 'o' },
-		{ "record", required_argument, NULL, 'r' },
-		{ "append", no_argument, NULL, 'a' },
-		{ 0 },
-	};
 	struct run_args run = { 0 };
 	bool real_paths = false;
+	const struct cli_flag flags[] = {
+		{ "summary", CLI_SWITCH, .target = &run.summary },
+		{ "fail-on-miss", CLI_CALL_OPTIONAL, .target = &run, take_fail_on_miss },
+		{ "real-paths", CLI_SWITCH, .target = &real_paths },
+		{ "only", CLI_CALL, .target = NULL, preload_select },
+		{ "record", CLI_TEXT, .target = &run.record },
+		{ "append", CLI_SWITCH, .target = &run.append },
+		{ 0 },
+	};
 
-	for (int option; (option = cli_option(argc, argv, "+", options)) != -1;) {
-		run.summary |= option == 's';
-		run.fail_on_miss |= option == 'f';
-		if (option == 'f' && optarg && strcmp(optarg, "all") != 0)
-			return cli_usage_error("--fail-on-miss takes all, or no value");
-		run.on_any_miss |= option == 'f' && optarg;
-		real_paths |= option == 'p';
-		run.append |= option == 'a';
-		if (option == 'o' && preload_select(optarg) != CLI_DONE)
-			return CLI_USAGE;
-		if (option == 'r')
-			run.record = optarg;
-	}
+	cli_parse(argc, argv, flags, 0, CLI_COMMAND_LINE);
 	if (optind == argc)
 		return cli_usage_error("a command is missing");
 	if (run.append && !run.record)

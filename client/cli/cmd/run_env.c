@@ -123,12 +123,13 @@ int preload_remove(void)
 	return status;
 }
 
-int preload_select(const char *names)
+int preload_select(void *unused, const char *names)
 {
 	struct buf known = { 0 };
 	const char *rest = names;
 	char name[32];
 
+	(void)unused;
 	buf_append_text(&known, ",");
 	process_load_adapters();
 	for (size_t i = 0; compiler_at(i); i++)

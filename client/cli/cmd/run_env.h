@@ -26,7 +26,7 @@ extern struct preload_variable {
  */
 int preload_set_environment(bool real_paths);
 /* Sets CUBIND_ONLY, if it knows all the names. Returns as above, or CLI_USAGE. */
-int preload_select(const char *names);
+int preload_select(void *unused, const char *names);
 /* Takes the drop-in out of LD_PRELOAD. */
 int preload_remove(void);
 

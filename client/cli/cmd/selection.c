@@ -25,9 +25,6 @@ static int take_page(struct selection *selection, struct span page)
 	while (status == CLI_DONE && field_next(&reader, &field)) {
 		if (field.tag == (selection->names_only ? TRANSFER_NAME : TRANSFER_ENTRY))
 			status = selection->take(selection, field.value);
-		else if (field.tag == TRANSFER_ENTRY)
-			status = cli_fail(
-				"the daemon is of an earlier release; `cubinctl stop` replaces it");
 		else if (field.tag == TRANSFER_ARCH)
 			note_arch(&selection->choice, field_text(&reader, &field));
 		selection->withheld += field.tag == TRANSFER_WITHHELD;
@@ -173,29 +170,18 @@ int selection_fetch(struct selection *selection)
 	return status;
 }
 
-static int take_option(struct selection *selection, int option)
-{
-	if (option == 'a')
-		return replay_choose_archs(&selection->choice, optarg);
-	if (option == 't')
-		return replay_choose_toolkit(&selection->choice, optarg);
-	if (option == 'r')
-		return replay_choose_record(&selection->choice, optarg);
-	return cli_take_duration("--max-age", &selection->max_age_ms);
-}
-
 int selection_parse(struct selection *selection, int argc, char **argv)
 {
-	static const struct option longs[] = { { "arch", required_argument, NULL, 'a' },
-					       { "max-age", required_argument, NULL, 'm' },
-					       { "record", required_argument, NULL, 'r' },
-					       { "toolkit", required_argument, NULL, 't' },
-					       { 0 } };
-	int status = CLI_DONE;
+	const struct cli_flag flags[] = {
+		{ "arch", CLI_CALL, .target = &selection->choice, replay_choose_archs },
+		{ "max-age", CLI_DURATION, .target = &selection->max_age_ms },
+		{ "record", CLI_CALL, .target = &selection->choice, replay_choose_record },
+		{ "toolkit", CLI_CALL, .target = &selection->choice, replay_choose_toolkit },
+		{ 0 },
+	};
 
-	for (int option; status == CLI_DONE && (option = cli_option(argc, argv, "", longs)) != -1;)
-		status = take_option(selection, option);
-	if (status == CLI_DONE && selection->choice.toolkit && !selection->choice.record_count)
+	cli_parse(argc, argv, flags, 0, INT_MAX);
+	if (selection->choice.toolkit && !selection->choice.record_count)
 		return cli_usage_error("--toolkit goes with --record");
-	return status;
+	return CLI_DONE;
 }

@@ -275,31 +275,33 @@ static int extract(struct whole_entry *entry, int part, const char *path)
 	return CLI_DONE;
 }
 
+static int take_part(void *part, const char *value)
+{
+	const char *parts[] = { [PART_SOURCE] = "source" };
+
+	(void)value;
+	for (enum result_part each = 0; each < PART_COUNT; each++)
+		parts[each] = entry_part_name(each);
+	*(int *)part = cli_take_choice("--extract", parts, COUNT_OF(parts));
+	return *(int *)part < 0 ? CLI_USAGE : CLI_DONE;
+}
+
 static int run_show(int argc, char **argv)
 {
-	static const struct option longs[] = { { "extract", required_argument, NULL, 'x' },
-					       { "output", required_argument, NULL, 'o' },
-					       { "trace", no_argument, NULL, 't' },
-					       { "json", no_argument, NULL, 'j' },
-					       { 0 } };
-	const char *parts[] = { [PART_SOURCE] = "source" }, *output = NULL;
+	const char *output = NULL;
 	struct whole_entry entry;
 	struct why why;
 	bool whole = false, json = false;
 	int part = -1;
+	const struct cli_flag flags[] = {
+		{ "extract", CLI_CALL, .target = &part, take_part },
+		{ "output", CLI_TEXT, .target = &output, .letter = 'o' },
+		{ "trace", CLI_SWITCH, .target = &whole },
+		{ "json", CLI_SWITCH, .target = &json },
+		{ 0 },
+	};
 
-	for (enum result_part each = 0; each < PART_COUNT; each++)
-		parts[each] = entry_part_name(each);
-	for (int option; (option = cli_option(argc, argv, "o:", longs)) != -1;) {
-		if (option == 'o')
-			output = optarg;
-		else if (option == 't')
-			whole = true;
-		else if (option == 'j')
-			json = true;
-		else if ((part = cli_take_choice("--extract", parts, COUNT_OF(parts))) < 0)
-			return CLI_USAGE;
-	}
+	cli_parse(argc, argv, flags, 0, INT_MAX);
 	if (argc - optind != 1)
 		return cli_usage_error("name one entry, by an ID from `cubinctl ls`");
 	if (output && part < 0)

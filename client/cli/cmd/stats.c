@@ -133,40 +133,26 @@ static int watch(const struct stats_run *run, struct buf *storage, struct span r
 	}
 }
 
-static int take_option(struct stats_run *run, int option)
-{
-	void (*print)(const struct stats *) = option == 'j' ? print_json : stats_print_metrics;
-
-	if (option == 'z') {
-		run->zero = true;
-	} else if (option == 'w') {
-		run->watch = true;
-	} else if (option == 'i') {
-		return cli_take_duration("--interval", &run->interval_ms);
-	} else if (run->print != stats_print_text && run->print != print) {
-		return cli_usage_error("--json and --prometheus do not go together");
-	} else {
-		run->print = print;
-	}
-	return CLI_DONE;
-}
-
 static int run_stats(int argc, char **argv)
 {
-	static const struct option longs[] = {
-		{ "json", no_argument, NULL, 'j' },  { "prometheus", no_argument, NULL, 'p' },
-		{ "watch", no_argument, NULL, 'w' }, { "interval", required_argument, NULL, 'i' },
-		{ "zero", no_argument, NULL, 'z' },  { 0 }
-	};
 	struct stats_run run = { .print = stats_print_text };
 	struct buf storage = { 0 };
 	struct span reply;
+	bool json = false, prometheus = false;
+	const struct cli_flag flags[] = {
+		{ "json", CLI_SWITCH, .target = &json },
+		{ "prometheus", CLI_SWITCH, .target = &prometheus },
+		{ "watch", CLI_SWITCH, .target = &run.watch },
+		{ "interval", CLI_DURATION, .target = &run.interval_ms },
+		{ "zero", CLI_SWITCH, .target = &run.zero },
+		{ 0 },
+	};
 
-	for (int option; (option = cli_option(argc, argv, "", longs)) != -1;)
-		if (take_option(&run, option) != CLI_DONE)
-			return CLI_USAGE;
-	if (optind < argc)
-		return cli_usage_error("unexpected argument %s", argv[optind]);
+	cli_parse(argc, argv, flags, 0, 0);
+	if (json && prometheus)
+		return cli_usage_error("--json and --prometheus do not go together");
+	if (json || prometheus)
+		run.print = json ? print_json : stats_print_metrics;
 	if (run.interval_ms && !run.watch)
 		return cli_usage_error("--interval goes with --watch");
 	if (run.watch && (run.zero || run.print == stats_print_metrics))

@@ -4,6 +4,7 @@
 #include "client/cli/cmd/verify_rebuild.h"
 #include "client/cli/util/terminal.h"
 #include "proto/util/clock.h"
+#include "proto/util/units.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -147,24 +148,27 @@ static int rebuild_sample(struct verification *run)
 	return built || !run->checked ? CLI_DONE : cli_fail("no entry could be built again");
 }
 
+static int take_sample(void *target, const char *value)
+{
+	uint64_t *sample = target;
+
+	*sample = UINT64_MAX;
+	if (strcmp(value, "all") == 0 || (parse_count(value, sample) && *sample))
+		return CLI_DONE;
+	return cli_usage_error("--sample takes a number above zero, not \"%s\"", value);
+}
+
 static int run_verify(int argc, char **argv)
 {
-	static const struct option longs[] = { { "recompile", no_argument, NULL, 'r' },
-					       { "sample", required_argument, NULL, 's' },
-					       { 0 } };
 	struct verification run = { 0 };
 	bool recompile = false;
+	const struct cli_flag flags[] = {
+		{ "recompile", CLI_SWITCH, .target = &recompile },
+		{ "sample", CLI_CALL, .target = &run.sample, take_sample },
+		{ 0 },
+	};
 
-	for (int option; (option = cli_option(argc, argv, "", longs)) != -1;) {
-		if (option == 'r')
-			recompile = true;
-		else if (strcmp(optarg, "all") == 0)
-			run.sample = UINT64_MAX;
-		else if (cli_take_count("--sample", &run.sample) != CLI_DONE)
-			return CLI_USAGE;
-	}
-	if (optind < argc)
-		return cli_usage_error("unexpected argument %s", argv[optind]);
+	cli_parse(argc, argv, flags, 0, 0);
 	if (run.sample && !recompile)
 		return cli_usage_error("--sample goes with --recompile");
 	if (recompile && !run.sample)

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define FLAGS_MAX 32
+
 const struct cli_command *cli_current;
 
 static void complain(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
@@ -89,9 +91,9 @@ static const char *refused_word(int argc, char **argv, int before)
 
 int cli_option(int argc, char **argv, const char *shorts, const struct option *longs)
 {
-	struct option all[32] = { { "help", no_argument, NULL, 'h' } };
+	struct option all[FLAGS_MAX] = { { "help", no_argument, NULL, 'h' } };
 	int mode = shorts[0] == '+' || shorts[0] == '-';
-	char spec[64];
+	char spec[2 * FLAGS_MAX + 4];
 
 	for (size_t i = 0; longs && longs[i].name && i + 2 < COUNT_OF(all); i++)
 		all[i + 1] = longs[i];
@@ -109,29 +111,55 @@ int cli_option(int argc, char **argv, const char *shorts, const struct option *l
 	return option;
 }
 
-void cli_operands(int argc, char **argv, int least, int most)
+static int take_flag(const struct cli_flag *flag)
 {
-	while (cli_option(argc, argv, "", NULL) != -1)
-		;
+	switch (flag->type) {
+	case CLI_SWITCH:
+		*(bool *)flag->target = true;
+		return CLI_DONE;
+	case CLI_TEXT:
+		*(const char **)flag->target = optarg;
+		return CLI_DONE;
+	case CLI_COUNT:
+		if (parse_count(optarg, flag->target) && *(uint64_t *)flag->target)
+			return CLI_DONE;
+		return cli_usage_error("--%s takes a number above zero, not \"%s\"", flag->name,
+				       optarg);
+	case CLI_DURATION:
+		if (parse_duration(optarg, flag->target) && *(uint64_t *)flag->target)
+			return CLI_DONE;
+		return cli_usage_error("--%s takes a time such as 5s, 90m, 12h or 7d, not \"%s\"",
+				       flag->name, optarg);
+	default:
+		return flag->take(flag->target, optarg);
+	}
+}
+
+void cli_parse(int argc, char **argv, const struct cli_flag *flags, int least, int most)
+{
+	struct option longs[FLAGS_MAX] = { 0 };
+	char shorts[2 * FLAGS_MAX] = "", *end = stpcpy(shorts, most == CLI_COMMAND_LINE ? "+" : "");
+
+	for (int i = 0; flags && flags[i].name; i++) {
+		int has_arg = flags[i].type == CLI_CALL_OPTIONAL ? optional_argument
+								 : flags[i].type != CLI_SWITCH;
+		longs[i] = (struct option){ flags[i].name, has_arg, NULL,
+					    flags[i].letter ? flags[i].letter : 256 + i };
+		if (flags[i].letter)
+			end += sprintf(end, "%c%s", flags[i].letter, has_arg ? ":" : "");
+	}
+	for (int option; (option = cli_option(argc, argv, shorts, longs)) != -1;) {
+		int status = CLI_DONE;
+		for (int i = 0; flags && flags[i].name; i++)
+			if (longs[i].val == option)
+				status = take_flag(&flags[i]);
+		if (status != CLI_DONE)
+			exit(status);
+	}
 	if (argc - optind < least)
 		exit(cli_usage_error("an argument is missing"));
-	if (argc - optind > most)
+	if (most != CLI_COMMAND_LINE && argc - optind > most)
 		exit(cli_usage_error("unexpected argument %s", argv[optind + most]));
-}
-
-int cli_take_count(const char *flag, uint64_t *count)
-{
-	if (parse_count(optarg, count) && *count)
-		return CLI_DONE;
-	return cli_usage_error("%s takes a number above zero, not \"%s\"", flag, optarg);
-}
-
-int cli_take_duration(const char *flag, uint64_t *milliseconds)
-{
-	if (parse_duration(optarg, milliseconds) && *milliseconds)
-		return CLI_DONE;
-	return cli_usage_error("%s takes a time such as 5s, 90m, 12h or 7d, not \"%s\"", flag,
-			       optarg);
 }
 
 int cli_take_choice(const char *flag, const char *const *names, size_t count)

@@ -30,12 +30,30 @@ extern const struct cli_command *cli_current;
  * to stop at the first operand, or with "-", to have each operand returned as option 1.
  */
 int cli_option(int argc, char **argv, const char *shorts, const struct option *longs);
-/* For a command without options: checks the number of operands, which start at argv[optind]. */
-void cli_operands(int argc, char **argv, int least, int most);
+
+/* One of a command's options. A table of them ends with one that has no name. */
+struct cli_flag {
+	const char *name;
+	enum {
+		CLI_SWITCH, /* sets a bool */
+		CLI_TEXT,
+		CLI_COUNT, /* a uint64_t above zero, as is the next, in milliseconds */
+		CLI_DURATION,
+		CLI_CALL,
+		CLI_CALL_OPTIONAL, /* its value must follow "=", and is otherwise NULL */
+	} type;
+	void *target;
+	int (*take)(void *target, const char *value); /* returns an exit status */
+	char letter; /* or 0 */
+};
+
+/* As `most`: the options end at the first operand, which begins a command line. */
+#define CLI_COMMAND_LINE (-1)
+
+/* Reads the options, and checks the number of operands, which start at argv[optind]. It may exit.
+ */
+void cli_parse(int argc, char **argv, const struct cli_flag *flags, int least, int most);
 void cli_print_help(const struct cli_command *command);
-/* These read `flag`'s value, which must be above zero, from optarg. They return an exit status. */
-int cli_take_count(const char *flag, uint64_t *count);
-int cli_take_duration(const char *flag, uint64_t *milliseconds);
 /* The index of optarg among the names; or -1, once it has said what they are. */
 int cli_take_choice(const char *flag, const char *const *names, size_t count);
 

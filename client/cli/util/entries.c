@@ -76,11 +76,9 @@ int entry_fetch(struct whole_entry *entry, const char *id, struct why *why)
 	int r = rpc_command(&command, &entry->storage, &reply, why);
 	if (r != 0)
 		return r;
-	if (!fields_find(reply, TAG_RESULT, &result))
-		return why_set(why, -EPROTO,
-			       "the daemon is of an earlier release; `cubinctl stop` replaces it");
-	if (!fields_find(reply, TAG_ROW, &entry->row) || !fields_find(reply, TAG_TRACE, &trace) ||
-	    result_decode(&entry->result, result) < 0 || trace_decode(&entry->trace, trace) < 0)
+	if (!fields_find(reply, TAG_RESULT, &result) || !fields_find(reply, TAG_ROW, &entry->row) ||
+	    !fields_find(reply, TAG_TRACE, &trace) || result_decode(&entry->result, result) < 0 ||
+	    trace_decode(&entry->trace, trace) < 0)
 		return why_set(why, -EBADMSG, "the daemon sent a malformed entry");
 	entry->client_made = fields_count(result, RESULT_TAG_CLIENT_MADE) > 0;
 	if (entry->client_made)

@@ -8,11 +8,11 @@
 
 #define SIGNER_DIGITS_MIN 8
 
-int origin_filter_take_origin(struct origin_filter *filter)
+int origin_filter_take_origin(void *filter, const char *value)
 {
 	static const char *const origins[] = { "compiled", "remote", "bundle", "unknown" };
 
-	filter->origin = optarg;
+	((struct origin_filter *)filter)->origin = value;
 	return cli_take_choice("--origin", origins, COUNT_OF(origins)) < 0 ? CLI_USAGE : CLI_DONE;
 }
 
@@ -34,17 +34,18 @@ static bool read_public_key(const char *path, char hex[SIGNER_DIGITS + 1])
 	return good;
 }
 
-int origin_filter_take_signer(struct origin_filter *filter)
+int origin_filter_take_signer(void *target, const char *value)
 {
-	size_t digits = strspn(optarg, "0123456789abcdef");
+	struct origin_filter *filter = target;
+	size_t digits = strspn(value, "0123456789abcdef");
 
-	if (!optarg[digits] && digits >= SIGNER_DIGITS_MIN && digits <= SIGNER_DIGITS)
-		stpcpy(filter->signer, optarg);
-	else if (!read_public_key(optarg, filter->signer))
+	if (!value[digits] && digits >= SIGNER_DIGITS_MIN && digits <= SIGNER_DIGITS)
+		stpcpy(filter->signer, value);
+	else if (!read_public_key(value, filter->signer))
 		return cli_usage_error(
 			"--signer takes a file with one public key, or %d or more of "
 			"the digits that `cubinctl ls` shows; not \"%s\"",
-			SIGNER_DIGITS_MIN, optarg);
+			SIGNER_DIGITS_MIN, value);
 	return CLI_DONE;
 }
 

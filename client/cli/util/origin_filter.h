@@ -12,9 +12,15 @@ struct origin_filter {
 	char signer[SIGNER_DIGITS + 1]; /* its start, in hex */
 };
 
-/* These read optarg, and return an enum cli_status. */
-int origin_filter_take_origin(struct origin_filter *filter);
-int origin_filter_take_signer(struct origin_filter *filter);
+int origin_filter_take_origin(void *filter, const char *value);
+int origin_filter_take_signer(void *filter, const char *value);
+
+/* For a table of flags. */
+#define ORIGIN_FILTER_FLAGS(filter)                                             \
+	{ "origin", CLI_CALL, .target = filter, origin_filter_take_origin },    \
+	{                                                                       \
+		"signer", CLI_CALL, .target = filter, origin_filter_take_signer \
+	}
 
 bool origin_filter_passes(const struct origin_filter *filter, struct span row);
 
