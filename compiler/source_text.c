@@ -10,7 +10,8 @@ static const char *end_of(struct span text)
 static const char *find(struct span text, const char *from, const char *wanted)
 {
 	return from < end_of(text)
-		       ? memmem(from, (size_t)(end_of(text) - from), wanted, strlen(wanted))
+		       ? (const char *)span_find(span_of(from, (size_t)(end_of(text) - from)),
+						 span_of_text(wanted))
 		       : NULL;
 }
 

@@ -43,8 +43,7 @@ static bool has_name(const struct root_map *roots, struct span name, struct span
 	const uint8_t *end = text.data + text.len;
 
 	for (const uint8_t *at = text.data;
-	     name.len && text.len && (at = memmem(at, (size_t)(end - at), name.data, name.len));
-	     at++) {
+	     name.len && (at = span_find(span_of(at, (size_t)(end - at)), name)); at++) {
 		if ((at + name.len < end && is_name_byte(at[name.len])) ||
 		    !can_begin_path(text, at, format))
 			continue;
@@ -238,8 +237,7 @@ void embedded_scan_output(struct accesses *accesses, const char *path, struct sp
 	if (elf_exports_private_symbol(contents))
 		note_private_symbols(accesses);
 	/* A linker names a library's base version by its file. */
-	if (elf_is_shared_library(contents) &&
-	    memmem(contents.data, contents.len, name, strlen(name) + 1))
+	if (elf_is_shared_library(contents) && span_find(contents, span_of(name, strlen(name) + 1)))
 		embed_kind(roots, ROOT_OUTPUT);
 	for (size_t i = 0; is_opaque(contents) && i < roots->count; i++)
 		roots->at[i].embedded = true;

@@ -24,7 +24,7 @@ struct guarded_header {
 
 static const uint8_t *find(struct span text, const uint8_t *from, struct span wanted)
 {
-	return memmem(from, text.len - (size_t)(from - text.data), wanted.data, wanted.len);
+	return span_find(span_of(from, text.len - (size_t)(from - text.data)), wanted);
 }
 
 /* Whether a path can begin here: after no name, or after an option such as -I. */

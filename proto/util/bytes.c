@@ -180,9 +180,32 @@ struct span word_at(const char *at)
 	return span_of(at, len);
 }
 
+/* memmem is ten times slower on short words, so it only gets the blocks that may hold one. */
+const uint8_t *span_find(struct span bytes, struct span wanted)
+{
+	typedef uint8_t lanes __attribute__((vector_size(16), aligned(1), may_alias));
+	typedef uint64_t halves __attribute__((vector_size(16)));
+	const size_t block = 4 * sizeof(lanes);
+	const uint8_t *at = bytes.data, *found;
+
+	for (; wanted.len && bytes.len >= block + wanted.len; at += block, bytes.len -= block) {
+		const lanes *first = (const lanes *)at,
+			    *last = (const lanes *)(at + wanted.len - 1);
+		halves any = { 0 };
+#pragma GCC unroll 4
+		for (int i = 0; i < 4; i++)
+			any |= (halves)((first[i] == wanted.data[0]) &
+					(last[i] == wanted.data[wanted.len - 1]));
+		if ((any[0] | any[1]) &&
+		    (found = memmem(at, block + wanted.len - 1, wanted.data, wanted.len)))
+			return found;
+	}
+	return bytes.len ? memmem(at, bytes.len, wanted.data, wanted.len) : NULL;
+}
+
 bool span_has(struct span bytes, const char *text)
 {
-	return bytes.len && memmem(bytes.data, bytes.len, text, strlen(text));
+	return span_find(bytes, span_of_text(text));
 }
 
 bool text_starts_with_any(const char *text, const char *const *prefixes)

@@ -1,8 +1,9 @@
-"""nvcc through cubind, beside plain nvcc, ccache and sccache; and what catching it costs others."""
+"""nvcc through cubind, beside plain nvcc, ccache and sccache; and misses with large outputs."""
 
 import contextlib
 import json
 import os
+import random
 import shutil
 import tempfile
 import time
@@ -10,11 +11,10 @@ from statistics import median
 
 from measuring import CUB_SORT
 from support.harness import DEPS, Cache
-from support.programs import tool
+from support.programs import host_command, tool
 
 TURNS = 5
 MISSES = 9
-STARTS = 2000
 
 
 def timed(cache, command, **options):
@@ -76,10 +76,28 @@ def compare_cub(cache, mode):
         print(f"  {name} {text}" + (f", {took / hit:.1f}x our hit's time" if took else ""))
 
 
+def compare_large(cache, megabytes):
+    """An object that is mostly data, as embedded kernels are, from a compiler that only copies."""
+    cache.write("data", random.Random(megabytes).randbytes(1 << 20) * megabytes)
+    cache.write("m.c", '__asm__(".data; .incbin \\"data\\"");\n')
+    os.utime(cache.work / "data", (0, 0))
+    time.sleep(3)
+    ratios = []
+    for salt in range(TURNS):
+        command = host_command(f"-DSALT={salt}")
+        plain = timed(cache, command)
+        ratios.append(timed(cache, [cache.bin / "cubinctl", "run", "--", *command]) / plain)
+        cache.stop()
+        cache.stats()
+    print(f"A {megabytes} MB object: gcc {plain:.2f} s, a miss {median(ratios):.2f}x the time")
+
+
 def main():
     with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work)) as cache:
         for mode in "-cubin", "-c":
             compare_cub(cache, mode)
+        for megabytes in 200, 300:
+            compare_large(cache, megabytes)
 
 
 if __name__ == "__main__":

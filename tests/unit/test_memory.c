@@ -23,6 +23,24 @@ static void a_buf_keeps_what_it_is_given_as_it_grows(void **state)
 	buf_deinit(&buf);
 }
 
+static void span_find_agrees_with_memmem(void **state)
+{
+	uint8_t text[300], word[6];
+
+	for (int round = 0; round < 20000; round++) {
+		size_t len = random_below(sizeof(text)), word_len = 1 + random_below(sizeof(word));
+		size_t letters = 2 + random_below(12);
+		for (size_t i = 0; i < len; i++)
+			text[i] = (uint8_t)(random_below(letters) * 19);
+		for (size_t i = 0; i < word_len; i++)
+			word[i] = (uint8_t)(random_below(letters) * 19);
+		uint8_t *copy = exact_copy(text, len);
+		assert_ptr_equal(span_find(span_of(copy, len), span_of(word, word_len)),
+				 memmem(copy, len, word, word_len));
+		free(copy);
+	}
+}
+
 static void a_buf_remembers_a_failure(void **state)
 {
 	struct buf buf = { 0 };
@@ -205,6 +223,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_buf_keeps_what_it_is_given_as_it_grows),
+		cmocka_unit_test(span_find_agrees_with_memmem),
 		cmocka_unit_test(a_buf_remembers_a_failure),
 		scratch_test(a_file_is_read_up_to_its_limit_exactly),
 		cmocka_unit_test(hex_is_lower_case_and_terminated),

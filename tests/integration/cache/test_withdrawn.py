@@ -16,7 +16,9 @@ SIZED = INCLUDE + "struct S { char a; long long b; };\n" + kernel("sizeof(S)")
 def sources(cache):
     """As they were when the entries were made. NVRTC 13.5 then gave sizeof(S) as 9."""
     made_with = (stored.FIRST.parent / "store-1.txt").read_text().split()[0]
-    need(wire.compiler("libnvrtc")[0] == made_with, "the build of NVRTC 13.0 that made the fixtures")
+    need(
+        wire.compiler("libnvrtc")[0] == made_with, "the build of NVRTC 13.0 that made the fixtures"
+    )
     cache.write("big.h", PACKED + BULK)
     cache.write("sized.cu", SIZED)
     cache.write("plain.cu", kernel(1))
