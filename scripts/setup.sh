@@ -9,6 +9,7 @@
 # wheels   build/deps/fatbin, and build/deps/cuda-RELEASE for 12.8 and the newest release
 # releases build/deps/cuda-RELEASE for every release
 # triton   build/deps/triton-VERSION
+# libraries build/deps/libraries: FlashInfer, TileLang and PyCUDA; and Python 3.8 with a Triton
 # conda    build/deps/NAME: programs that Debian lacks, if micromamba is installed
 # peers    likewise, and CUDA 12.4, for the benchmarks
 # servers  build/deps/promtool and build/deps/nginx
@@ -116,6 +117,20 @@ step_conda() {
 		[[ ${CI:-} != true ]] || exit 1
 		echo "SKIPPING the tests that need $pin." >&2
 	done
+}
+
+step_libraries() {
+	local into=$deps/libraries cuda=${CUDA_HOME:-/usr/local/cuda}
+
+	[[ ! -d build/toolkit ]] || cuda=$PWD/build/toolkit/nvidia/cu13
+	cmp -s $lists/libraries.txt $into/installed.txt && return
+	echo "Fetching Python packages into $into: $(pins $lists/libraries.txt | xargs)"
+	"${PYTHON:-python3}" -m venv $into
+	# PyCUDA comes as source, and finds the toolkit by the nvcc on PATH.
+	PATH=$cuda/bin:$PATH venv=$into pip_install -r $lists/libraries.txt
+	fetch_conda python=3.8.20
+	venv=$deps/python pip_install --no-deps triton==3.1.0
+	cp $lists/libraries.txt $into/installed.txt
 }
 
 step_peers() {

@@ -33,7 +33,7 @@ test: deps
 
 compat:
 	@scripts/packages.sh install build remote
-	@scripts/setup.sh tools cuda13 releases
+	@scripts/setup.sh tools cuda13 releases libraries
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@$(WITH_TESTS) tests/compat/matrix.py docs/releases.md
 

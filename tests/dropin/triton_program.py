@@ -3,8 +3,9 @@
 usage: triton_program.py STEP...
 
 A number compiles a kernel for that block size. `launcher` builds a C module, `bad` compiles a
-kernel that raises, and `wait` waits for the end of standard input, as each later compile does after `slow`. A path changes ptxas, as
-Inductor does once Triton has asked for its version. Each step prints a line.
+kernel that raises, and `wait` waits for the end of standard input, as each later compile does
+after `slow`. A path changes ptxas, as Inductor does once Triton has asked for its version. Each
+step prints a line.
 """
 
 import hashlib

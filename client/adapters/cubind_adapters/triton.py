@@ -138,7 +138,7 @@ class CubindManager(FileCacheManager):  # type: ignore[misc]
 
     def get_group(self, filename: str) -> dict[str, str] | None:
         self.is_group = True
-        own = {}
+        own: dict[str, str] = {}
         with contextlib.suppress(ValueError):  # It has been cut short.
             own = super().get_group(filename) or {}
         return self.ask(triton_keys.of_kernel, filename, own, sys._getframe(1)) or None

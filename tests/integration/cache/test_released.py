@@ -100,7 +100,8 @@ def test_beside_a_daemon_of_an_earlier_protocol(cache):
             cache.write("k.cu", kernel(1))
             want = direct.compile_source(kernel(1), "k.cu").cubin
             assert cache.compile("k.cu")[0] == want
-            script = f"from support import direct; print(direct.compile_source({kernel(1)!r}, 'k.cu').cubin)"
+            script = "from support import direct\n"
+            script += f"print(direct.compile_source({kernel(1)!r}, 'k.cu').cubin)"
             assert dropin.run(cache, dropin.python(script)).stdout == f"{want}\n"
             cache.run([cache.bin / "cubinctl", *programs.cubin_command()])
             assert (cache.work / "k.cubin").read_bytes().startswith(b"\x7fELF")

@@ -1,4 +1,4 @@
-"""Seeded runs of random changes, after each of which cubind must give what the plain command does."""
+"""Seeded runs of random changes, after each of which cubind must act as the plain command."""
 
 import os
 import random
