@@ -36,7 +36,6 @@ struct compiler {
 	/* Raise it when the same request could give another result. 0 adds nothing to the id. */
 	unsigned key_version;
 	unsigned kinds; /* a bit for each enum request_kind that it runs */
-	bool fails_on_miss; /* a bare `cubinctl run --fail-on-miss` covers it */
 
 	/* Of the members below, those that no worker loads have only `options`, and `variables` to
 	 * key. */

@@ -2,6 +2,7 @@
 
 #include "daemon/util/resources.h"
 #include "daemon/host/dirlock.h"
+#include "daemon/store/db.h"
 #include "daemon/reload.h"
 #include "daemon/util/alloc.h"
 #include "proto/util/path.h"
@@ -231,6 +232,9 @@ static int take_directory(struct daemon *daemon, struct why *why)
 
 	if (r == 0)
 		r = dirlock_take(fd, daemon->place.dir, daemon->service.listen_path, why);
+	/* SQLite opens files by their paths, which could lead into another's directory by then. */
+	if (r == 0 && daemon->place.parent_is_shared)
+		db_open_only_own_files();
 	/* Other users must be able to reach a socket in it. Its files stay private. */
 	if (r == 0 && fstat(*fd, &daemon->dir_stat) == 0 && daemon->config.system)
 		fchmod(*fd, (daemon->dir_stat.st_mode & 07777) | S_IXGRP | S_IXOTH);
@@ -322,6 +326,7 @@ int daemon_run(struct daemon *daemon)
 	writeback_deinit(&daemon->writeback);
 	forkservers_deinit(&daemon->forkservers);
 	upgrade_deinit(&daemon->upgrade);
+	containers_deinit(&daemon->connections.containers);
 	table_deinit(&daemon->connections.users, user_free);
 	store_close(daemon->memcache.store);
 	if (daemon->listener.dir_fd >= 0)

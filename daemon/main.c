@@ -1,6 +1,8 @@
 #include "cubind.h"
 #include "daemon/daemon.h"
 #include "daemon/host/dirlock.h"
+#include "daemon/reload.h"
+#include "daemon/remote/backend/backend.h"
 #include "proto/util/units.h"
 #include "daemon/util/alloc.h"
 #include "proto/util/path.h"
@@ -145,6 +147,26 @@ static int serve(struct daemon *daemon)
 	return EXIT_FAILURE;
 }
 
+/* It takes no lock and reaches no server. */
+static int check(const struct config *config)
+{
+	struct backend *backend = NULL;
+	struct keyring keyring = { 0 };
+	struct location place;
+	struct why why;
+	int r = location_prepare(&place, config->dir, &why);
+
+	if (r == 0)
+		r = load_keys(&keyring, config, &why);
+	if (r == 0 && config->remote && (r = backend_new(&backend, config, &why)) < 0)
+		why_set(&why, r, "cannot use the remote: %s", why.text);
+	if (r < 0)
+		fprintf(stderr, "%s\n", why.text);
+	backend_free(backend);
+	keyring_deinit(&keyring);
+	return r < 0 ? EXIT_BAD_SETTING : EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv)
 {
 	struct daemon *daemon = must(calloc(1, sizeof(*daemon)));
@@ -160,6 +182,8 @@ int main(int argc, char **argv)
 		config_print_help(stdout);
 	} else if (daemon->config.version) {
 		puts("cubind " CUBIND_VERSION);
+	} else if (daemon->config.check) {
+		status = check(&daemon->config);
 	} else {
 		status = serve(daemon);
 	}

@@ -33,17 +33,18 @@ int load_bundles(struct bundles *bundles, const struct config *config, bool leni
 	return 0;
 }
 
+/* A file that has gone or is damaged gives no keys: keeping them would undo a revocation. */
 static void reload_keys(struct keyring *keyring, const struct config *config)
 {
-	struct keyring fresh = { 0 };
+	struct keyring fresh = { .serves_others = config->system };
 	struct why why;
 
-	if (load_keys(&fresh, config, &why) == 0) {
-		keyring_succeed(keyring, &fresh);
-		return;
-	}
-	log_error("%s; the keys that were read before stay in use", why.text);
-	keyring_deinit(&fresh);
+	if (config->sign_key && keyring_load_secret(&fresh, config->sign_key, &why) < 0)
+		log_error("%s; nothing is signed from now on", why.text);
+	for (size_t i = 0; i < config->trust_keys.count; i++)
+		if (keyring_load_trusted(&fresh, config->trust_keys.paths[i], &why) < 0)
+			log_error("%s; the keys that it no longer gives are revoked", why.text);
+	keyring_succeed(keyring, &fresh);
 }
 
 static void reload_work(struct work_item *item)

@@ -76,7 +76,7 @@ typedef enum cubind_format {
 enum cubind_flag {
 	/* Do not add the toolkit's own include directories after the caller's. */
 	CUBIND_NO_DEFAULT_INCLUDES = 1 << 0,
-	/* Show the compiler real paths, so that __FILE__ is one. Moving a tree then misses. */
+	/* Show the compiler real paths even where the code uses none. A moved tree then misses. */
 	CUBIND_REAL_PATHS = 1 << 1,
 	/* Compile in this process; neither read nor fill the cache. */
 	CUBIND_NO_CACHE = 1 << 2,

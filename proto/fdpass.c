@@ -23,7 +23,7 @@ ssize_t fdpass_send(int fd, struct span bytes, int passed)
 	return sendmsg(fd, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-ssize_t fdpass_receive(int fd, void *room, size_t size, int *passed)
+static ssize_t receive(int fd, void *room, size_t size, int flags, int *passed)
 {
 	union attachment attached;
 	struct iovec part = { room, size };
@@ -32,11 +32,23 @@ ssize_t fdpass_receive(int fd, void *room, size_t size, int *passed)
 				  .msg_iovlen = 1,
 				  .msg_control = &attached,
 				  .msg_controllen = CMSG_LEN(sizeof(int)) };
-	ssize_t got = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
+	ssize_t got = recvmsg(fd, &message, MSG_CMSG_CLOEXEC | flags);
 
 	*passed = -1;
 	if (got >= 0 && message.msg_controllen >= CMSG_LEN(sizeof(int)) &&
 	    attached.header.cmsg_type == SCM_RIGHTS)
 		memcpy(passed, CMSG_DATA(&attached.header), sizeof(int));
 	return got;
+}
+
+ssize_t fdpass_receive(int fd, void *room, size_t size, int *passed)
+{
+	return receive(fd, room, size, 0, passed);
+}
+
+ssize_t fdpass_peek(int fd, int *passed)
+{
+	char byte;
+
+	return receive(fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT, passed);
 }

@@ -101,6 +101,29 @@ static int claim_dir(char *dir, bool follow_link, struct why *why)
 	return 0;
 }
 
+/* Kubernetes opens all of a volume to its fsGroup each time that it mounts it. */
+static int claim_private_dir(char *dir, struct why *why)
+{
+	int fd = open(dir, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	struct stat st;
+
+	if (fd >= 0 && fstat(fd, &st) == 0 && st.st_uid == geteuid() && (st.st_mode & S_IWGRP)) {
+		fchmod(fd, 0700);
+		fchmodat(fd, "store.db", 0600, AT_SYMLINK_NOFOLLOW);
+	}
+	if (fd >= 0)
+		close(fd);
+	return claim_dir(dir, false, why);
+}
+
+static bool is_shared(const char *dir)
+{
+	struct stat st;
+
+	return stat(dir, &st) == 0 && S_ISDIR(st.st_mode) &&
+	       (st.st_mode & (st.st_uid == geteuid() ? S_IWOTH : S_IWOTH | S_IWGRP));
+}
+
 int location_locate(struct location *place, const char *given)
 {
 	char dir[PATH_MAX], name[sizeof(((struct utsname *)0)->nodename) + 8];
@@ -111,12 +134,20 @@ int location_locate(struct location *place, const char *given)
 	if (r < 0)
 		return r;
 	const char *network = network_file_system(dir);
-	if (!network || uname(&host) < 0)
+	place->parent_is_shared = is_shared(dir);
+	if (network && uname(&host) == 0) {
+		snprintf(name, sizeof(name), "host-%s", host.nodename);
+		snprintf(place->note, sizeof(place->note),
+			 "the directory is on %s, so each host keeps a store of its own in it",
+			 network);
+	} else if (place->parent_is_shared) {
+		snprintf(name, sizeof(name), "cubind-%u", geteuid());
+		snprintf(place->note, sizeof(place->note),
+			 "others can write to the directory, so each user keeps a store of its own "
+			 "in it");
+	} else {
 		return path_absolute(place->dir, dir);
-
-	snprintf(name, sizeof(name), "host-%s", host.nodename);
-	snprintf(place->note, sizeof(place->note),
-		 "the directory is on %s, so each host keeps a store of its own in it", network);
+	}
 	return path_join(place->dir, dir, name);
 }
 
@@ -169,10 +200,12 @@ int location_prepare(struct location *place, const char *given, struct why *why)
 		int r = location_locate(place, given);
 		if (r < 0)
 			return why_set(why, r, "cannot use %s: %s", given, strerror(-r));
-		return claim_dir(place->dir, true, why);
+		return place->parent_is_shared ? claim_private_dir(place->dir, why)
+					       : claim_dir(place->dir, true, why);
 	}
 
 	place->note[0] = 0;
+	place->parent_is_shared = false;
 	if (prepare_in_home(place, why) == 0)
 		return 0;
 	snprintf(place->note, sizeof(place->note), "%.500s", why->text);

@@ -18,12 +18,14 @@
 
 struct location {
 	char dir[PATH_MAX];
+	bool parent_is_shared; /* others may be able to put another directory in its place */
 	char note[512]; /* why the usual directory was passed over; or empty */
 };
 
 /*
  * Settles on a directory and creates it: `given`, or if that is NULL the user's own. The
- * directory belongs to the caller and nobody else can write to it. Returns 0 or -errno.
+ * directory belongs to the caller and nobody else can write to it. If `given` is shared, as a
+ * volume's root is, the directory is a private one inside it. Returns 0 or -errno.
  */
 int location_prepare(struct location *place, const char *given, struct why *why);
 

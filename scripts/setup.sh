@@ -11,6 +11,7 @@
 # triton   build/deps/triton-VERSION
 # libraries build/deps/libraries: FlashInfer, TileLang and PyCUDA; and Python 3.8 with a Triton
 # conda    build/deps/NAME: programs that Debian lacks, if micromamba is installed
+# kubernetes likewise: etcd, kube-apiserver and kubectl
 # peers    likewise, and CUDA 12.4, for the benchmarks
 # servers  build/deps/promtool and build/deps/nginx
 set -euo pipefail
@@ -128,9 +129,17 @@ step_libraries() {
 	"${PYTHON:-python3}" -m venv $into
 	# PyCUDA comes as source, and finds the toolkit by the nvcc on PATH.
 	PATH=$cuda/bin:$PATH venv=$into pip_install -r $lists/libraries.txt
+	venv=$into pip_install --no-deps flashinfer-python==0.7.8
 	fetch_conda python=3.8.20
 	venv=$deps/python pip_install --no-deps triton==3.1.0
 	cp $lists/libraries.txt $into/installed.txt
+}
+
+step_kubernetes() {
+	local pin
+	for pin in $(pins $lists/kubernetes.txt); do
+		fetch_conda "$pin"
+	done
 }
 
 step_peers() {

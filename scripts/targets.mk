@@ -32,8 +32,8 @@ test: deps
 	@$(CHECK) plain
 
 compat:
-	@scripts/packages.sh install build remote
-	@scripts/setup.sh tools cuda13 releases libraries
+	@scripts/packages.sh install build remote test
+	@scripts/setup.sh tools cuda13 releases triton conda libraries kubernetes
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@$(WITH_TESTS) tests/compat/matrix.py docs/releases.md
 

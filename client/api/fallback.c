@@ -71,7 +71,7 @@ static cubind_status serve(cubind_result *result, const struct request *request,
 				 "%s", refusal.why.text);
 	if (attempt->task && !pool_drop_deadline(attempt->task))
 		return error_set(CUBIND_E_TIMED_OUT, "the time is up, and %s", refusal.why.text);
-	cache_count_bypass(build->compiler, refusal.bypass);
+	cache_count_bypass(refusal.bypass);
 	result->bypass_reason = arena_text(&result->served.arena, refusal.why.text);
 	return run_here(&result->served, request, build);
 }

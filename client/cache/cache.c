@@ -123,6 +123,10 @@ static bool fetch(const struct cache_call *call, const char *spool, struct rpc_r
 
 	disk_view_init(&disk, &resolution.paths, call->clean_text);
 	int r = resolve(&resolution, served, &refusal->why);
+	if (r != 0) { /* It may hold a result that only showed why none will do. */
+		rpc_reply_deinit(served);
+		*served = (struct rpc_reply){ 0 };
+	}
 	if (resolution.uses_clock)
 		return refuse(refusal, BYPASS_CLOCK, 0);
 	if (r != 0)
@@ -133,11 +137,9 @@ static bool fetch(const struct cache_call *call, const char *spool, struct rpc_r
 	return true;
 }
 
-void cache_count_served(const struct compiler *compiler, const struct rpc_reply *served,
-			uint64_t waited_us)
+void cache_count_served(const struct rpc_reply *served, uint64_t waited_us)
 {
 	run_stats_append(&(struct run_stats_entry){ .origin = served->origin,
-						    .fails_on_miss = compiler->fails_on_miss,
 						    .compile_us = served->result.micros,
 						    .waited_us = waited_us });
 }
@@ -162,15 +164,14 @@ bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct r
 	if (!answered)
 		return false;
 	if (!request_type(call->request)->is_step)
-		cache_count_served(call->build->compiler, served, monotonic_us() - started);
+		cache_count_served(served, monotonic_us() - started);
 	return true;
 }
 
-void cache_count_bypass(const struct compiler *compiler, enum bypass reason)
+void cache_count_bypass(enum bypass reason)
 {
-	run_stats_append(&(struct run_stats_entry){ .origin = ORIGIN_IN_PROCESS,
-						    .fails_on_miss = compiler->fails_on_miss,
-						    .bypass = (uint16_t)reason });
+	run_stats_append(
+		&(struct run_stats_entry){ .origin = ORIGIN_IN_PROCESS, .bypass = reason });
 	if (reason != BYPASS_DISABLED && reason != BYPASS_NO_DAEMON)
 		rpc_report_bypass(reason);
 }

@@ -11,8 +11,7 @@
 
 struct run_stats_entry {
 	uint32_t origin; /* enum origin */
-	uint16_t fails_on_miss; /* its compiler's */
-	uint16_t bypass; /* enum bypass, with ORIGIN_IN_PROCESS */
+	uint32_t bypass; /* enum bypass, with ORIGIN_IN_PROCESS */
 	uint64_t compile_us; /* what the compiler took when it made the result */
 	uint64_t waited_us; /* what this request took */
 };

@@ -177,7 +177,7 @@ void shadow_begin_bypass(const struct shadow *shadow, const struct library *libr
 {
 	enum bypass bypass = shadow ? shadow->bypass : BYPASS_API;
 
-	cache_count_bypass(library->frontend->compiler, bypass);
+	cache_count_bypass(bypass);
 	log_bypass(library->frontend->compiler, label_of(shadow), bypass,
 		   shadow ? shadow->reason : "cubind did not see its handle being made");
 	rpc_connections_yield();

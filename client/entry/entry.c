@@ -136,11 +136,11 @@ void entry_count(struct entry *entry)
 	uint64_t waited_us = monotonic_us() - entry->started_us;
 
 	if (refusal->bypass) {
-		cache_count_bypass(entry->compiler, refusal->bypass);
+		cache_count_bypass(refusal->bypass);
 		log_bypass(entry->compiler, entry->name, refusal->bypass, refusal->why.text);
 		return;
 	}
-	cache_count_served(entry->compiler, served, waited_us);
+	cache_count_served(served, waited_us);
 	log_served(entry->compiler, entry->name, served->origin, served->result.status, waited_us);
 	if (spool)
 		recorder_add_entry(spool, entry->compiler, entry->name, served->entry);

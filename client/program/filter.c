@@ -11,6 +11,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 /* The same on every architecture, and newer than some headers. */
 #define NR_IO_URING_SETUP 425
@@ -156,8 +157,12 @@ int filter_install(void)
 	*at++ = RETURN(SECCOMP_RET_ALLOW);
 
 	struct sock_fprog filter = { (unsigned short)(at - program), program };
-	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-			       prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) < 0
-		       ? -errno
-		       : 0;
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return -errno;
+	/* Before Linux 5.16, a filter without this flag slows the compiler. 4.17 first knows it. */
+	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+		       &filter) == 0 ||
+			       prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0
+		       ? 0
+		       : -errno;
 }

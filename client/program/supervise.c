@@ -1,6 +1,7 @@
 #include "client/program/supervise.h"
 
 #include "proto/util/bytes.h"
+#include "proto/util/clock.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -35,6 +36,7 @@ pid_t supervisor_fork(struct supervisor *supervisor)
 {
 	pid_t parent = getpid();
 
+	supervisor->terminated_us = 0;
 	supervisor_signals(&supervisor->awaited);
 	sigaddset(&supervisor->awaited, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &supervisor->awaited, &supervisor->mask_before);
@@ -60,7 +62,7 @@ static bool reached_child_too(const siginfo_t *info, pid_t child)
 		info->si_signo == SIGWINCH || (info->si_signo == SIGHUP && getsid(0) != getpid()));
 }
 
-int supervisor_wait(const struct supervisor *supervisor, const atomic_bool *released)
+int supervisor_wait(struct supervisor *supervisor, const atomic_bool *released)
 {
 	pid_t child = supervisor->child;
 	siginfo_t info;
@@ -70,8 +72,11 @@ int supervisor_wait(const struct supervisor *supervisor, const atomic_bool *rele
 	for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) != child;) {
 		if (released && *released)
 			return -1;
-		if (ended <= 0 && sigwaitinfo(&supervisor->awaited, &info) > 0 &&
-		    info.si_signo != SIGCHLD && !reached_child_too(&info, child))
+		if (ended > 0 || sigwaitinfo(&supervisor->awaited, &info) <= 0)
+			continue;
+		if (info.si_signo == SIGTERM && !supervisor->terminated_us)
+			supervisor->terminated_us = monotonic_us();
+		if (info.si_signo != SIGCHLD && !reached_child_too(&info, child))
 			kill(child, info.si_signo);
 	}
 	return status;

@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* As a shell has them. */
@@ -13,6 +14,7 @@
 
 struct supervisor {
 	pid_t child;
+	uint64_t terminated_us; /* when the first SIGTERM was passed on; or 0 */
 	sigset_t awaited;
 	sigset_t mask_before;
 	struct sigaction child_action_before;
@@ -27,7 +29,7 @@ pid_t supervisor_fork(struct supervisor *supervisor);
  * Returns the child's wait status. Or -1, once *released is set and a SIGCHLD has come; it may be
  * NULL.
  */
-int supervisor_wait(const struct supervisor *supervisor, const atomic_bool *released);
+int supervisor_wait(struct supervisor *supervisor, const atomic_bool *released);
 /* Puts the signals back as they were, for an exec. */
 void supervisor_restore(const struct supervisor *supervisor);
 /* The exit status to end with. After a signal, this process dies by the same one. */

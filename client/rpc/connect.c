@@ -2,12 +2,14 @@
 
 #include "client/util/process.h"
 #include "client/rpc/spawn.h"
+#include "proto/fdpass.h"
 #include "proto/message.h"
 #include "proto/location.h"
 #include "proto/util/units.h"
 #include "proto/util/path.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,6 +50,17 @@ static bool trusted(uid_t uid)
 	return found && found->pw_uid == uid;
 }
 
+/* By this a system daemon tells containers apart. A new socket takes so few bytes at once. */
+static int send_with_namespace(struct stream *stream, const struct buf *hello)
+{
+	int namespace_fd = hello->failed ? -1 : open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
+	bool sent = namespace_fd >= 0 && fdpass_send(stream->fd, buf_span(hello), namespace_fd) > 0;
+
+	if (namespace_fd >= 0)
+		close(namespace_fd);
+	return sent ? 0 : stream_send(stream, hello);
+}
+
 static int greet(struct stream *stream, const char *path, unsigned flags, unsigned *traits,
 		 struct why *why)
 {
@@ -57,7 +70,7 @@ static int greet(struct stream *stream, const char *path, unsigned flags, unsign
 	size_t frame = field_open(&hello, MSG_HELLO);
 	field_put_number(&hello, TAG_VERSION, PROTOCOL_VERSION);
 	field_close(&hello, frame);
-	int r = stream_send(stream, &hello);
+	int r = send_with_namespace(stream, &hello);
 	buf_deinit(&hello);
 	/* A daemon that turns us away says why and closes, perhaps before we have written. */
 	if (r == 0 || r == -EPIPE)
@@ -133,6 +146,8 @@ static int dial_dir(struct stream *stream, const char *given, unsigned flags, un
 	if (r != -ENOENT || flags & CONNECT_NO_START)
 		return r;
 	r = given ? location_prepare(&place, given, why) : 0;
+	if (r == 0 && (flags & CONNECT_CHECK_START))
+		return spawn_check(given, 2 * timeout_ms(), why);
 	if (r == 0)
 		r = spawn_daemon(place.dir, given, 2 * timeout_ms(), why);
 	if (r < 0)

@@ -8,6 +8,7 @@
 enum connect_flag {
 	CONNECT_OWN = 1 << 0, /* pass over CUBIND_SOCKET and the system's daemon */
 	CONNECT_NO_START = 1 << 1,
+	CONNECT_CHECK_START = 1 << 3, /* with no daemon, succeed unconnected if one could start */
 	CONNECT_ANY_VERSION = 1 << 2, /* every release has the same "stop" command */
 };
 

@@ -51,9 +51,10 @@ static char **daemon_environment(void)
 	return copy;
 }
 
-static int start_process(const char *program, const char *given, int error_fd, pid_t *pid)
+static int start_process(const char *program, const char *flag, const char *given, int error_fd,
+			 pid_t *pid)
 {
-	const char *argv[] = { program, "--on-demand", given ? "--dir" : NULL, given, NULL };
+	const char *argv[] = { program, flag, given ? "--dir" : NULL, given, NULL };
 	char **environment = daemon_environment();
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
@@ -77,18 +78,18 @@ static int start_process(const char *program, const char *given, int error_fd, p
 }
 
 /* The process is polled as well as the pipe, which a fork of the caller's could hold open. */
-static void await_process(pid_t pid, int error_fd, uint64_t deadline, struct buf *said)
+static int await_process(pid_t pid, int error_fd, uint64_t deadline, struct buf *said)
 {
 	struct pollfd readable = { .fd = error_fd, .events = POLLIN };
-	int ended = 0;
+	int ended = 0, status = 0;
 
-	while (waitpid(pid, NULL, WNOHANG) == 0) {
+	while (waitpid(pid, &status, WNOHANG) == 0) {
 		if (monotonic_us() > deadline) {
 			kill(pid, SIGKILL);
 			while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
 				;
 			buf_append_text(said, "it did not start in time");
-			return;
+			return -1;
 		}
 		if (ended)
 			usleep(200);
@@ -96,8 +97,10 @@ static void await_process(pid_t pid, int error_fd, uint64_t deadline, struct buf
 			ended = buf_read_fd(said, error_fd, 4096) != -EAGAIN;
 	}
 	buf_read_fd(said, error_fd, 4096);
+	return status;
 }
 
+/* With no `socket_path`, the daemon only checks its settings. */
 static int run_daemon(const char *socket_path, const char *given, uint64_t deadline,
 		      struct why *why)
 {
@@ -109,17 +112,17 @@ static int run_daemon(const char *socket_path, const char *given, uint64_t deadl
 
 	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
 		return why_set(why, -errno, "cannot start a daemon: %s", strerror(errno));
-	int r = start_process(program, given, ends[1], &pid);
+	int r = start_process(program, socket_path ? "--on-demand" : "--check", given, ends[1],
+			      &pid);
 	close(ends[1]);
-	if (r == 0)
-		await_process(pid, ends[0], deadline, &said);
+	int status = r == 0 ? await_process(pid, ends[0], deadline, &said) : 0;
 	close(ends[0]);
 
 	while (said.len && said.data[said.len - 1] == '\n')
 		said.len--;
 	if (r < 0)
 		why_set(why, r, "cannot run %s: %s", program, strerror(-r));
-	else if (!location_listening(socket_path))
+	else if (socket_path ? !location_listening(socket_path) : status != 0)
 		r = why_set(why, -ECONNREFUSED, "the daemon did not start: %s",
 			    said.len && buf_text(&said) ? buf_text(&said) : "it gave no reason");
 	buf_deinit(&said);
@@ -150,4 +153,9 @@ int spawn_daemon(const char *dir, const char *given, int timeout_ms, struct why 
 		close(lock);
 	}
 	return r;
+}
+
+int spawn_check(const char *given, int timeout_ms, struct why *why)
+{
+	return run_daemon(NULL, given, monotonic_us() + (uint64_t)timeout_ms * 1000, why);
 }

@@ -10,5 +10,7 @@
  * Returns 0 or -errno, within about `timeout_ms`.
  */
 int spawn_daemon(const char *dir, const char *given, int timeout_ms, struct why *why);
+/* Has a daemon try its settings and exit. Returns 0 or -errno, likewise. */
+int spawn_check(const char *given, int timeout_ms, struct why *why);
 
 #endif

@@ -55,7 +55,6 @@ const struct compiler nvjitlink_compiler = {
 	.name = "nvjitlink",
 	.title = "nvJitLink",
 	.kinds = 1 << REQUEST_LINK | 1 << REQUEST_LINK_STEP,
-	.fails_on_miss = true,
 	.library = "libnvJitLink",
 	.options = options,
 	.version = "nvJitLinkVersion",

@@ -165,7 +165,6 @@ const struct compiler nvrtc_compiler = {
 	.name = "nvrtc",
 	.title = "NVRTC",
 	.kinds = 1 << REQUEST_COMPILE,
-	.fails_on_miss = true,
 	.library = "libnvrtc",
 	.options = options,
 	.version = "nvrtcVersion",

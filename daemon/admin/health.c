@@ -73,6 +73,8 @@ static void finish_health(struct command_call *call)
 
 	put_remote(call->admin->tier, probe, &call->reply);
 	field_close(&call->reply, row);
+	if (call->user->principal.id & PRINCIPAL_IN_CONTAINER)
+		field_close(&call->reply, open_row(call, "container"));
 	for (size_t i = 0; i < forkservers->toolkit_count; i++) {
 		row = open_row(call, "toolkit");
 		row_put_text(&call->reply, "compiler", forkservers->toolkits[i]->builds->id);
@@ -91,6 +93,10 @@ static void finish_settings(struct command_call *call)
 		mounted += bundles_is_mounted(admin->bundles, call->arguments[i]);
 	row_put_number(&call->reply, "system", admin->config->system);
 	row_put_number(&call->reply, "mounted", mounted);
+	if (admin->tier->remote) {
+		row_put_number(&call->reply, "remote_up", remote_is_up(admin->tier->remote));
+		row_put_number(&call->reply, "remote_backlog", remote_backlog(admin->tier->remote));
+	}
 	row_put_text(&call->reply, "remote",
 		     admin->tier->remote ? remote_label(admin->tier->remote) : "");
 	field_close(&call->reply, row);

@@ -13,6 +13,14 @@
 #define VERIFY_PAGE 64
 #define EXPLAINED 20
 
+static void put_principal(struct buf *row, const char *uid_cell, principal_id id)
+{
+	if (id & PRINCIPAL_IN_CONTAINER)
+		row_put_number(row, "container", 1);
+	else
+		row_put_number(row, uid_cell, (uint64_t)id);
+}
+
 /* An entry with all that is kept of it. */
 struct stored_entry {
 	struct variant *variant;
@@ -189,7 +197,7 @@ static void put_details(struct command_call *call, const struct entry *entry,
 	row_put_text(out, "request_kept", request_kept(&whole->provenance));
 	row_put_number(out, "private", variant->owner != PRINCIPAL_ANYONE);
 	if (variant->owner != PRINCIPAL_ANYONE)
-		row_put_number(out, "owner", (uint64_t)variant->owner);
+		put_principal(out, "owner", variant->owner);
 	row_put_number(out, "status", (uint64_t)result.status);
 	row_put_number(out, "compile_microseconds", result.micros);
 	for (int part = PART_CUBIN; part < PART_COUNT; part++)
@@ -264,7 +272,7 @@ static void put_miss(struct command_call *call, const struct past_miss *miss)
 	}
 	row_put_number(out, "time", (uint64_t)miss->time_us / 1000000);
 	if (miss->outcome) {
-		row_put_number(out, "uid", (uint64_t)miss->viewer);
+		put_principal(out, "uid", miss->viewer);
 		row_put_number(out, "microseconds", miss->took_us);
 		row_put_text(out, "outcome", miss->outcome);
 	}

@@ -56,11 +56,14 @@ int keyring_load_secret(struct keyring *keyring, const char *path, struct why *w
 
 	if (pem)
 		keyring->secret = PEM_read_bio_PrivateKey(pem, NULL, no_passphrase, NULL);
-	if (pem && !public_half(keyring->secret, keyring->signer))
+	if (pem && !public_half(keyring->secret, keyring->signer)) {
+		EVP_PKEY_free(keyring->secret);
+		keyring->secret = NULL;
 		r = why_set(why, -EINVAL,
 			    "%s is not a secret Ed25519 key without a passphrase, such as the .key "
 			    "file of `cubinctl keygen`",
 			    path);
+	}
 	close_pem(pem, &text);
 	return r;
 }
@@ -72,6 +75,7 @@ int keyring_load_trusted(struct keyring *keyring, const char *path, struct why *
 	uint8_t public[PUBLIC_KEY_SIZE];
 	size_t blocks = 0, keys = 0;
 
+	keyring->demands_signature = true;
 	for (const char *at = pem ? buf_text(&text) : ""; (at = strstr(at, "-----BEGIN ")); at++)
 		blocks++;
 	/* libcrypto would derive a public key from a secret one, which must not be handed round. */
@@ -83,7 +87,8 @@ int keyring_load_trusted(struct keyring *keyring, const char *path, struct why *
 		EVP_PKEY_free(key);
 	}
 	int r = pem ? 0 : -EIO;
-	if (pem && (keys == 0 || keys != blocks || keyring->trusted.failed))
+	bool is_blank = pem && !buf_text(&text)[strspn(buf_text(&text), " \t\r\n")];
+	if (pem && ((keys == 0 && !is_blank) || keys != blocks || keyring->trusted.failed))
 		r = why_set(why, -EINVAL,
 			    "%s must hold only public Ed25519 keys, as the .pub file of `cubinctl "
 			    "keygen` does",

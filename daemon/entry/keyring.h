@@ -16,6 +16,7 @@ struct keyring {
 	struct evp_pkey_st *secret; /* or NULL */
 	uint8_t signer[PUBLIC_KEY_SIZE]; /* the secret key's public half; or zeros */
 	struct buf trusted; /* public keys, end to end */
+	bool demands_signature; /* it has been given files of keys, even if they now hold none */
 	bool serves_others; /* then what a client made is taken only with a trusted signature */
 	struct keyring *_Atomic successor;
 };

@@ -15,7 +15,7 @@ enum entry_origin {
 struct entry_source {
 	enum entry_origin origin;
 	bool is_signed; /* and the signature holds */
-	bool taken_on_trust; /* in that signer, and not on its owner's word */
+	bool taken_on_trust; /* it was accepted only because its signer is trusted */
 	uint8_t signer[PUBLIC_KEY_SIZE];
 	uint8_t signature[SIGNATURE_SIZE];
 };

@@ -1,8 +1,8 @@
 #include "daemon/host/dirlock.h"
 
 #include "daemon/util/log.h"
+#include "proto/fdpass.h"
 #include "proto/location.h"
-#include <sys/socket.h>
 #include "proto/message.h"
 #include "proto/stream.h"
 #include "proto/util/clock.h"
@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -24,6 +25,7 @@ static void ask_to_stop(const char *path)
 	struct stream stream = { .fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) };
 	struct buf frames = { 0 };
 	struct field reply = { 0 };
+	int namespace_fd = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
 
 	size_t frame = field_open(&frames, MSG_HELLO);
 	field_put_number(&frames, TAG_VERSION, PROTOCOL_VERSION);
@@ -32,11 +34,14 @@ static void ask_to_stop(const char *path)
 	field_put_text(&frames, TAG_NAME, "stop");
 	field_close(&frames, frame);
 	if (stream.fd >= 0 && stream_set_timeout(&stream, LOCK_WAIT_MS) == 0 &&
-	    location_connect(stream.fd, path) == 0 && stream_send(&stream, &frames) == 0) {
+	    location_connect(stream.fd, path) == 0 &&
+	    fdpass_send(stream.fd, buf_span(&frames), namespace_fd) > 0) {
 		log_info("asking the daemon at %s to make way", path);
 		while (reply.tag != MSG_FAILURE && stream_receive(&stream, &reply) == 0)
 			;
 	}
+	if (namespace_fd >= 0)
+		close(namespace_fd);
 	buf_deinit(&frames);
 	stream_deinit(&stream);
 }

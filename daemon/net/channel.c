@@ -35,6 +35,19 @@ void channel_close(struct channel *channel)
 	uv_close((uv_handle_t *)&channel->pipe, channel_on_closed);
 }
 
+/* libuv's read would drop the descriptor. */
+static void introduce(struct channel *channel)
+{
+	int fd, passed;
+
+	if (uv_fileno((uv_handle_t *)&channel->pipe, &fd) < 0 || fdpass_peek(fd, &passed) <= 0)
+		return;
+	channel->introduced = true;
+	channel->ops->introduced(channel, passed);
+	if (passed >= 0)
+		close(passed);
+}
+
 static void channel_on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
 {
 	struct channel *channel = handle->data;
@@ -42,6 +55,8 @@ static void channel_on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *ro
 	size_t goal = channel->expected ? channel->expected : FIELD_HEADER_SIZE;
 
 	(void)suggested;
+	if (channel->ops->introduced && !channel->introduced)
+		introduce(channel);
 	if (partial->len)
 		*room = uv_buf_init((char *)partial->data + partial->len,
 				    (unsigned)(goal - partial->len));

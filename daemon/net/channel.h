@@ -20,6 +20,9 @@ struct channel_ops {
 	/* The frame is valid during the call. */
 	void (*frame)(struct channel *channel, const struct field *frame);
 	void (*closed)(struct channel *channel);
+	/* If set, it is called before the first byte is read, with the descriptor that came with
+	 * that byte or with -1. It borrows the descriptor. */
+	void (*introduced)(struct channel *channel, int passed);
 };
 
 struct channel {
@@ -29,6 +32,7 @@ struct channel {
 	size_t expected; /* that frame's whole size, once it has been admitted; or 0 */
 	size_t unsent; /* as of progress_ms */
 	uint64_t progress_ms;
+	bool introduced;
 	bool closing;
 };
 

@@ -71,6 +71,14 @@ static void greet(struct connection *client, struct span hello)
 		connection_close(client);
 		return;
 	}
+	if (!client->identified) {
+		client->owner->counters->values[COUNT_REFUSED]++;
+		connection_fail(client, FAILURE_DENIED,
+				"it cannot tell which container this client is in; mount /proc "
+				"there, or close idle connections");
+		connection_close(client);
+		return;
+	}
 	size_t frame = field_open(&reply, MSG_HELLO);
 	field_put_number(&reply, TAG_VERSION, PROTOCOL_VERSION);
 	field_put_number(&reply, TAG_SYSTEM, client->owner->config->system);
@@ -135,20 +143,39 @@ static void on_closed(struct channel *channel)
 	free(client);
 }
 
+static void on_introduced(struct channel *channel, int namespace_fd)
+{
+	struct connection *client = CONTAINER_OF(channel, struct connection, channel);
+	struct connections *owner = client->owner;
+	struct user *user =
+		containers_identify(&owner->containers, &owner->users, client->user, namespace_fd);
+
+	if (!user || (user != client->user && user->connections >= owner->config->user_connections))
+		return;
+	client->user->connections--;
+	user->connections++;
+	client->user = user;
+	client->identified = true;
+}
+
 void connection_open(struct connections *owner, int fd, struct user *user)
 {
-	static const struct channel_ops ops = { on_admit, on_frame, on_closed };
+	static const struct channel_ops by_uid = { on_admit, on_frame, on_closed, NULL };
+	static const struct channel_ops by_container = { on_admit, on_frame, on_closed,
+							 on_introduced };
 	struct connection *client = must(calloc(1, sizeof(*client)));
 
 	client->owner = owner;
 	client->user = user;
 	client->heard_ms = owner->busy_ms = uv_now(owner->loop);
 	client->counted = true;
+	client->identified = !owner->config->system || owner->config->trust_containers;
 	user->connections++;
 	owner->count++;
 	list_init(&client->link);
 	list_append(&owner->all, &client->link);
-	channel_open(&client->channel, owner->loop, fd, &ops);
+	channel_open(&client->channel, owner->loop, fd,
+		     client->identified ? &by_uid : &by_container);
 }
 
 void connection_close(struct connection *client)

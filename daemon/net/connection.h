@@ -8,6 +8,7 @@
 #include "daemon/util/config.h"
 #include "daemon/util/counters.h"
 #include "daemon/net/channel.h"
+#include "daemon/net/containers.h"
 #include "daemon/net/user.h"
 #include "proto/message.h"
 #include "daemon/util/blob.h"
@@ -26,6 +27,7 @@ struct connections {
 	struct list all; /* the longest unheard from first */
 	size_t count;
 	struct table users; /* by principal_id */
+	struct containers containers;
 	uint64_t busy_ms; /* when any last had work under way */
 };
 
@@ -42,6 +44,7 @@ struct connection {
 	struct connections *owner;
 	struct user *user;
 	struct list link;
+	bool identified; /* until then, `user` goes by the uid alone, and nothing is served */
 	bool greeted;
 	bool counted; /* against the limits on connections */
 	uint64_t heard_ms;

@@ -215,7 +215,8 @@ int listener_listen(struct listener *listener, int passed_fd, const char *passed
 
 	getrlimit(RLIMIT_NOFILE, &files);
 	uint64_t reserved = 64 + 4 * listener->connections->config->workers +
-			    listener->connections->config->bundles.count;
+			    listener->connections->config->bundles.count +
+			    (listener->connections->config->system ? CONTAINERS_MAX : 0);
 	listener->client_limit =
 		files.rlim_cur > 2 * reserved ? files.rlim_cur - reserved : files.rlim_cur / 3 + 1;
 

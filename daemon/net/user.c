@@ -24,10 +24,11 @@ void user_forget(struct user *user, struct table *table)
 /* Keeps a copy of the value, which begins with its key, if there is room. */
 static void remember(struct user *user, struct table *table, struct span value, size_t key_len)
 {
-	if (table->count >= REMEMBERED_MAX ||
-	    user->remembered + BYTES_PER_VALUE > user->remembered_max)
+	size_t most = user->memory_limit / 4; /* The rest is for its requests. */
+
+	if (table->count >= REMEMBERED_MAX || user->remembered + BYTES_PER_VALUE > most)
 		user_forget(user, table);
-	if (user->remembered + BYTES_PER_VALUE > user->remembered_max)
+	if (user->remembered + BYTES_PER_VALUE > most)
 		return;
 	void *copy = memcpy(must(malloc(value.len)), value.data, value.len);
 	must_succeed(table_add(table, span_of(copy, key_len), copy));
@@ -62,7 +63,7 @@ struct user *user_get(struct table *users, struct principal principal, size_t me
 		return user;
 	user = must(calloc(1, sizeof(*user)));
 	user->principal = principal;
-	user->remembered_max = memory_limit / 4;
+	user->memory_limit = memory_limit;
 	list_init(&user->in_queue);
 	list_init(&user->queued[0]);
 	list_init(&user->queued[1]);

@@ -22,7 +22,7 @@ struct user {
 	size_t connections;
 	size_t memory; /* requests, answers and results held for it, and what is remembered */
 	size_t remembered; /* in its own tables and its connections' */
-	size_t remembered_max; /* leaves most of its memory for requests */
+	size_t memory_limit;
 
 	struct list in_queue; /* among the users with queued tickets */
 	struct list queued[2]; /* tickets, by whether they are background work */

@@ -126,7 +126,7 @@ struct prefix *prefix_new(struct prefixes *prefixes, const uint8_t digest[DIGEST
 			  const struct file_proxy *proxy, const struct worker *paused,
 			  struct channel *channel)
 {
-	static const struct channel_ops ops = { on_admit, on_frame, on_closed };
+	static const struct channel_ops ops = { on_admit, on_frame, on_closed, NULL };
 	int fd = -1;
 
 	if (is_kept(prefixes, digest, proxy))

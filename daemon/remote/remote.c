@@ -190,11 +190,7 @@ static void on_closed(uv_handle_t *timer)
 /* Returns whether the remote has closed. */
 static bool tend_closing(struct remote *remote)
 {
-	bool flushed = !remote->backlog_count;
-
-	list_for_each (link, &remote->open)
-		flushed &= !CONTAINER_OF(link, struct fetch, link)->compiled;
-	if (flushed || remote_now_ms(remote) >= remote->flush_until_ms)
+	if (!remote_backlog(remote) || remote_now_ms(remote) >= remote->flush_until_ms)
 		remote->conn_pool.stop = true;
 	if (!remote->conn_pool.stop || workqueue_pending(remote->asking) ||
 	    workqueue_pending(remote->uploading))
@@ -288,7 +284,11 @@ bool remote_is_up(const struct remote *remote)
 
 size_t remote_backlog(const struct remote *remote)
 {
-	return remote->backlog_count;
+	size_t count = remote->backlog_count;
+
+	list_for_each (link, &remote->open)
+		count += CONTAINER_OF(link, struct fetch, link)->compiled != NULL;
+	return count;
 }
 
 void remote_probe(struct remote *remote)

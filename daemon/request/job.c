@@ -388,7 +388,7 @@ static void count_start(struct job_spec *spec)
 /* Gets a worker, once the client has said enough to choose a prefix or none. */
 static void start_when_chosen(struct job *job)
 {
-	static const struct channel_ops ops = { on_admit, on_frame, on_closed };
+	static const struct channel_ops ops = { on_admit, on_frame, on_closed, NULL };
 	const struct submission *submission = job->spec->submission;
 	struct forkservers *forkservers = job->jobs->forkservers;
 	struct staged *staged = &job->staged;

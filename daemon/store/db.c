@@ -2,7 +2,11 @@
 
 #include "daemon/util/alloc.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static bool note(struct db *db, int code)
 {
@@ -12,6 +16,26 @@ static bool note(struct db *db, int code)
 			 db->handle ? sqlite3_errmsg(db->handle) : sqlite3_errstr(code));
 	}
 	return !db->fault;
+}
+
+static int open_own_file(const char *path, int flags, int mode)
+{
+	int fd = open(path, flags, mode);
+	struct stat st;
+
+	if (fd < 0 || (fstat(fd, &st) == 0 && (!S_ISREG(st.st_mode) || (st.st_uid == geteuid() &&
+									!(st.st_mode & S_IWOTH)))))
+		return fd;
+	close(fd);
+	errno = EPERM;
+	return -1;
+}
+
+void db_open_only_own_files(void)
+{
+	sqlite3_vfs *vfs = sqlite3_vfs_find(NULL);
+
+	vfs->xSetSystemCall(vfs, "open", (sqlite3_syscall_ptr)open_own_file);
 }
 
 void db_open(struct db *db, const char *path)

@@ -17,6 +17,8 @@ struct db {
 	char fault_text[256];
 };
 
+/* From now on, SQLite refuses a file that another user could have written. */
+void db_open_only_own_files(void);
 void db_open(struct db *db, const char *path);
 void db_close(struct db *db);
 /* For scripts and pragmas. */

@@ -30,7 +30,9 @@ enum speedup {
 /* Paths are absolute, and NULL if unset. Durations are in milliseconds. */
 struct config {
 	bool system;
+	bool trust_containers;
 	bool on_demand;
+	bool check;
 	bool help;
 	bool version;
 	const char *dir;

@@ -10,6 +10,8 @@ typedef int64_t principal_id;
 
 /* As an owner, everybody is served. As a viewer, everything is seen. */
 #define PRINCIPAL_ANYONE ((principal_id)-1)
+/* This bit is set in the id of a client in another container. */
+#define PRINCIPAL_IN_CONTAINER ((principal_id)1 << 62)
 
 struct principal {
 	principal_id id;

@@ -117,6 +117,10 @@ int sandbox_enter(void)
 
 	if (!filter)
 		return -ENOSYS;
+#if SCMP_VER_MAJOR > 2 || SCMP_VER_MINOR >= 5
+	/* Before Linux 5.16, a filter would turn on Spectre mitigations that slow the compiler. */
+	seccomp_attr_set(filter, SCMP_FLTATR_CTL_SSB, 1);
+#endif
 	int r = add_rules(filter);
 	if (r == 0)
 		r = seccomp_load(filter);

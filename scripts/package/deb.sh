@@ -48,23 +48,22 @@ remote_packages() {
 }
 
 describe() {
-	local depends recommends
+	local depends remote
 
 	install -D -m 755 -t "$root/DEBIAN" $sources/{postinst,prerm,postrm}
 	depends=$(linked_packages)
-	recommends=$(remote_packages) || true
+	remote=$(remote_packages) || true
 	echo /etc/default/cubind >"$root/DEBIAN/conffiles"
 	echo "activate-noawait ldconfig" >"$root/DEBIAN/triggers"
 	echo "libcubind 1 cubind (>= $VERSION)" >"$root/DEBIAN/shlibs"
 	(cd "$root" && find usr -type f -print0 | sort -z | xargs -0 md5sum >DEBIAN/md5sums)
-	sed '/^Recommends: $/d' >"$root/DEBIAN/control" <<-END
+	cat >"$root/DEBIAN/control" <<-END
 		Package: cubind
 		Version: $version
 		Architecture: $architecture
 		Maintainer: $maintainer
 		Installed-Size: $(du -sk --apparent-size "$usr" | cut -f1)
-		Depends: $depends
-		Recommends: $recommends
+		Depends: $depends${remote:+, $remote}
 		Section: devel
 		Priority: optional
 		Description: persistent cache for CUDA kernels compiled at run time

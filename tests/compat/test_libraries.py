@@ -1,25 +1,38 @@
-"""Libraries' own compile functions, where they are installed. They need no GPU."""
+"""Libraries' own compile functions, which need no GPU; and a Python of 2019."""
 
-import importlib.util
 import json
-import sys
+import os
 
 import pytest
 from support import dropin, programs
+from support.harness import DEPS
+from support.needs import need
+
+
+def python_of(name):
+    return need(next(DEPS.glob(f"{name}/bin/python"), None), f"build/deps/{name}")
 
 
 @pytest.mark.parametrize("name", ["flashinfer", "tilelang", "pycuda"])
-@programs.needs_plain_build
 def test_a_second_start_compiles_nothing(cache, name):
-    if not importlib.util.find_spec(name):
-        pytest.skip(f"{name} is not installed")
+    python = python_of("libraries")
 
     def run(how):
         env = {**dropin.empty_library_caches(cache), **programs.without_gpu(cache)}
-        command = [sys.executable, dropin.SOURCES / "jit_programs.py", name]
+        env["PATH"] = f"{python.parent}:{programs.TOOLKIT}/bin:{os.environ['PATH']}"
+        command = [python, dropin.SOURCES / "jit_programs.py", name]
         return how(cache, command, env=env, timeout=600)
 
     plain, cold, warm = map(run, [dropin.run_directly, dropin.run, dropin.run])
     assert len({json.loads(done.stdout)["digest"] for done in (plain, cold, warm)}) == 1
     assert cold.counts[1]
     assert warm.counts == (cold.counts[1], 0, 0)
+
+
+def test_triton_under_python_3_8(cache):
+    command = [python_of("python"), dropin.SOURCES / "triton_program.py", "256"]
+    plain = dropin.run_directly(cache, command, env=dropin.empty_library_caches(cache))
+    for _ in range(2):
+        done = dropin.run(cache, command, env=dropin.empty_library_caches(cache))
+        assert done.stdout == plain.stdout and "Traceback" not in done.stderr
+    assert done.counts[0] and not done.counts[1]

@@ -59,6 +59,15 @@ static void find_each(const struct bundle *bundle, const char *path)
 	bundles_deinit(&bundles);
 }
 
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+	struct why why;
+
+	(void)argc, (void)argv;
+	return crypto_load(&why);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	int fd = memfd_create("bundle", MFD_CLOEXEC);

@@ -50,6 +50,15 @@ static void replay(const struct record_files *files, const struct record_call *c
 	arena_deinit(&arena);
 }
 
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+	struct why why;
+
+	(void)argc, (void)argv;
+	return crypto_load(&why);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	uint8_t *bytes = malloc(size + 1);

@@ -98,6 +98,11 @@ def expect(outcome, cache, command, *flags, **options):
     return done
 
 
+def without_pid(output):
+    """nvcc names its temporary files by its pid, and debugging information keeps those names."""
+    return re.sub(rb"tmpxft_[0-9a-f]{8}", b"", output)
+
+
 def expect_plain_result(outcome, cache, command, output="k.cubin", **options):
     """Also checks the output against that of the same command without cubind."""
     path = cache.work / options.get("cwd", "") / output
@@ -105,7 +110,7 @@ def expect_plain_result(outcome, cache, command, output="k.cubin", **options):
     plain = path.read_bytes()
     path.unlink()
     expect(outcome, cache, command, **options)
-    assert path.read_bytes() == plain
+    assert without_pid(path.read_bytes()) == without_pid(plain)
     return plain
 
 

@@ -139,8 +139,13 @@ class Peer:
         self.asked = []
         self.read = []
         if greet:
-            self.send(field(HELLO, field(VERSION, 2)))
+            self.greet()
             self.greeting = self.receive()
+
+    def greet(self, namespace="/proc/self/ns/pid"):
+        with open(namespace) as file:
+            socket.send_fds(self.socket, [field(HELLO, field(VERSION, 2))], [file.fileno()])
+        return self
 
     def __enter__(self):
         return self

@@ -28,7 +28,7 @@ static void count_close(struct channel *channel)
 /* The peer may also stay, and only stop reading. */
 static void a_failed_write_loses_no_frame_and_ends_the_channel(void **state)
 {
-	static const struct channel_ops ops = { admit, count_frame, count_close };
+	static const struct channel_ops ops = { admit, count_frame, count_close, NULL };
 	static const uint32_t frame[] = { 3, 0 };
 
 	(void)state;

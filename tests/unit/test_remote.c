@@ -1,6 +1,7 @@
 /* The remote's settings. Nothing here connects to anything. */
 #include "daemon/remote/backend/credentials.h"
 #include "daemon/remote/backend/http_config.h"
+#include "daemon/remote/backend/sigv4.h"
 #include "proto/util/clock.h"
 #include "tests/unit/unit.h"
 
@@ -63,7 +64,7 @@ static void expect_base(const char *text, const char *base)
 	assert_int_equal(url_parse(&backend.url, text, &backend.arena, &why), 0);
 	assert_int_equal(http_target_settle(&target, &backend, &why), 0);
 	assert_string_equal(target.base, base);
-	assert_null(target.signing);
+	assert_null(target.signing_region);
 	arena_deinit(&backend.arena);
 }
 
@@ -113,6 +114,47 @@ static void reads_credentials(void **state)
 	}
 }
 
+static void reads_every_spelling_of_an_expiration(void **state)
+{
+	static const char *const times[] = {
+		"2001-09-09T01:46:40Z",	      "2001-09-09T01:46:40+0000", "2001-09-09T01:46:40UTC",
+		"2001-09-09 01:46:40 UTC",    "20010909T014640Z",	  "20010909T034640+0200",
+		"2001-09-08T20:46:40.123-05", "2001-09-09T01:46:40",
+	};
+	struct credentials got;
+	struct why why;
+	char json[256];
+
+	for (size_t i = 0; i < COUNT_OF(times); i++) {
+		snprintf(json, sizeof(json),
+			 "{\"Version\": 1, \"AccessKeyId\": \"i\", \"SecretAccessKey\": \"s\", "
+			 "\"Expiration\": \"%s\"}",
+			 times[i]);
+		assert_int_equal(credentials_parse(&got, json, &why), 0);
+		assert_int_equal(got.expiry_us, INT64_C(1000000000) * 1000000);
+	}
+}
+
+/* The request and its signature are the example of a GET in Amazon's S3 API reference. */
+static void signs_as_amazon_does(void **state)
+{
+	struct sigv4_request request = { .method = "GET",
+					 .url = "https://examplebucket.s3.amazonaws.com/test.txt",
+					 .payload = BYTES(""),
+					 .region = "us-east-1",
+					 .key_id = "id",
+					 .secret = "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
+					 .now = 1369353600 };
+	struct buf headers = { 0 };
+
+	buf_append_text(&headers, "RANGE:   bytes=0-9 \n");
+	sigv4_sign(&request, &headers);
+	assert_contains(
+		buf_text(&headers),
+		"Signature=f0e8bdb87c964420e857bd35b5d6ed310bd44f0170aba48dd91039c6036bdb41\n");
+	buf_deinit(&headers);
+}
+
 static void bytes_earn_time_but_never_more_than_the_timeout(void **state)
 {
 	atomic_bool stop = false;
@@ -136,6 +178,8 @@ int main(void)
 		cmocka_unit_test(refuses_urls_without_quoting_them),
 		cmocka_unit_test(finds_buckets),
 		cmocka_unit_test(reads_credentials),
+		cmocka_unit_test(reads_every_spelling_of_an_expiration),
+		cmocka_unit_test(signs_as_amazon_does),
 		cmocka_unit_test(bytes_earn_time_but_never_more_than_the_timeout),
 	};
 

@@ -77,6 +77,12 @@ static void check_identity(const struct findings *found)
 		doctor_report(NOTE, "daemon", "the system's, at " SYSTEM_SOCKET ", is passed over");
 		doctor_advise("run this again with CUBIND_SOCKET=" SYSTEM_SOCKET " to see why");
 	}
+	if (row_of(found->health, "container").len) {
+		doctor_report(NOTE, "daemon",
+			      "keeps what nvcc and Triton make here for this container alone");
+		doctor_advise("to share those, give this container its own daemon, with CUBIND_DIR "
+			      "and CUBIND_REMOTE");
+	}
 	if (strcmp(row_text(stats, "version"), CUBIND_VERSION) != 0) {
 		doctor_report(NOTE, "daemon",
 			      "is of another release than this cubinctl, " CUBIND_VERSION);

@@ -23,7 +23,9 @@ static void print_miss(struct span row)
 		printf(" %s %s", strcmp(outcome, "compiled") ? "after" : "in",
 		       cli_duration(row_number(row, "microseconds")).text);
 	}
-	if (*outcome && row_number(row, "uid") != geteuid())
+	if (row_number(row, "container"))
+		fputs(", in a container", stdout);
+	else if (*outcome && row_number(row, "uid") != geteuid())
 		printf(", uid %" PRIu64, row_number(row, "uid"));
 	fputs("\n    ", stdout);
 	cli_print_word(stdout, row_text(row, "cause"));

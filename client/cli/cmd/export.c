@@ -57,6 +57,8 @@ static int write_bundle(struct export_run *run, const char *path)
 		status = write_bytes(run, &mark);
 	if (status == CLI_DONE)
 		status = selection_fetch(&run->selection);
+	if (status == CLI_DONE && !run->written.count)
+		status = cli_fail("there is nothing to export, so no bundle was written");
 	bundle_finish_index(&run->rows, sha256_of);
 	if (status == CLI_DONE)
 		status = write_bytes(run, &run->rows);

@@ -1,6 +1,7 @@
 /* cubinctl prewarm */
 #include "client/cli/cmd/commands.h"
 #include "client/cli/cmd/push.h"
+#include "client/cli/cmd/selection.h"
 #include "client/cli/util/progress.h"
 #include "client/record/replay.h"
 #include "client/cli/cmd/replay_args.h"
@@ -76,12 +77,20 @@ static bool report(struct replay *replay, const struct replay_outcome *outcome,
 	return true;
 }
 
-static void list_entries(const struct record *record)
+static void count_client_made(struct prewarm *prewarm, const struct record *record)
 {
-	for (size_t i = 0; i < record->entry_count; i++)
-		cli_fail("warning: cannot rebuild what %s made of %s; only its program can, and "
-			 "`cubinctl export --record` takes it",
-			 record->entries[i].compiler, record->entries[i].input);
+	for (size_t i = 0; i < record->entry_count; i++) {
+		const struct record_entry *entry = &record->entries[i];
+		if (selection_has(entry)) {
+			prewarm->present++;
+			push_add(&prewarm->push, entry->name);
+			continue;
+		}
+		prewarm->failed++;
+		cli_fail("cannot build what %s made of %s; only its program can, and `cubinctl "
+			 "export` then takes it",
+			 entry->compiler, entry->input);
+	}
 }
 
 /* The cache is warm whatever comes of this; and most daemons have no remote. */
@@ -101,9 +110,7 @@ static int replay_all(struct prewarm *prewarm, const struct record *records, siz
 
 	for (size_t i = 0; i < count; i++) {
 		prewarm->replay.record = &records[i];
-		list_entries(&records[i]);
-		for (size_t j = 0; j < records[i].entry_count; j++)
-			push_add(&prewarm->push, records[i].entries[j].name);
+		count_client_made(prewarm, &records[i]);
 		progress_init(&prewarm->bar);
 		int r = replay_run(&prewarm->replay, &why);
 		progress_erase(&prewarm->bar);

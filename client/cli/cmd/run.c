@@ -4,7 +4,11 @@
 #include "client/cli/cmd/settings_check.h"
 #include "client/cli/cmd/spool.h"
 #include "client/cli/cmd/run_summary.h"
+#include "client/cli/cmd/run_uploads.h"
 #include "client/program/supervise.h"
+#include "client/rpc/connect.h"
+#include "client/util/process.h"
+#include "proto/util/units.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -19,19 +23,18 @@ struct run_args {
 	bool append;
 	bool summary;
 	bool fail_on_miss;
-	bool on_any_miss;
+	bool needs_a_request;
 };
 
 /* Returns a wait status. */
-static int supervise(char **command)
+static int supervise(struct supervisor *supervisor, char **command)
 {
-	struct supervisor supervisor;
-	pid_t child = supervisor_fork(&supervisor);
+	pid_t child = supervisor_fork(supervisor);
 
 	if (child == 0)
 		_exit(supervisor_become(command[0], command));
 	if (child > 0)
-		return supervisor_wait(&supervisor, NULL);
+		return supervisor_wait(supervisor, NULL);
 	cli_fail("cannot run %s: %s", command[0], strerror(errno));
 	return W_EXITCODE(STATUS_CANNOT_RUN, 0);
 }
@@ -44,9 +47,7 @@ static int report(const struct run_args *run, struct summary *summary)
 	uint64_t compiled = summary->misses + summary->passed;
 	if (run->summary || compiled || !summary->hits)
 		summary_print(summary);
-	if (!run->on_any_miss)
-		compiled = summary->failing;
-	else if (!compiled && !summary->hits)
+	if (run->needs_a_request && !compiled && !summary->hits)
 		return cli_fail("--fail-on-miss=all: no compile was seen");
 	if (run->fail_on_miss && compiled)
 		return cli_fail("--fail-on-miss: %" PRIu64 " had to be compiled", compiled);
@@ -57,6 +58,7 @@ static int run_and_report(const struct run_args *run)
 {
 	bool counting = run->summary || run->fail_on_miss;
 	struct summary summary = { 0 };
+	struct supervisor supervisor;
 	int own = CLI_DONE;
 
 	if (counting && summary_begin(&summary) != CLI_DONE)
@@ -66,13 +68,15 @@ static int run_and_report(const struct run_args *run)
 			summary_finish(&summary);
 		return CLI_FAILED;
 	}
-	int status = supervise(run->command);
+	int status = supervise(&supervisor, run->command);
 	/* A standard error that nobody reads any more must not take the status's place. */
 	signal(SIGPIPE, SIG_IGN);
 	if (run->record)
 		own = record_finish(run->record, run->append);
 	if (counting && report(run, &summary) != CLI_DONE)
 		own = CLI_FAILED;
+	if (uploads_are_expected())
+		uploads_await(supervisor.terminated_us);
 	return status ? supervisor_mirror(status) : own;
 }
 
@@ -81,12 +85,28 @@ static void warn_of_setting(const char *variable, const char *problem, const cha
 	cli_fail("warning: %s %s; %s", variable, problem, remedy);
 }
 
+/* The command's own processes could not say this: their streams are often captured and parsed. */
+static bool is_cache_usable(void)
+{
+	struct stream stream;
+	unsigned traits;
+	struct why why;
+
+	if (parse_switch(process_variable("CUBIND_DISABLE")))
+		return true;
+	int r = rpc_connect(&stream, CONNECT_CHECK_START, &traits, &why);
+	stream_deinit(&stream);
+	if (r < 0)
+		cli_fail("warning: nothing will be cached, as %s", why.text);
+	return r == 0;
+}
+
 static int take_fail_on_miss(void *target, const char *value)
 {
 	struct run_args *run = target;
 
 	run->fail_on_miss = true;
-	run->on_any_miss |= value != NULL;
+	run->needs_a_request |= value != NULL;
 	if (value && strcmp(value, "all") != 0)
 		return cli_usage_error("--fail-on-miss takes all, or no value");
 	return CLI_DONE;
@@ -111,11 +131,12 @@ static int run_command(int argc, char **argv)
 		return cli_usage_error("a command is missing");
 	if (run.append && !run.record)
 		return cli_usage_error("--append goes with --record");
-	settings_check(warn_of_setting);
+	if (is_cache_usable())
+		settings_check(warn_of_setting);
 	run.command = argv + optind;
 	if (preload_set_environment(real_paths) != CLI_DONE)
 		return CLI_FAILED;
-	return run.summary || run.fail_on_miss || run.record
+	return run.summary || run.fail_on_miss || run.record || uploads_are_expected()
 		       ? run_and_report(&run)
 		       : supervisor_become(run.command[0], run.command);
 }
@@ -126,9 +147,8 @@ const struct cli_command cli_run = {
 		 "FILE [--append]] -- COMMAND...",
 	.summary = "Run an unmodified program with its CUDA compiles cached",
 	.help = "  --summary        print hits, misses, pass-throughs and the time saved\n"
-		"  --fail-on-miss   exit with 1 if the command succeeds but NVRTC or nvJitLink "
-		"ran;\n"
-		"                   with =all, if any compiler ran, or none was asked for\n"
+		"  --fail-on-miss   exit with 1 if the command succeeds but a compiler ran;\n"
+		"                   with =all, also if no compile was asked for\n"
 		"  --only NAME,...  cache only these: nvrtc, nvjitlink, nvvm, nvcc, ptxas or "
 		"triton\n"
 		"  --real-paths     let the compiler see real paths, which become part of the key\n"

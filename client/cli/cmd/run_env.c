@@ -55,8 +55,8 @@ static bool link_in(const char *dir, const char *target, char link[PATH_MAX])
 	struct why ignored;
 
 	snprintf(name, sizeof(name), "%016" PRIx64 "-" DROPIN_NAME, text_hash(target));
-	return location_prepare(&place, dir, &ignored) == 0 && !strpbrk(place.dir, UNSPEAKABLE) &&
-	       path_join(link, place.dir, name) == 0 &&
+	return location_prepare(&place, dir, &ignored) == 0 && !place.parent_is_shared &&
+	       !strpbrk(place.dir, UNSPEAKABLE) && path_join(link, place.dir, name) == 0 &&
 	       (symlink(target, link) == 0 || errno == EEXIST) && realpath(link, found) &&
 	       strcmp(found, target) == 0;
 }

@@ -44,11 +44,9 @@ static void add_mark(struct summary *summary, const struct run_stats_entry *mark
 {
 	if (mark->origin == ORIGIN_IN_PROCESS) {
 		summary->passed++;
-		summary->failing += mark->fails_on_miss;
 		summary->reasons[mark->bypass < BYPASS_COUNT ? mark->bypass : BYPASS_NONE]++;
 	} else if (mark->origin == ORIGIN_COMPILED || mark->origin == ORIGIN_COALESCED) {
 		summary->misses++;
-		summary->failing += mark->fails_on_miss;
 		summary->shared += mark->origin == ORIGIN_COALESCED;
 	} else {
 		summary->hits++;

@@ -15,7 +15,6 @@ struct summary {
 	uint64_t misses;
 	uint64_t shared; /* of the misses: another request's compile answered them */
 	uint64_t passed;
-	uint64_t failing; /* misses and pass-throughs that a bare --fail-on-miss covers */
 	uint64_t reasons[BYPASS_COUNT];
 	uint64_t saved_us;
 };

@@ -104,6 +104,21 @@ static void put_archs(const struct replay_choice *choice, struct buf *question)
 		field_put_text(question, TRANSFER_ARCH, arch_format(choice->archs[i]).text);
 }
 
+static int take_nothing(struct selection *selection, struct span name)
+{
+	(void)selection, (void)name;
+	return CLI_DONE;
+}
+
+bool selection_has(const struct record_entry *entry)
+{
+	struct selection selection = { .take = take_nothing, .names_only = true };
+	struct buf question = { 0 };
+
+	field_put(&question, TRANSFER_NAME, entry->name);
+	return request_page(&selection, &question) == CLI_DONE && selection.answers;
+}
+
 /* Those that clients made, which a record names outright. */
 static int request_named_entries(struct selection *selection, const struct record *record)
 {

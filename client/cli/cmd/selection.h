@@ -32,5 +32,7 @@ struct selection {
 int selection_parse(struct selection *selection, int argc, char **argv);
 /* Warns of what is left out. */
 int selection_fetch(struct selection *selection);
+/* Whether the store or a bundle has that entry. */
+bool selection_has(const struct record_entry *entry);
 
 #endif

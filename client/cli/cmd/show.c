@@ -95,7 +95,9 @@ static void print_summary(struct whole_entry *entry)
 		print_field("signer", row_text(row, "signer"));
 	if (row_number(row, "revoked"))
 		print_field("served to", "nobody, as no trusted key has signed it");
-	if (row_number(row, "private")) {
+	if (row_number(row, "container")) {
+		print_field("served to", "the container that made it alone");
+	} else if (row_number(row, "private")) {
 		print_label("served to");
 		printf("uid %" PRIu64 " alone\n", row_number(row, "owner"));
 	}

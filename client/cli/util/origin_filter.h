@@ -16,10 +16,10 @@ int origin_filter_take_origin(void *filter, const char *value);
 int origin_filter_take_signer(void *filter, const char *value);
 
 /* For a table of flags. */
-#define ORIGIN_FILTER_FLAGS(filter)                                             \
-	{ "origin", CLI_CALL, .target = filter, origin_filter_take_origin },    \
-	{                                                                       \
-		"signer", CLI_CALL, .target = filter, origin_filter_take_signer \
+#define ORIGIN_FILTER_FLAGS(filter)                                               \
+	{ "origin", CLI_CALL, .target = (filter), origin_filter_take_origin },    \
+	{                                                                         \
+		"signer", CLI_CALL, .target = (filter), origin_filter_take_signer \
 	}
 
 bool origin_filter_passes(const struct origin_filter *filter, struct span row);

@@ -11,6 +11,7 @@
 #include <sqlite3.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -46,14 +47,36 @@ static bool copy_column(char *out, size_t size, sqlite3_stmt *row, int column)
 	return !text || (!strpbrk(text, "\r\n") && memccpy(out, text, 0, size));
 }
 
-/* SQLite is at hand, and reads both JSON and ISO 8601. */
+/* ISO 8601 as AWS's tools take it: extended or basic, and UTC if it names no zone. 0 if it is not.
+ */
+static int64_t parse_time_us(const char *text)
+{
+	static const char *const formats[] = { "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S",
+					       "%Y%m%dT%H%M%S", "%Y-%m-%dT%H:%M" };
+	struct tm time = { 0 }, zone = { 0 };
+	const char *rest = NULL;
+
+	for (size_t i = 0; !rest && i < COUNT_OF(formats); i++)
+		rest = strptime(text, formats[i], &time);
+	if (!rest)
+		return 0;
+	if (*rest == '.' || *rest == ',')
+		rest += 1 + strspn(rest + 1, "0123456789");
+	rest += strspn(rest, " ");
+	if (text_starts_with(rest, "UTC") || text_starts_with(rest, "GMT"))
+		rest += strlen("UTC");
+	if (*rest)
+		rest = strptime(rest, "%z", &zone);
+	return rest && !*rest ? (timegm(&time) - zone.tm_gmtoff) * SECOND_US : 0;
+}
+
+/* SQLite is at hand, and reads JSON. */
 int credentials_parse(struct credentials *out, const char *json, struct why *why)
 {
 	static const char sql[] =
 		"SELECT json_extract(?1, '$.Version'), json_extract(?1, '$.AccessKeyId'),"
 		" json_extract(?1, '$.SecretAccessKey'), json_extract(?1, '$.SessionToken'),"
-		" json_extract(?1, '$.Expiration') IS NULL,"
-		" strftime('%s', json_extract(?1, '$.Expiration'))";
+		" json_extract(?1, '$.Expiration')";
 	sqlite3_stmt *row = NULL;
 	sqlite3 *db;
 
@@ -66,17 +89,17 @@ int credentials_parse(struct credentials *out, const char *json, struct why *why
 		    copy_column(out->secret, sizeof(out->secret), row, 2) &&
 		    copy_column(out->token, sizeof(out->token), row, 3) && out->key_id[0] &&
 		    out->secret[0];
-	if (good) {
-		out->expiry_us = sqlite3_column_int64(row, 5) * SECOND_US;
-		good = sqlite3_column_int(row, 4) || out->expiry_us > 0;
+	const char *expiration = good ? (const char *)sqlite3_column_text(row, 4) : NULL;
+	if (expiration) {
+		out->expiry_us = parse_time_us(expiration);
+		good = out->expiry_us > 0;
 	}
 	sqlite3_finalize(row);
 	sqlite3_close(db);
 	return good ? 0
 		    : why_set(why, -EBADMSG,
 			      "did not print JSON with Version 1, AccessKeyId, SecretAccessKey, "
-			      "and "
-			      "any Expiration in ISO 8601");
+			      "and any Expiration in ISO 8601");
 }
 
 /* In a process group of its own, so that all of it can be ended. Returns 0 or an errno. */

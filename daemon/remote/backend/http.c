@@ -1,19 +1,18 @@
 /* GET and PUT through libcurl: to any HTTP server, or signed for S3. Redirects are not followed. */
 #include "daemon/remote/backend/credentials.h"
 #include "daemon/remote/backend/http_config.h"
+#include "daemon/remote/backend/sigv4.h"
 
 #ifdef HAVE_CURL
 
 #include <curl/curl.h>
 #include <errno.h>
-#include <openssl/sha.h>
 #include <string.h>
 #include <sys/param.h>
 
 #define CURL_FUNCTIONS(X)           \
 	X(curl_global_init)         \
 	X(curl_global_cleanup)      \
-	X(curl_version_info)        \
 	X(curl_easy_init)           \
 	X(curl_easy_cleanup)        \
 	X(curl_easy_setopt)         \
@@ -34,8 +33,6 @@
 #undef curl_easy_setopt
 #undef curl_easy_getinfo
 
-/* CURLOPT_AWS_SIGV4, from 7.75. The library that is loaded may be newer than its header was. */
-#define OPTION_SIGV4 ((CURLoption)(CURLOPTTYPE_OBJECTPOINT + 305))
 /* CURLINFO_RETRY_AFTER, from 7.66. */
 #define INFO_RETRY_AFTER ((CURLINFO)(CURLINFO_OFF_T + 57))
 
@@ -59,19 +56,6 @@ struct transfer {
 	bool incomplete; /* memory ran out while it was being set up */
 };
 
-/* Before 7.80 it signs every upload as a POST, and before 7.86 neither a token nor a port. */
-static int check_signing(const struct http_target *target, struct why *why)
-{
-	const curl_version_info_data *loaded = curl.curl_version_info(CURLVERSION_FIRST);
-	bool demanding = target->session_token || target->credentials || target->has_port;
-	unsigned minor = demanding ? 86 : 80;
-
-	if (!target->signing || loaded->version_num >= (7 << 16 | minor << 8))
-		return 0;
-	return why_set(why, -ENOTSUP, "S3%s needs libcurl 7.%u or later, and this is %s",
-		       demanding ? " with a session token or a port" : "", minor, loaded->version);
-}
-
 static int http_prepare(struct backend *backend, struct why *why)
 {
 	static const struct library_symbol symbols[] = { CURL_FUNCTIONS(CURL_SYMBOL) };
@@ -87,7 +71,7 @@ static int http_prepare(struct backend *backend, struct why *why)
 	backend->settings = target;
 	if (backend->config->remote_credentials)
 		target->credentials = credential_source_new(backend->config->remote_credentials);
-	return check_signing(target, why);
+	return 0;
 }
 
 static void http_unprepare(struct backend *backend)
@@ -137,33 +121,42 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
 	return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
 }
 
-static void add_line(struct transfer *transfer, struct buf *line)
+/* S3 refuses a GET that says how to store an object. A customer's own key is needed for both. */
+static bool is_for_uploads_only(const char *line)
 {
-	struct curl_slist *longer =
-		buf_text(line) ? curl.curl_slist_append(transfer->headers, buf_text(line)) : NULL;
+	static const char customer[] = "x-amz-server-side-encryption-customer-";
+	static const char *const prefixes[] = { "x-amz-server-side-encryption",
+						"x-amz-storage-class",
+						"x-amz-acl",
+						"x-amz-grant-",
+						"x-amz-tagging",
+						"x-amz-meta-",
+						"x-amz-object-lock-" };
 
-	transfer->incomplete |= !longer;
-	if (longer)
-		transfer->headers = longer;
-	buf_deinit(line);
+	for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+		if (strncasecmp(line, prefixes[i], strlen(prefixes[i])) == 0)
+			return strncasecmp(line, customer, strlen(customer)) != 0;
+	return false;
 }
 
-static void add_header(struct transfer *transfer, const char *name, const char *value)
+static void put_given_headers(const struct transfer *transfer, struct buf *lines)
 {
-	struct buf line = { 0 };
-
-	buf_printf(&line, "%s: %s", name, value);
-	add_line(transfer, &line);
+	for (const char *at = transfer->backend->config->remote_headers; at && *at;
+	     at = strchr(at, '\n') + 1)
+		if (*at != '\n' && (transfer->upload || !is_for_uploads_only(at)))
+			buf_append(lines, at, strcspn(at, "\n") + 1);
 }
 
-static void add_given_headers(struct transfer *transfer, const char *lines)
+static void set_headers(CURL *easy, struct transfer *transfer, struct buf *lines)
 {
-	for (const char *at = lines; at && *at; at = strchr(at, '\n') + 1) {
-		struct buf line = { 0 };
-		buf_append(&line, at, strcspn(at, "\n"));
-		if (*at != '\n')
-			add_line(transfer, &line);
+	for (char *rest = buf_text(lines), *line; (line = strsep(&rest, "\n")) && *line;) {
+		struct curl_slist *longer = curl.curl_slist_append(transfer->headers, line);
+		transfer->incomplete |= !longer;
+		if (longer)
+			transfer->headers = longer;
 	}
+	transfer->incomplete |= lines->failed;
+	curl.curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
 }
 
 static void set_tls(CURL *easy, const struct backend *backend)
@@ -178,42 +171,40 @@ static void set_tls(CURL *easy, const struct backend *backend)
 	curl.curl_easy_setopt(easy, CURLOPT_SSLKEY, backend->config->remote_key);
 }
 
-static void set_credentials(CURL *easy, struct transfer *transfer)
+static void set_credentials(CURL *easy, struct transfer *transfer, const char *url,
+			    struct buf *lines)
 {
 	const struct http_target *target = transfer->backend->settings;
 	const struct credentials *renewable = target->credentials ? &transfer->renewable : NULL;
 	const char *user = renewable ? renewable->key_id : target->user;
 	const char *password = renewable ? renewable->secret : target->password;
 	const char *token = renewable ? renewable->token : target->session_token;
-	struct span payload = transfer->upload ? *transfer->upload : span_of("", 0);
-	uint8_t digest[SHA256_DIGEST_LENGTH];
-	char hex[2 * sizeof(digest) + 1];
 
-	if (user || password) {
+	if (target->signing_region) {
+		sigv4_sign(&(struct sigv4_request){ .method = transfer->upload ? "PUT" : "GET",
+						    .url = url,
+						    .payload = transfer->upload ? *transfer->upload
+										: span_of("", 0),
+						    .region = target->signing_region,
+						    .key_id = user,
+						    .secret = password,
+						    .token = token,
+						    .now = time(NULL) },
+			   lines);
+	} else if (user || password) {
 		curl.curl_easy_setopt(easy, CURLOPT_USERNAME, user ? user : "");
 		curl.curl_easy_setopt(easy, CURLOPT_PASSWORD, password ? password : "");
 	}
-	if (!target->signing)
-		return;
-	/* Without it, the secret would go out as a plain password. */
-	transfer->incomplete |=
-		curl.curl_easy_setopt(easy, OPTION_SIGV4, target->signing) != CURLE_OK;
-	/* S3 requires this header, and only newer releases of libcurl add it. */
-	hex_encode(hex, SHA256(payload.data, payload.len, digest), sizeof(digest));
-	add_header(transfer, "x-amz-content-sha256", hex);
-	if (token && *token)
-		add_header(transfer, "x-amz-security-token", token);
 }
 
 static void set_options(CURL *easy, struct transfer *transfer, const char *name)
 {
 	const struct http_target *target = transfer->backend->settings;
-	struct buf url = { 0 };
+	struct buf url = { 0 }, lines = { 0 };
 
 	buf_printf(&url, "%s/%s%s", target->base, name, target->query);
 	transfer->incomplete |=
 		!buf_text(&url) || curl.curl_easy_setopt(easy, CURLOPT_URL, url.data) != CURLE_OK;
-	buf_deinit(&url);
 	curl.curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 	curl.curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
 	curl.curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -224,17 +215,19 @@ static void set_options(CURL *easy, struct transfer *transfer, const char *name)
 	curl.curl_easy_setopt(easy, CURLOPT_XFERINFODATA, transfer);
 	curl.curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);
 	set_tls(easy, transfer->backend);
-	add_given_headers(transfer, transfer->backend->config->remote_headers);
+	put_given_headers(transfer, &lines);
 	if (transfer->upload) {
-		/* A body given so is one that every release of libcurl can sign. */
 		curl.curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, "PUT");
 		curl.curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE,
 				      (curl_off_t)transfer->upload->len);
 		curl.curl_easy_setopt(easy, CURLOPT_POSTFIELDS, transfer->upload->data);
-		add_header(transfer, "Content-Type", "application/octet-stream");
+		buf_append_text(&lines, "Content-Type: application/octet-stream\n");
 	}
-	set_credentials(easy, transfer);
-	curl.curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
+	if (!transfer->incomplete)
+		set_credentials(easy, transfer, buf_text(&url), &lines);
+	set_headers(easy, transfer, &lines);
+	buf_deinit(&url);
+	buf_deinit(&lines);
 }
 
 /* The multi interface, as curl_easy_perform looks at a deadline only once a second. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #define LOWER_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
-/* What SigV4 signs as it is written. Releases of libcurl differ on the rest. */
+/* What SigV4 signs as it is written. */
 #define UNRESERVED LOWER_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ-._~"
 
 static const char *format_in(struct arena *arena, const char *format, ...)
@@ -48,8 +48,6 @@ static int locate_bucket(struct http_target *target, struct backend *backend, co
 		return why_set(why, -EINVAL,
 			       "--remote-virtual-host needs a host name in AWS_ENDPOINT_URL");
 
-	target->has_port = endpoint && parsed.port &&
-			   strcmp(parsed.port, strcmp(parsed.scheme, "http") ? "443" : "80") != 0;
 	if (endpoint && backend->config->remote_virtual_host)
 		target->base = format_in(&backend->arena, "%s://%s.%s%s%s", parsed.scheme, bucket,
 					 parsed.authority, parsed.path, prefix);
@@ -89,7 +87,7 @@ static int settle_s3(struct http_target *target, struct backend *backend, struct
 		return why_set(why, -EINVAL,
 			       "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
 	if (target->user || backend->config->remote_credentials)
-		target->signing = format_in(&backend->arena, "aws:amz:%s:s3", region);
+		target->signing_region = region;
 	if (target->user) {
 		target->session_token = backend_variable(backend, "AWS_SESSION_TOKEN", NULL);
 		/* Both go into headers. */

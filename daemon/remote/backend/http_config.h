@@ -10,11 +10,10 @@ struct http_target {
 	const char *query; /* never NULL */
 	const char *user; /* or an access key's id */
 	const char *password; /* or its secret */
-	const char *signing; /* libcurl's name for the SigV4 scheme */
+	const char *signing_region; /* if requests are signed, as for S3 */
 	const char *session_token;
 	const char *authorities; /* a file of certificates */
 	const char *authorities_dir;
-	bool has_port; /* one that is not the scheme's usual */
 	struct credential_source *credentials; /* in place of the user, password and token */
 };
 

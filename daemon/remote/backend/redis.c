@@ -1,6 +1,7 @@
 /* Redis and Valkey: hiredis writes the commands and reads the replies. */
 #include "daemon/remote/backend/ops.h"
 #include "daemon/remote/backend/tcp.h"
+#include "proto/util/clock.h"
 #include "proto/util/units.h"
 
 #ifdef HAVE_HIREDIS
@@ -14,6 +15,7 @@
 #define KEY_PREFIX "cubind:"
 #define KEY_SIZE 192
 #define WORDS_MAX 6
+#define REPLICA_US 30000000
 
 #define HIREDIS_FUNCTIONS(X)      \
 	X(redisFormatCommandArgv) \
@@ -43,11 +45,13 @@ struct redis_link {
 	redisReader *reader;
 	redisReplyObjectFunctions makers;
 	bool cannot_renew; /* this user may not */
+	uint64_t replica_until_us; /* a new connection has led to a replica, so reads stay on it */
 };
 
 /* One command and what came of it. */
 struct redis_call {
 	struct span words[WORDS_MAX];
+	bool is_upload;
 	redisReply *reply;
 	struct deadline *deadline;
 	struct why *why;
@@ -234,6 +238,11 @@ static int connect_link(struct redis_link *link, const struct redis_call *call)
 	return r;
 }
 
+static bool is_on_replica(const struct redis_link *link)
+{
+	return monotonic_us() < link->replica_until_us;
+}
+
 /* Deinit the call afterwards. */
 static int run(struct backend_conn *base, struct redis_call *call)
 {
@@ -243,8 +252,11 @@ static int run(struct backend_conn *base, struct redis_call *call)
 
 	if (r == 0)
 		r = converse(link, call);
+	if (!kept)
+		link->replica_until_us = r == BACKEND_UNWRITABLE ? monotonic_us() + REPLICA_US : 0;
 	/* Servers close idle connections; and after a failover, the address leads to another. */
-	bool stale = kept && (r == -ECONNRESET || r == BACKEND_UNWRITABLE);
+	bool stale = kept && (r == -ECONNRESET || (r == BACKEND_UNWRITABLE &&
+						   (call->is_upload || !is_on_replica(link))));
 	if (r < 0 || stale)
 		redis_disconnect(base);
 	if (!stale)
@@ -286,7 +298,7 @@ static int run_get(struct backend_conn *base, struct span key, struct redis_call
 	struct redis_link *link = CONTAINER_OF(base, struct redis_link, base);
 
 	call->words[1] = key;
-	if (*lifetime_of(base) && !link->cannot_renew) {
+	if (*lifetime_of(base) && !link->cannot_renew && !is_on_replica(link)) {
 		call->words[0] = span_of_text("GETEX");
 		add_lifetime(call, 2, base);
 		int r = run(base, call);
@@ -324,6 +336,7 @@ static int redis_put(struct backend_conn *link, const char *name, struct span by
 {
 	char key[KEY_SIZE];
 	struct redis_call call = { .words = { span_of_text("SET"), key_of(key, name, ""), bytes },
+				   .is_upload = true,
 				   .deadline = deadline,
 				   .why = why };
 

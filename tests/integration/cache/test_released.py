@@ -1,13 +1,10 @@
 """What earlier releases stored opens whole, and a peer of another release fails no compile."""
 
 import json
-import socketserver
-import struct
-import threading
 
 import pytest
 from support import direct, dropin, programs, stored, wire
-from support.harness import WHEELS, kernel
+from support.harness import ROOT, WHEELS, kernel, wait_until
 
 KINDS = ["compile"] * 3 + ["nvcc", "ptxas", "hostcc", "triton", "triton-file"]
 
@@ -62,7 +59,7 @@ def test_records_are_built_again(cache):
     flags = stored.toolkit_flags()
     assert cache.ctl("prewarm", stored.FIRST / "app.record", *flags).stdout.startswith("1 built")
     done = cache.ctl("prewarm", stored.SECOND / "app.record", *flags, status=1)
-    assert done.stdout.startswith("1 built, 1 already cached, 1 failed")
+    assert done.stdout.startswith("1 built, 1 already cached, 6 failed")
     assert "dated.cu for sm_90:\n    it uses the date" in done.stderr
     cache.write("plain.cu", kernel(1))
     assert cache.compile("plain.cu", flags=flags)[1] == "cache"
@@ -76,38 +73,41 @@ def test_a_client_of_an_earlier_protocol_is_told_so(cache):
         assert peer.is_closed()
 
 
-class EarlierDaemon(socketserver.StreamRequestHandler):
-    """Greets as version 1 of the protocol, and notes what it is sent afterwards."""
+# Greets as version 1 of the protocol, and prints whatever else it is sent. It ends on "stop".
+EARLIER_DAEMON = """
+    import os, socketserver, struct, sys
+    from support import wire
 
-    def handle(self):
-        while len(header := self.rfile.read(8)) == 8:
-            tag, size = struct.unpack("<II", header)
-            body = dict(wire.fields(self.rfile.read(size)))
-            if tag == wire.HELLO:
-                self.wfile.write(wire.field(wire.HELLO, wire.field(wire.VERSION, 1)))
-                continue
-            self.server.received.append(body.get(wire.NAME, tag))
-            self.wfile.write(wire.field(wire.REPLY, b""))
-            return
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            while len(header := self.rfile.read(8)) == 8:
+                tag, size = struct.unpack("<II", header)
+                body = dict(wire.fields(self.rfile.read(size)))
+                if tag == wire.HELLO:
+                    self.wfile.write(wire.field(wire.HELLO, wire.field(wire.VERSION, 1)))
+                    continue
+                print(body.get(wire.NAME, tag), flush=True)
+                self.wfile.write(wire.field(wire.REPLY, b""))
+                os._exit(0)
+
+    socketserver.ThreadingUnixStreamServer(sys.argv[1], Handler).serve_forever()
+"""
 
 
 def test_beside_a_daemon_of_an_earlier_protocol(cache):
     cache.dir.mkdir(mode=0o700)
-    with socketserver.ThreadingUnixStreamServer(str(cache.socket), EarlierDaemon) as server:
-        server.received = []
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            cache.write("k.cu", kernel(1))
-            want = direct.compile_source(kernel(1), "k.cu").cubin
-            assert cache.compile("k.cu")[0] == want
-            script = "from support import direct\n"
-            script += f"print(direct.compile_source({kernel(1)!r}, 'k.cu').cubin)"
-            assert dropin.run(cache, dropin.python(script)).stdout == f"{want}\n"
-            cache.run([cache.bin / "cubinctl", *programs.cubin_command()])
-            assert (cache.work / "k.cubin").read_bytes().startswith(b"\x7fELF")
-            assert "`cubinctl stop`" in cache.ctl("stats", status=1).stderr
-            assert server.received == []
-            cache.ctl("stop")
-            assert server.received == [b"stop\0"]
-        finally:
-            server.shutdown()
+    daemon = cache.popen(
+        dropin.python(EARLIER_DAEMON, cache.socket), env={"PYTHONPATH": ROOT / "tests"}
+    )
+    wait_until(cache.pid)
+    cache.write("k.cu", kernel(1))
+    want = direct.compile_source(kernel(1), "k.cu").cubin
+    assert cache.compile("k.cu")[0] == want
+    script = "from support import direct\n"
+    script += f"print(direct.compile_source({kernel(1)!r}, 'k.cu').cubin)"
+    assert dropin.run(cache, dropin.python(script)).stdout == f"{want}\n"
+    cache.run([cache.bin / "cubinctl", *programs.cubin_command()])
+    assert (cache.work / "k.cubin").read_bytes().startswith(b"\x7fELF")
+    assert "`cubinctl stop`" in cache.ctl("stats", status=1).stderr
+    cache.ctl("stop")
+    assert daemon.communicate()[0] == repr(b"stop\0") + "\n"

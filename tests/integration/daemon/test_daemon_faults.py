@@ -170,7 +170,7 @@ def test_a_newer_client_is_offered_this_version_and_an_unknown_one_is_told(cache
                 wire.field(wire.HELLO, wire.field(wire.VERSION, version))
             ).receive()
             assert tag == reply
-            assert wire.field(wire.VERSION, 1) in body or b"version" in body
+            assert wire.field(wire.VERSION, 2) in body or b"version" in body
 
 
 @pytest.mark.parametrize(

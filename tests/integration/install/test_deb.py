@@ -79,7 +79,8 @@ def test_its_control_files_describe_it(root):
     for library in "libc6", "libuv1", "libsqlite3", "libssl", "libzstd", "libseccomp":
         assert library in control["Depends"]
     if b"libcurl.so" in (root / "usr/bin/cubind").read_bytes():
-        assert "libcurl" in control["Recommends"]
+        for library in "libcurl", "libhiredis", "libmicrohttpd":
+            assert library in control["Depends"]
     assert "usr/bin/cubind: OK" in output("md5sum", "--check", "DEBIAN/md5sums", cwd=root)
     (settings,) = (root / "DEBIAN/conffiles").read_text().split()
     assert Path(f"{root}{settings}").stat().st_mode & 0o777 == 0o600

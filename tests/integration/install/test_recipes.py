@@ -8,6 +8,7 @@ import shlex
 import shutil
 
 import pytest
+from support import programs
 from support.harness import BUILD, CUBIND, ROOT, kernel, wait_until
 from support.needs import need
 from support.servers import HOST, REDIS, Redis, free_ports, scrape
@@ -16,9 +17,13 @@ from support.sharing import compile_command
 PAGE = (ROOT / "docs" / "cluster.md").read_text()
 
 
+def moved(text, root):
+    return re.sub(r'(?<=[ ="])/(opt|etc|run|var|tmp|shared)/', rf"{root}/\1/", text)
+
+
 def recipe(heading, root):
     text = re.search(rf"^#+ {heading}\n.*?^```\w+\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)[1]
-    return re.sub(r'(?<=[ ="])/(opt|etc|run|var|tmp|shared)/', rf"{root}/\1/", text)
+    return moved(text, root)
 
 
 @pytest.fixture
@@ -65,9 +70,25 @@ def test_docker(machine, tmp_path):
     assert "(sm_100): bundle" in shell(machine("container", gpu="sm_100"), command).stderr
 
 
+@programs.needs_plain_build
+def test_docker_with_nvcc(machine, tmp_path):
+    builder, container = machine("builder"), machine("container")
+    programs.script(
+        builder, "bin/python", f"#!/bin/sh\n{shlex.join(map(str, programs.cubin_command()))}\n"
+    )
+    shell(builder, recipe("Record and prewarm", tmp_path), status=1)
+    steps = dict(re.findall(r"^(RUN|ENV|CMD) (.*)", recipe("A Docker image.*?", tmp_path), re.M))
+    assert "cannot build what nvcc made" in shell(machine("build"), steps["RUN"], status=1).stderr
+    assert not (tmp_path / "opt/app.bundle").exists()
+
+    shell(builder, recipe("An image with nvcc.*?", tmp_path))
+    shutil.copy(tmp_path / "app.bundle", tmp_path / "opt")
+    shell(container, f"{steps['ENV']} cubinctl run --fail-on-miss=all -- python serve.py")
+
+
 def test_kubernetes(machine, tmp_path):
     need(REDIS, "redis-server")
-    manifest = recipe("A Kubernetes DaemonSet", tmp_path)
+    manifest = moved((ROOT / "deploy/daemonset/daemonset.yaml").read_text(), tmp_path)
     command, exporter = map(json.loads, re.findall(r"command: (\[.*?\])", manifest, re.DOTALL))
     assert command[0] == CUBIND.name
     node = machine("node")

@@ -45,8 +45,8 @@ def test_a_user_is_served_only_what_that_user_made(system):
         compile_as(system, uid, "hit")
     (own,) = system.entries(**as_user(BOB))
     assert f"uid {BOB} alone" in system.ctl("show", own["id"]).stdout
-    exported = system.ctl("export", "all.bundle")
-    assert exported.stdout.startswith("0 entries")
+    exported = system.ctl("export", "all.bundle", status=1)
+    assert "nothing to export" in exported.stderr and not (system.work / "all.bundle").exists()
     assert "3 left out" in exported.stderr
 
 
@@ -122,15 +122,15 @@ def test_a_record_names_them_for_export_and_prewarm_says_what_it_cannot_do(cache
     expect("hit", cache, cubin_command(), "--record", "warm.record")
     for record in "cold.record", "warm.record":
         assert cache.ctl("export", "b", "--record", record).stdout.startswith("1 entry")
-    for arch, count in ("sm_80", "0"), ("sm_90", "1"):
-        done = cache.ctl("export", "b", "--record", record, "--arch", arch)
-        assert done.stdout.split()[0] == count
+    for arch, status in ("sm_80", 1), ("sm_90", 0):
+        cache.ctl("export", "b", "--record", record, "--arch", arch, status=status)
 
     node = make_cache("node")
-    done = node.ctl("prewarm", record)
-    assert "cannot rebuild what nvcc made of k.cu" in done.stderr
-    assert "0 failed" in done.stdout
-    assert "no longer has" in node.ctl("export", "none", "--record", record).stderr
+    done = node.ctl("prewarm", record, status=1)
+    assert "cannot build what nvcc made of k.cu" in done.stderr
+    assert "1 failed" in done.stdout
+    assert "no longer has" in node.ctl("export", "none", "--record", record, status=1).stderr
     node.ctl("import", "b")
+    assert "1 already cached, 0 failed" in node.ctl("prewarm", record).stdout
     expect_plain_result("hit", node, cubin_command())
     assert programs.run(node, cubin_command("-DOTHER")).outcomes == ["miss"]

@@ -137,30 +137,9 @@ def with_libcurl(version):
     return {"LD_PRELOAD": f"{library} {library.with_name('libcrypto.so.3')}"}
 
 
-@pytest.mark.parametrize(
-    ("version", "variables", "needed"),
-    [
-        ("7.79.1", {}, "7.80"),
-        ("7.85.0", {"AWS_SESSION_TOKEN": "t"}, "7.86"),
-        ("7.85.0", {"CUBIND_REMOTE_CREDENTIALS": "true"}, "7.86"),
-        ("7.85.0", {"AWS_ENDPOINT_URL": f"http://{HOST}:1"}, "7.86"),
-        ("7.85.0", {}, None),
-    ],
-)
-def test_a_libcurl_that_would_sign_wrongly_is_refused(cache, version, variables, needed):
-    """No key is given, so one that is accepted connects to nothing."""
-    env = {**dict.fromkeys(FOREIGN_VARIABLES), "AWS_ENDPOINT_URL": f"http://{HOST}"}
-    env.update(AWS_ACCESS_KEY_ID="a", AWS_SECRET_ACCESS_KEY="b", **with_libcurl(version))
-    command = [CUBIND, "--remote", "s3://bucket", "--idle-timeout", "0.1"]
-    said = cache.run(command, env={**env, **variables}, status=int(bool(needed))).stderr
-    assert (f"needs libcurl {needed} or later, and this is {version}" in said) == bool(needed)
-
-
-@pytest.mark.parametrize(
-    ("remote", "version"), [("s3", "7.86.0"), ("http", "7.79.1")], indirect=["remote"]
-)
-def test_the_oldest_libcurl_that_is_accepted_works(remote, start_node, cache, version):
-    builder, node = (start_node(remote, **with_libcurl(version)) for _ in range(2))
+@on("s3", "http")
+def test_an_old_libcurl_works(remote, start_node, cache):
+    builder, node = (start_node(remote, **with_libcurl("7.79.1")) for _ in range(2))
     names = kernels(cache, 2)
     origins(builder, names)
     await_uploads(builder, 2)
@@ -176,6 +155,28 @@ def test_the_bucket_in_the_host_name(remote, start_node, cache):
     await_uploads(builder, 1)
     assert f"Host: {Seaweed.BUCKET}.localhost".encode() in remote.relay.sent
     assert origins(start_node(remote), ["k0.cu"]) == ["remote"]
+
+
+@on("s3")
+def test_encryption_headers_are_signed_in_order_and_sent_only_with_uploads(
+    remote, start_node, cache
+):
+    sse = "x-amz-server-side-encryption"
+    headers = [f"{sse}-bucket-key-enabled: false", f"{sse}: AES256", "X-Amz-Meta-Team: a  b"]
+    builder, node = (start_node(remote, CUBIND_REMOTE_HEADER="\n".join(headers)) for _ in range(2))
+    origins(builder, kernels(cache, 1))
+    await_uploads(builder, 1)
+    assert f";x-amz-meta-team;{sse};{sse}-bucket-key-enabled,".encode() in remote.relay.sent
+    remote.relay.sent.clear()
+    assert origins(node, ["k0.cu"]) == ["remote"]
+    assert sse.encode() not in remote.relay.sent
+
+
+@on("s3")
+def test_a_customers_key_is_sent_with_reads_too(remote, start_node, cache):
+    header = "x-amz-server-side-encryption-customer-algorithm: AES256"
+    origins(start_node(remote, "--remote-header", header, sign=[]), kernels(cache, 1))
+    assert remote.relay.sent.startswith(b"GET") and header.encode() in remote.relay.sent
 
 
 def test_extra_headers(make_nginx, start_node, cache):

@@ -44,6 +44,18 @@ def test_uploads_wait_while_it_is_read_only_and_reads_go_on(remote, start_node, 
     assert node.counts("remote_up") == (1,) and origins(builder, names[2:]) == ["remote"] * 2
 
 
+def test_reads_from_a_replica_keep_their_connection(remote, start_node, cache):
+    builder, names = start_node(remote), kernels(cache, 8)
+    origins(builder, names[:6])
+    await_uploads(builder, 6)
+    demote(remote.objects)
+    node = start_node(remote, "--remote-lifetime=1h", sign=[])
+    assert origins(node, names[:1]) == ["remote"]
+    opened = len(remote.relay.sockets)
+    assert origins(node, names[1:]) == ["remote"] * 5 + ["compiled"] * 2
+    assert len(remote.relay.sockets) == opened
+
+
 def test_the_documented_access_list_is_enough(make_redis, start_node, cache):
     redis, names = make_redis(), kernels(cache, 2)
     page = (ROOT / "docs/cluster.md").read_text()

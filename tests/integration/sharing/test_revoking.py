@@ -153,15 +153,43 @@ def test_sighup_reads_the_keys_again(remote, start_node, cache, keys, others):
     node = start_node(remote, sign=[], trust=["--trust-key", trusted])
     assert origins(node, names) == ["remote"] * 2
 
-    trusted.write_text("half a file")
-    reload(node)
-    assert "stay in use" in node.log.read_text() and origins(node, names[:1]) == ["cache"]
     trusted.write_text((cache.work / "other.pub").read_text())
     reload(node)
     assert origins(node, names[:1]) == ["compiled"]
     trusted.write_text((cache.work / "cluster.pub").read_text())
     reload(node)
     assert origins(node, names) == ["cache"] * 2
+
+
+@pytest.mark.parametrize("left", [None, "", "half a file"])
+def test_removing_the_only_key_revokes_it_and_trusts_nobody(cache, make_cache, keys, left):
+    signer, stranger, names = make_cache("signer"), make_cache("stranger"), kernels(cache, 3)
+    signer.start(*keys[0])
+    for maker, name, file in (
+        (signer, names[0], "a"),
+        (signer, names[1], "b"),
+        (stranger, names[2], "c"),
+    ):
+        maker.ctl("clear")
+        origins(maker, [name])
+        maker.ctl("export", file)
+    flags = [*keys[1], "--bundle=b", "--bundle=c"]
+    cache.start(*flags)
+    cache.ctl("import", "a")
+    assert origins(cache, names[:2]) == ["cache", "bundle"]
+
+    trusted = cache.work / "cluster.pub"
+    trusted.unlink()
+    if left is not None:
+        trusted.write_text(left)
+    reload(cache)
+    assert ("are revoked" in cache.log.read_text()) == (left != "")
+    assert [revoked for _, _, revoked in sources(cache)] == [1]
+    if left == "":
+        cache.stop()
+        cache.start(*flags)
+    cache.ctl("import", "c", status=1)
+    assert origins(cache, names) == ["compiled"] * 3
 
 
 def test_sighup_reads_the_bundles_again(cache, make_cache):
