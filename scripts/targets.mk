@@ -31,10 +31,9 @@ check: deps
 test: deps
 	@$(CHECK) plain
 
-compat:
-	@scripts/packages.sh install build remote test
-	@scripts/setup.sh tools cuda13 releases triton conda libraries kubernetes
-	@$(MAKE) $(SUBMAKE_FLAGS) all
+compat: deps
+	@scripts/setup.sh releases libraries kubernetes
+	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
 	@$(WITH_TESTS) tests/compat/matrix.py docs/releases.md
 
 sanitize: deps

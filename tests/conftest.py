@@ -12,6 +12,27 @@ from support.isolation import DAEMON, as_user, install_for_all, need_root
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(config, items):
+    """Leaves the long tests to `make compat`, which runs those and tests/compat."""
+    if any("::" in argument for argument in config.args):
+        return
+    seen, left_out = set(), []
+    for item in items:
+        test = (item.path, item.originalname)
+        is_long = item.get_closest_marker("long") or (
+            item.get_closest_marker("matrix") and test in seen
+        )
+        seen.add(test)
+        if os.environ.get("CUBIND_TEST_COMPAT"):
+            wanted = is_long or item.path.parent.name == "compat"
+        else:
+            wanted = not is_long
+        if not wanted:
+            left_out.append(item)
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
+
+
 @pytest.fixture
 def make_cache(tmp_path, runtime):
     """Makes caches in the test's directory, and stops their daemons before `runtime` is deleted."""

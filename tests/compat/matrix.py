@@ -1,4 +1,4 @@
-"""Runs tests/compat on every release, and writes the outcome into the page that is named."""
+"""Runs tests/compat on every release and the long tests, and writes the outcome into the page that is named."""
 
 import json
 import os
@@ -47,8 +47,8 @@ def table(outcomes):
 def main(page):
     with tempfile.NamedTemporaryFile("r") as report:
         command = [sys.executable, "-m", "pytest", "-c", ROOT / "tests/pytest.ini", "-q", "-nauto"]
-        command += ["-p", "support.outcomes", f"--outcomes={report.name}", Path(__file__).parent]
-        done = subprocess.run(command, env={**os.environ, "CUBIND_TEST_ALL_RELEASES": "1"})
+        command += ["-p", "support.outcomes", f"--outcomes={report.name}", ROOT / "tests"]
+        done = subprocess.run(command, env={**os.environ, "CUBIND_TEST_COMPAT": "1"})
         outcomes = json.load(report)
     before, _, rest = page.read_text().partition(START)
     page.write_text(f"{before}{START}\n\n{table(outcomes)}\n{END}{rest.partition(END)[2]}")

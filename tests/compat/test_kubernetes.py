@@ -17,6 +17,8 @@ from support.kubernetes import Cluster, Pod
 from support.servers import Redis, Seaweed
 from support.sharing import keygen
 
+pytestmark = pytest.mark.long
+
 DEPLOY = ROOT / "deploy"
 PAGE = (ROOT / "docs/kubernetes.md").read_text()
 NVRTC = "from support import direct; direct.compile_source(open('k.cu').read(), 'k.cu')"

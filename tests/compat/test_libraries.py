@@ -8,6 +8,8 @@ from support import dropin, programs
 from support.harness import DEPS
 from support.needs import need
 
+pytestmark = pytest.mark.long
+
 
 def python_of(name):
     return need(next(DEPS.glob(f"{name}/bin/python"), None), f"build/deps/{name}")

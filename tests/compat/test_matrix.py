@@ -90,6 +90,7 @@ def test_a_link_to_ptx_that_is_asked_for_its_cubin_first(cache, release):
 
 @each_release()
 @each_target
+@pytest.mark.matrix
 def test_split_compiles(cache, release, target):
     """With one kernel: with more, even two direct calls may differ."""
     arch, split = arch_of(release, target), ["-split-compile=0"]
@@ -140,6 +141,7 @@ def test_bundled_headers(cache, release):
 
 @each_release()
 @pytest.mark.parametrize("option", ["-lineinfo", "-dlto"])
+@pytest.mark.matrix
 def test_a_directory_that_is_reached_by_a_link(cache, release, option):
     cache.write("real/v.h", "__device__ __noinline__ int v() { return 1; }\n")
     (cache.work / "real/deep").mkdir()

@@ -3,6 +3,7 @@
 import random
 import re
 
+import pytest
 from support import direct, dropin, nvvm
 from support.releases import each_release, toolkit_of
 
@@ -21,6 +22,7 @@ def test_nvvm_for_each_target(cache, release):
 
 
 @each_release()
+@pytest.mark.matrix
 def test_nvvm_with_calls_in_any_order(cache, release):
     choose = random.Random(1)
     modules = [nvvm.kernel_ir(), nvvm.kernel_ir("noinline align 8"), nvvm.helper_ir(1), "junk", ""]

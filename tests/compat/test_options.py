@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from support import dropin
 from support.releases import each_release, toolkit_of
 
@@ -49,6 +50,7 @@ PROGRAM = r"""
 
 
 @each_release()
+@pytest.mark.long
 def test_random_spellings(cache, release):
     command = dropin.python(PROGRAM, toolkit_of(release) or "", COUNT)
     want = dropin.run_directly(cache, command).stdout.splitlines()

@@ -9,11 +9,12 @@ from support.prefixes import INCLUDE, all_of, check_generated_cases, miss, repea
 from support.releases import each_release, flags_for, numbers, toolkit_of
 from support.scripts import run_script
 
-BATCHES, FAMILIES = (5, 30) if os.environ.get("CUBIND_TEST_ALL_RELEASES") else (1, 10)
+BATCHES, FAMILIES = (5, 30) if os.environ.get("CUBIND_TEST_COMPAT") else (1, 10)
 
 
 @each_release()
 @pytest.mark.parametrize("batch", range(BATCHES))
+@pytest.mark.matrix
 def test_generated_cases(make_cache, release, batch):
     major, minor = numbers(release)
     first_seed = ((100 * major + minor) * 10 + batch) * 100

@@ -9,7 +9,7 @@ from support.needs import need
 
 # None is the machine's toolkit, CUDA 13.0.
 TOOLKITS = WHEELS
-if not os.environ.get("CUBIND_TEST_ALL_RELEASES"):
+if not os.environ.get("CUBIND_TEST_COMPAT"):
     TOOLKITS = {"12.8": CUDA12, "13.0": None, list(WHEELS)[-1]: CUDA_LATEST}
 
 

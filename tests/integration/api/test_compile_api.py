@@ -81,6 +81,7 @@ def test_forks_beside_busy_threads(known):
 
 
 @pytest.mark.parametrize("mode", ["once", "onward"])
+@pytest.mark.matrix
 def test_failing_allocations(known, mode):
     known.start()
     done = known.run([BUILD / "tests" / "failing_allocations", mode], timeout=400)

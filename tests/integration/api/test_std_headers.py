@@ -40,6 +40,7 @@ def includes_for(release):
 
 
 @each_release()
+@pytest.mark.matrix
 def test_they_compile_as_from_that_directory(cache, release):
     includes, lacking = includes_for(release)
     names = sorted({path.name for path in SUPPLIED.iterdir()} - lacking)
@@ -61,6 +62,7 @@ def test_they_compile_as_from_that_directory(cache, release):
         assert (PRIVATE.sub(b"", ptx), came_from) == (PRIVATE.sub(b"", want.ptx), origin)
 
 
+@pytest.mark.long
 def test_each_stands_alone(cache):
     names = [
         cache.write(f"{path.name}.cu", f"#include <{path.name}>\n") for path in SUPPLIED.iterdir()

@@ -35,9 +35,11 @@ def disk_use(directory):
     return sum(path.stat().st_size for path in directory.iterdir())
 
 
-def test_kill_9_at_any_moment(cache):
-    rng, committed, fresh = random.Random(9), [], 0
-    for _ in range(200):
+@pytest.mark.matrix
+@pytest.mark.parametrize(("seed", "kills"), [(8, 25), (9, 200)])
+def test_kill_9_at_any_moment(cache, seed, kills):
+    rng, committed, fresh = random.Random(seed), [], 0
+    for _ in range(kills):
         daemon = cache.start()
         with wire.Peer(cache.socket) as peer:
             for value in committed[-2:] + rng.sample(committed, min(2, len(committed))):
@@ -172,6 +174,7 @@ def test_hits_and_misses_go_on_while_the_store_cannot_be_written(cache):
     wait_until(lambda: link_all(cache, [1]) and cache.stats()["entries"] == 2)
 
 
+@pytest.mark.long
 def test_ten_times_the_cap(cache):
     cap, size = 1 << 20, 60_000
     cache.start("--max-size", "1m")

@@ -115,6 +115,7 @@ def test_a_client_that_passes_no_pid_namespace_is_refused(system, passed):
         assert peer.answer().failure == wire.DENIED and peer.is_closed()
 
 
+@pytest.mark.long
 def test_containers_that_have_gone_make_room(system):
     system.serve()
     script = f"for i in $(seq 270); do unshare --pid --fork {system.bin}/cubinctl ls; done"

@@ -37,6 +37,7 @@ def write_inputs(cache, toolkit):
     [(None, False, 0), (None, True, 10000), (CUDA12, False, 20000), (CUDA_LATEST, False, 30000)],
     ids=["usual", "real-paths", "12", "latest"],
 )
+@pytest.mark.matrix
 def test_random_sequences(cache, toolkit, real_paths, first):
     need(not toolkit or toolkit.is_dir(), toolkit)
     write_inputs(cache, toolkit)

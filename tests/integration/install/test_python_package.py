@@ -37,6 +37,7 @@ def assert_the_package_serves(cache, venv):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_pip_installs_from_a_git_url(cache, tree, venv):
     shutil.copy(ROOT / ".gitignore", tree)
     git = [need_program("git"), "-C", tree, "-c", "user.name=test", "-c", "user.email=test@invalid"]
@@ -52,6 +53,7 @@ def test_pip_installs_from_a_git_url(cache, tree, venv):
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_wheel_carries_all_that_it_needs(cache, tmp_path, tree, venv):
     # This makes a source archive first, and the wheel from that.
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, tree]

@@ -76,7 +76,7 @@ def test_docker_with_nvcc(machine, tmp_path):
     programs.script(
         builder, "bin/python", f"#!/bin/sh\n{shlex.join(map(str, programs.cubin_command()))}\n"
     )
-    shell(builder, recipe("Record and prewarm", tmp_path), status=1)
+    shell(builder, recipe("Record and prewarm", tmp_path))
     steps = dict(re.findall(r"^(RUN|ENV|CMD) (.*)", recipe("A Docker image.*?", tmp_path), re.M))
     assert "cannot build what nvcc made" in shell(machine("build"), steps["RUN"], status=1).stderr
     assert not (tmp_path / "opt/app.bundle").exists()

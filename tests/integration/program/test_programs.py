@@ -33,6 +33,7 @@ def prerequisites(depfile):
     [(13, mode) for mode in ("-cubin", "-ptx", "-fatbin", "-c", "-shared")]
     + [(12, "-cubin"), (12, "-c")],
 )
+@pytest.mark.matrix
 def test_each_mode_hits_from_another_directory(cache, nvcc, mode):
     nvcc = tool("nvcc") if nvcc == 13 else need(shutil.which(programs.NVCC_12), "nvcc 12")
     archs = [f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 90)]
@@ -78,6 +79,7 @@ def test_without_an_output_name(cache):
         "-MD -MT {out} -MF={out}.d",
     ],
 )
+@pytest.mark.matrix
 def test_a_depfile_names_the_callers_paths(cache, spelling):
     for name, outcome in ("one", "miss"), ("another", "hit"):
         top = tree(cache, name)
@@ -89,6 +91,7 @@ def test_a_depfile_names_the_callers_paths(cache, spelling):
 
 
 @pytest.mark.parametrize("name", ["with space", "caf\u00e9", "d#1"])
+@pytest.mark.matrix
 def test_a_depfile_is_right_where_its_paths_need_escapes(cache, name):
     for directory, outcome in ("plain", "miss"), (name, "miss"), (name, "hit"):
         top = tree(cache, directory, kernel(1))
@@ -194,6 +197,7 @@ def test_ninja_is_content_after_a_hit_and_rebuilds_after_an_edit(cache):
 
 
 @pytest.mark.parametrize("source", [WARNS, kernel("nothing"), '#include "gone.h"\n'])
+@pytest.mark.matrix
 def test_messages_and_the_status_are_replayed(cache, source):
     for name, outcome in ("one", "miss"), ("other", "hit"):
         top = tree(cache, name, f"#warning from the host\n{source}")

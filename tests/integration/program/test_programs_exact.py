@@ -104,6 +104,7 @@ def test_a_file_that_is_edited_during_the_compile(cache, settled):
     ],
     ids=["absolute", "macro", "forwarded", "from above", "link"],
 )
+@pytest.mark.matrix
 def test_a_path_that_does_not_follow_its_root(cache, include, flags):
     """The header lies under a directory that moves, but the compile reaches it by another way."""
     old, new = cache.work / "old", cache.work / "new"
@@ -216,6 +217,7 @@ LEFT_OUT = re.compile(r"/proc/|/sys/|/dev/|/etc/ld.so.cache|/etc/localtime|.*/tm
 
 
 @pytest.mark.parametrize("nvcc", [13, 12])
+@pytest.mark.matrix
 def test_the_trace_has_all_that_strace_sees(cache, nvcc):
     nvcc = tool("nvcc") if nvcc == 13 else need(shutil.which(programs.NVCC_12), "nvcc 12")
     cache.write("k.cu", "#include <cuda_fp16.h>\n" + USES_V)

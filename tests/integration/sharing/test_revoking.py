@@ -60,8 +60,8 @@ def test_a_revoked_entry_is_neither_served_nor_exported(fetcher, keys, others, c
     assert sources(fetcher) == [("remote", first, 1)] * 2
     assert f"remote:{first[:8]}" in (listed := fetcher.ctl("ls").stdout) and "not trusted" in listed
     assert first in fetcher.ctl("show", fetcher.entries()[0]["id"]).stdout
-    done = fetcher.ctl("export", "out.bundle")
-    assert done.stdout.startswith("0 entries") and "2 left out" in done.stderr
+    done = fetcher.ctl("export", "out.bundle", status=1)
+    assert "nothing to export" in done.stderr and "2 left out" in done.stderr
 
     assert origins(fetcher, ["k0.cu", "k1.cu"]) == ["compiled"] * 2
     assert "not signed by a key that is trusted" in fetcher.ctl("explain").stdout
@@ -118,7 +118,7 @@ def test_an_unsigned_import_is_not_signed_and_needs_no_key_until_one_is_trusted(
     cache.stop()
     cache.start(*keys[0])
     assert origins(cache, ["k.cu"]) == ["cache"]
-    assert "1 left out" in cache.ctl("export", "signed.bundle").stderr
+    assert "1 left out" in cache.ctl("export", "signed.bundle", status=1).stderr
     cache.stop()
     cache.start(*keys[1])
     assert origins(cache, ["k.cu"]) == ["compiled"]
