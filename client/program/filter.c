@@ -129,6 +129,10 @@ static struct sock_filter *put_rule(struct sock_filter *at, const struct syscall
 		*at++ = load_argument(rule->fd);
 		*at++ = SKIP_UNLESS(BPF_JEQ, (uint32_t)UNTRACED_FD, 1);
 		*at++ = RETURN(SECCOMP_RET_ALLOW);
+	} else if (rule->action == WRITE) {
+		*at++ = load_argument(rule->fd);
+		*at++ = SKIP_UNLESS(BPF_JEQ, UNTRACED_WRITE_FD, 1);
+		*at++ = RETURN(SECCOMP_RET_ALLOW);
 	} else if (rule->action == TRACE && rule->flags != NONE) {
 		*at++ = load_argument(rule->flags);
 		*at++ = SKIP_UNLESS(BPF_JSET, CLONE_UNTRACED, 1);

@@ -8,6 +8,7 @@
 #include "proto/roots.h"
 #include "proto/util/io.h"
 #include "proto/util/path.h"
+#include "proto/util/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,6 +20,9 @@
 #include <unistd.h>
 
 #define OUTPUT_MAX (LIMIT_RESULT / 2)
+#define OUTPUT_SMALL (16 * MIB)
+/* Above this speed, storing would add over half to the compile, and a hit would gain little. */
+#define BYTES_PER_US_MAX 64
 
 /* What a file must be called in the result; or NULL if it is no output that can be replayed. */
 static const char *output_name(struct invocation *call, const struct written *file)
@@ -172,6 +176,21 @@ static bool names_output(const struct invocation *call, struct span message)
 	       (call->depfile && text_has_word(message, call->depfile));
 }
 
+static void refuse_if_too_quick(struct accesses *accesses, uint64_t micros)
+{
+	uint64_t bytes = 0;
+	size_t cursor = 0;
+	struct stat st;
+
+	for (const struct written *file; (file = table_next(&accesses->written, &cursor));)
+		if (file->touched && !program_file_is_temporary(file->path) &&
+		    lstat(file->path, &st) == 0)
+			bytes += (uint64_t)st.st_size;
+	if (bytes > OUTPUT_SMALL && bytes > micros * BYTES_PER_US_MAX)
+		entry_refuse(&accesses->call->entry, BYPASS_LIMIT,
+			     "it writes %s about as fast as a hit would", format_size(bytes).text);
+}
+
 void outputs_collect(struct accesses *accesses, int status, uint64_t micros, struct buf *out)
 {
 	struct invocation *call = accesses->call;
@@ -182,6 +201,9 @@ void outputs_collect(struct accesses *accesses, int status, uint64_t micros, str
 	if (status && !is_compile_error(status, streams.rest))
 		entry_refuse(&call->entry, BYPASS_WORKER_FAILED,
 			     "it failed with status %d, perhaps for lack of resources", status);
+	refuse_if_too_quick(accesses, micros);
+	if (call->entry.refusal.bypass)
+		return;
 	result_begin_client_made(out, status, micros);
 	for (const struct written *file; (file = table_next(&accesses->written, &cursor));)
 		if (program_file_is_temporary(file->path))

@@ -3,6 +3,7 @@
 
 #include "client/tracee/hooks.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -15,6 +16,9 @@
 #define WRITE_BUFFER_SIZE (1 << 20)
 
 char *__realpath_chk(const char *path, char *resolved, size_t size);
+FILE *_IO_fopen(const char *path, const char *mode);
+/* Before glibc 2.34, only a tool that is linked to libdl has it. */
+#pragma weak dlsym
 
 /*
  * GCC resolves the path of each system header, which libc does a link at a time: 24,000 calls for
@@ -49,15 +53,46 @@ char *canonicalize_file_name(const char *path)
 	return realpath(path, NULL);
 }
 
+static int is_device(const char *path)
+{
+	return strncmp(path, "/dev/", strlen("/dev/")) == 0;
+}
+
+static FILE *next_fopen(const char *path, const char *mode)
+{
+	FILE *(*next)(const char *, const char *) = dlsym ? dlsym(RTLD_NEXT, "fopen64") : _IO_fopen;
+
+	return next(path, mode);
+}
+
 /* Every write is two stops, and the preprocessor's 10 MB would go in 4 KiB at a time. */
 FILE *fopen(const char *path, const char *mode)
 {
 	static char buffer[WRITE_BUFFER_SIZE];
 	static _Atomic int taken;
-	FILE *file = fopen64(path, mode);
+	FILE *file = next_fopen(path, mode);
 
-	if (file && mode[0] == 'w' && strncmp(path, "/dev/", strlen("/dev/")) != 0 && !taken++)
+	if (file && mode[0] == 'w' && !is_device(path) && !taken++)
 		setvbuf(file, buffer, _IOFBF, sizeof(buffer));
+	return file;
+}
+
+/*
+ * GNU as seeks as it writes, so a large buffer would not help it. It fails if a write does, so its
+ * writes to a new object need not be traced.
+ */
+FILE *fopen64(const char *path, const char *mode)
+{
+	const char *name = program_invocation_short_name, *dash = strrchr(name, '-');
+	FILE *file = next_fopen(path, mode);
+
+	if (!file || mode[0] != 'w' || strcmp(dash ? dash + 1 : name, "as") != 0 || is_device(path))
+		return file;
+	int moved = fcntl(fileno(file), F_DUPFD_CLOEXEC, UNTRACED_WRITE_FD);
+	if (moved >= 0) {
+		close(fileno(file));
+		file->_fileno = moved;
+	}
 	return file;
 }
 

@@ -12,5 +12,7 @@
 
 /* As readlinkat's directory, which an absolute path ignores, this gets it past the filter. */
 #define UNTRACED_FD (-0x10000)
+/* The tracer does not stop at a write to this descriptor. */
+#define UNTRACED_WRITE_FD 1011
 
 #endif

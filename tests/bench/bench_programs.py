@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import random
 import shutil
 import tempfile
 import time
@@ -11,7 +10,7 @@ from statistics import median
 
 from measuring import CUB_SORT
 from support.harness import DEPS, Cache
-from support.programs import host_command, tool
+from support.programs import host_command, script, tool
 
 TURNS = 5
 MISSES = 9
@@ -76,28 +75,27 @@ def compare_cub(cache, mode):
         print(f"  {name} {text}" + (f", {took / hit:.1f}x our hit's time" if took else ""))
 
 
-def compare_large(cache, megabytes):
-    """An object that is mostly data, as embedded kernels are, from a compiler that only copies."""
-    cache.write("data", random.Random(megabytes).randbytes(1 << 20) * megabytes)
-    cache.write("m.c", '__asm__(".data; .incbin \\"data\\"");\n')
-    os.utime(cache.work / "data", (0, 0))
-    time.sleep(3)
+def compare_large(cache, megabytes, seconds):
+    """An object that is mostly data, from a compiler that is made to take `seconds` longer."""
+    cache.write("m.c", f"char data[{megabytes} << 20] = {{ 1 }};\n")
+    slow = script(cache, "slow", f'#!/bin/sh\nsleep {seconds}\nexec "$@"\n')
     ratios = []
     for salt in range(TURNS):
-        command = host_command(f"-DSALT={salt}")
+        command = host_command(f"-DSALT={salt}", *["-wrapper", slow] * bool(seconds))
+        through = [cache.bin / "cubinctl", "run", "--", *command]
+        cache.ctl("clear")
         plain = timed(cache, command)
-        ratios.append(timed(cache, [cache.bin / "cubinctl", "run", "--", *command]) / plain)
-        cache.stop()
-        cache.stats()
-    print(f"A {megabytes} MB object: gcc {plain:.2f} s, a miss {median(ratios):.2f}x the time")
+        ratios.append(timed(cache, through) / plain)
+    again = f"a hit {timed(cache, through):.2f} s" if cache.entries() else "not stored"
+    print(f"A {megabytes} MB object: gcc {plain:.2f} s; a miss {median(ratios):.2f}x; {again}")
 
 
 def main():
     with tempfile.TemporaryDirectory() as work, contextlib.closing(Cache(work)) as cache:
         for mode in "-cubin", "-c":
             compare_cub(cache, mode)
-        for megabytes in 200, 300:
-            compare_large(cache, megabytes)
+        for megabytes, seconds in (200, 0), (200, 2), (300, 0):
+            compare_large(cache, megabytes, seconds)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Runs tests/compat on every release and the long tests, and writes the outcome into the page that is named."""
+"""Runs tests/compat on every release, and the long tests. Writes a table into the named page."""
 
 import json
 import os

@@ -46,6 +46,9 @@ static void a_given_directory_is_made_absolute_and_private(void **state)
 static void a_directory_that_others_could_fill_is_refused(void **state)
 {
 	assert_int_equal(mkdir("open", 0700) | chmod("open", 01777), 0);
+	assert_int_equal(location_prepare(&place, "open", &why), 0);
+	assert_contains(place.dir, "/open/cubind-");
+	assert_int_equal(chmod(place.dir, 0707), 0);
 	assert_int_equal(location_prepare(&place, "open", &why), -EPERM);
 	assert_contains(why.text, "writable by other users");
 

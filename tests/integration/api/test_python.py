@@ -73,7 +73,8 @@ def test_flags(cache):
             cubind.compile("#include <cuda_fp16.h>", arch="sm_90", default_includes=False)
         source, name = "__device__ char file[] = __FILE__;", os.path.abspath("k.cu")
         for real in False, True:
-            assert name.encode() in cubind.compile(source, name=name, arch="sm_90", real_paths=real).cubin
+            code = cubind.compile(source, name=name, arch="sm_90", real_paths=real).cubin
+            assert name.encode() in code
             for folder in "one", "two":
                 moved = cubind.compile(SAXPY, name=f"/{folder}/k.cu", arch="sm_90", real_paths=real)
             assert moved.origin == ("compiled" if real else "cache")

@@ -172,6 +172,28 @@ def test_a_full_disk_is_not_stored_and_leaves_no_part_of_a_hit(cache, full):
     assert ".part" not in done.out
 
 
+@programs.needs_plain_build
+@pytest.mark.parametrize("size", [40_500, 4_000_000])
+def test_an_object_that_fills_the_disk_is_not_stored(cache, size):
+    """The assembler's writes are not traced. The smaller object fails only as it is closed."""
+    need_root()
+    cache.stats()
+    cache.write("m.c", f"char data[{size}] = {{ 1 }};\n")
+    mount = 'mount -t tmpfs -o size=40k none /mnt; exec "$@"'
+    wrapper = ["unshare", "--mount", "sh", "-ec", mount, "sh"]
+    done = programs.run(cache, programs.host_command(output="/mnt/m.o"), wrapper=wrapper, status=1)
+    assert "No space left" in done.err and not cache.entries()
+
+
+@programs.needs_plain_build
+@pytest.mark.parametrize(("megabytes", "outcomes"), [(20, ["miss", "hit"]), (260, ["limit"])])
+def test_a_large_object(cache, megabytes, outcomes):
+    cache.write("m.c", f"char data[{megabytes} << 20] = {{ 1 }};\n")
+    slow = programs.script(cache, "slow", '#!/bin/sh\nsleep 0.25\nexec "$@"\n')
+    for outcome in outcomes:
+        expect_plain_result(outcome, cache, programs.host_command("-wrapper", slow), output="m.o")
+
+
 def test_an_output_that_cannot_be_written_gives_the_compilers_own_error(cache):
     command = cubin_command(output="gone/k.cubin")
     plain = cache.run(command, status=None)
