@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 /* With a wild size, the first request stands for all, and is refused each time. */
 static const void *request_at(const cubind_request *requests, size_t index)

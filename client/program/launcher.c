@@ -11,7 +11,6 @@
 #include "compiler/program.h"
 #include "proto/util/clock.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>

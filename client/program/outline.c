@@ -3,7 +3,6 @@
 #include "client/program/mentions.h"
 #include "client/program/variables.h"
 #include "compiler/program.h"
-#include "proto/util/path.h"
 
 #include <stdio.h>
 #include <stdlib.h>

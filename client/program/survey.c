@@ -1,9 +1,7 @@
 #include "client/program/survey.h"
 
-#include "compiler/program.h"
 #include "proto/limits.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 

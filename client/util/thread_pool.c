@@ -3,7 +3,6 @@
 #include "client/util/process.h"
 #include "proto/util/clock.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/eventfd.h>

@@ -3,7 +3,6 @@
 #include "daemon/entry/label.h"
 #include "daemon/store/catalog.h"
 #include "daemon/store/history.h"
-#include "proto/row.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,6 +1,5 @@
 #include "daemon/pool/forkserver.h"
 
-#include "compiler/run.h"
 #include "proto/worker.h"
 #include "proto/fdpass.h"
 #include "daemon/util/alloc.h"

@@ -3,7 +3,6 @@
 #include "daemon/util/alloc.h"
 #include "proto/util/path.h"
 #include <unistd.h>
-#include "compiler/run.h"
 
 #include <errno.h>
 #include <spawn.h>

@@ -1,7 +1,6 @@
 #include "daemon/request/job.h"
 
 #include <assert.h>
-#include "compiler/run.h"
 #include "daemon/entry/label.h"
 #include "daemon/trace/file_proxy.h"
 #include "proto/limits.h"

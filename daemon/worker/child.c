@@ -1,7 +1,6 @@
 #include "daemon/worker/child.h"
 
 #include "compiler/stand_ins.h"
-#include "proto/worker.h"
 #include "daemon/worker/files.h"
 #include "daemon/worker/hooks.h"
 #include "daemon/worker/guards.h"

@@ -3,7 +3,6 @@
 #include "proto/util/units.h"
 #include <stdlib.h>
 
-#include "client/cache/cache.h"
 #include "client/cli/cmd/commands.h"
 #include "client/cli/util/terminal.h"
 #include "cubind.h"

@@ -1,7 +1,6 @@
 /* cubinctl import */
 #include "client/cli/cmd/commands.h"
 #include "client/cli/util/bundle_batches.h"
-#include "client/util/crypto.h"
 
 /* A bundle is gone through twice, so that a bad entry near its end leaves the cache untouched. */
 enum pass {

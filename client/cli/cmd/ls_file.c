@@ -4,7 +4,6 @@
 #include "client/cli/cmd/spool.h"
 #include "client/cli/util/bundle_batches.h"
 #include "client/cli/util/cli.h"
-#include "client/util/crypto.h"
 #include "client/rpc/connect.h"
 #include "compiler/request_name.h"
 #include "proto/row.h"

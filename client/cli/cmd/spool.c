@@ -3,7 +3,6 @@
 #include "client/record/write.h"
 #include "client/cli/util/atomic_file.h"
 #include "client/cli/util/cli.h"
-#include "client/util/crypto.h"
 #include "proto/util/path.h"
 
 #include <dirent.h>

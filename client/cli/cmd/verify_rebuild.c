@@ -1,6 +1,5 @@
 #include "client/cli/cmd/verify_rebuild.h"
 
-#include "client/util/crypto.h"
 #include "client/api/toolkits.h"
 #include "proto/util/path.h"
 #include "proto/util/table.h"

@@ -1,7 +1,6 @@
 #include "client/cli/util/bundle_batches.h"
 
 #include "client/cli/util/cli.h"
-#include "client/util/crypto.h"
 #include "proto/util/io.h"
 
 #include <string.h>
