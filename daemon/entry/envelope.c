@@ -114,7 +114,7 @@ static struct entry_source source_of(const struct front *front, const struct sta
 	    signature_holds(front->signer, span_of(statement, sizeof(*statement)),
 			    back->signature)) {
 		source.is_signed = true;
-		source.taken_on_trust = keyring->demands_signature;
+		source.taken_on_trust = keyring_demands_signature(keyring);
 		memcpy(source.signer, front->signer, PUBLIC_KEY_SIZE);
 		memcpy(source.signature, back->signature, SIGNATURE_SIZE);
 	}
@@ -159,7 +159,7 @@ static int vet(const struct variant *variant, const struct front *front,
 	if (variant->withdrawn)
 		return why_set(why, -ESTALE, "may have been miscompiled by an earlier cubind");
 	if (variant_is_client_made(variant) && keyring->serves_others &&
-	    !keyring->demands_signature)
+	    !keyring_demands_signature(keyring))
 		return why_set(why, -EKEYREJECTED,
 			       "may hold host code, which a system daemon takes only with a "
 			       "--trust-key");
@@ -185,7 +185,7 @@ int envelope_open(struct variant **out, struct span entry, const uint8_t *key,
 		return why_set(why, -EBADMSG, "is damaged");
 	keyring = keyring_latest(keyring);
 	struct entry_source source = source_of(front, &statement, back, keyring);
-	if (keyring->demands_signature && check_signature(front, &source, keyring, why) < 0)
+	if (keyring_demands_signature(keyring) && check_signature(front, &source, keyring, why) < 0)
 		return -EKEYREJECTED;
 	if (key && memcmp(key, front->key, DIGEST_SIZE) != 0)
 		return why_set(why, -EBADMSG, "is filed under another key");

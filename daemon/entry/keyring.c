@@ -75,7 +75,7 @@ int keyring_load_trusted(struct keyring *keyring, const char *path, struct why *
 	uint8_t public[PUBLIC_KEY_SIZE];
 	size_t blocks = 0, keys = 0;
 
-	keyring->demands_signature = true;
+	keyring->has_key_files = true;
 	for (const char *at = pem ? buf_text(&text) : ""; (at = strstr(at, "-----BEGIN ")); at++)
 		blocks++;
 	/* libcrypto would derive a public key from a secret one, which must not be handed round. */

@@ -16,7 +16,7 @@ struct keyring {
 	struct evp_pkey_st *secret; /* or NULL */
 	uint8_t signer[PUBLIC_KEY_SIZE]; /* the secret key's public half; or zeros */
 	struct buf trusted; /* public keys, end to end */
-	bool demands_signature; /* it has been given files of keys, even if they now hold none */
+	bool has_key_files; /* of trusted keys, even if they now hold none */
 	bool serves_others; /* then what a client made is taken only with a trusted signature */
 	struct keyring *_Atomic successor;
 };
@@ -31,6 +31,12 @@ void keyring_deinit(struct keyring *keyring);
 void keyring_succeed(struct keyring *keyring, const struct keyring *fresh);
 /* What each operation begins with. */
 const struct keyring *keyring_latest(const struct keyring *keyring);
+
+/* If not, an entry is taken on the word of whoever names its bundle. */
+static inline bool keyring_demands_signature(const struct keyring *keyring)
+{
+	return keyring->has_key_files || keyring->trusted.len;
+}
 
 bool keyring_trusts(const struct keyring *keyring, const uint8_t signer[PUBLIC_KEY_SIZE]);
 /* There must be a secret key. False if libcrypto fails. */

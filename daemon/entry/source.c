@@ -59,7 +59,7 @@ bool source_is_revoked(const struct entry_source *source, const struct keyring *
 	if (source->origin == FROM_UNKNOWN || source->origin == FROM_COMPILE)
 		return false;
 	keyring = keyring_latest(keyring);
-	return (source->taken_on_trust || keyring->demands_signature) &&
+	return (source->taken_on_trust || keyring_demands_signature(keyring)) &&
 	       !(source->is_signed && keyring_trusts(keyring, source->signer));
 }
 

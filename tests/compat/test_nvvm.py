@@ -9,6 +9,7 @@ from support.releases import each_release, toolkit_of
 
 
 @each_release()
+@pytest.mark.matrix
 def test_nvvm_for_each_target(cache, release):
     known = direct.known_archs(toolkit_of(release))
     programs = [

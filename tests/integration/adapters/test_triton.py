@@ -271,6 +271,7 @@ def test_a_rank_that_dies_or_is_interrupted_holds_nobody_up(cache):
 
 
 @pytest.mark.parametrize("version", [VERSIONS[0], VERSIONS[-1]])
+@pytest.mark.matrix
 def test_dump_and_override_work_as_before(cache, version):
     usual = expect("miss", cache, steps(256), env=container(cache, version)).out
     env = container(cache, version, TRITON_DUMP_DIR=cache.work / "dump")

@@ -80,6 +80,7 @@ def test_a_program_that_waits_for_all_its_children_ends(cache, role):
 
 
 @pytest.mark.parametrize("limit", ["-v 300000", "-d 120000"])
+@pytest.mark.matrix
 def test_one_clients_limit_fails_no_other_client(cache, limit):
     without_sanitizer("cannot start under such a limit")
     cache.run(["sh", "-c", f'ulimit {limit} && "$0" stats', CUBINCTL])

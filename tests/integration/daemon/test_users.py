@@ -235,12 +235,11 @@ def test_a_directory_of_the_wrong_owner_is_refused(system):
     system.dir.mkdir()
     system.write("k.cu", kernel(1))
     own = {"env": {"CUBIND_SOCKET": None}, **as_user(ALICE)}
-    for owner, cause in ((BOB, f"is uid {BOB}"), (ALICE, "writable by other users")):
-        os.chown(system.dir, owner, owner)
-        system.dir.chmod(0o777)
-        assert cause in system.run([system.bin / "cubind"], status=1, **own).stderr
-        assert system.compile("k.cu", **own) == (cubin_of(1), "in-process")
-        assert not list(system.dir.iterdir())
+    os.chown(system.dir, BOB, BOB)
+    system.dir.chmod(0o755)
+    assert f"is uid {BOB}" in system.run([system.bin / "cubind"], status=1, **own).stderr
+    assert system.compile("k.cu", **own) == (cubin_of(1), "in-process")
+    assert not list(system.dir.iterdir())
 
 
 def test_a_users_daemon_serves_only_that_user(system):

@@ -39,8 +39,8 @@ def test_a_miss_is_explained_and_an_entry_shown(cache):
     cache.ctl("verify", "--recompile")
 
 
-def test_only_fail_on_miss_all_covers_it(cache):
-    assert run(cache, 1, flags=["--fail-on-miss"]).counts == (0, 1, 0)
+def test_fail_on_miss_covers_it(cache):
+    assert run(cache, 1, flags=["--fail-on-miss"], status=1).counts == (0, 1, 0)
     assert "1 had to be" in run(cache, 2, flags=["--fail-on-miss=all"], status=1).stderr
     run(cache, 2, flags=["--fail-on-miss=all"])
     assert "no compile" in cache.ctl("run", "--fail-on-miss=all", "true", status=1).stderr

@@ -101,7 +101,7 @@ class Project:
 
 
 @pytest.mark.parametrize("seed", [FIRST_SEED, FIRST_SEED + 1])
-@pytest.mark.parametrize("compiler", SOURCES)
+@pytest.mark.parametrize("compiler", sorted(SOURCES))
 @pytest.mark.matrix
 def test_random_changes_give_what_the_plain_command_gives(cache, compiler, seed):
     rng = random.Random(seed)

@@ -116,6 +116,7 @@ def test_a_daemon_on_demand_goes_on_without_a_missing_bundle(make_cache):
 
 
 def test_run_and_doctor_name_the_settings_that_a_running_daemon_ignores(cache):
+    cache.compile(cache.write("k.cu", kernel(1)))
     cache.ctl("export", "app.bundle")
     env = {"CUBIND_BUNDLE": "app.bundle", "CUBIND_REMOTE": f"redis://:hunter2@{HOST}:1/"}
     for said in (

@@ -138,16 +138,18 @@ def test_filters_by_arch_and_age(cache, other):
     cache.ctl("compile", "k.cu", "--arch", "sm_80,sm_90,sm_90a,compute_90")
     assert len(export(cache, "b", "--arch", "sm_90")) == 3
     assert len(export(cache, "b", "--arch", "sm_90a,80")) == 2
-    assert len(export(cache, "b", "--arch", "sm_100")) == 0
-    assert other.ctl("import", "b").stdout == "0 entries imported\n"
+    assert "nothing to export" in cache.ctl("export", "b", "--arch", "sm_100", status=1).stderr
+    assert other.ctl("import", "b").stdout == "2 entries imported\n"
+    cache.write("empty", make_bundle([]))
+    assert other.ctl("import", "empty").stdout == "0 entries imported\n"
     assert len(export(cache, "b", "--max-age", "1h")) == 4
 
     time.sleep(0.5)
     since = time.time()
     cache.compile("k.cu", arch="sm_80")
     age = f"{time.time() - since + 0.4:.3f}"
-    assert len(export(cache, "b", "--max-age", age)) <= 1
-    assert len(export(cache, "b", "--max-age", "1ms")) == 0
+    assert cache.ctl("export", "b", "--max-age", age, status=None).stdout[:1] in ("", "1")
+    assert "nothing to export" in cache.ctl("export", "b", "--max-age", "1ms", status=1).stderr
     assert "--max-age takes a time" in cache.ctl("export", "b", "--max-age", "old", status=2).stderr
 
 
@@ -162,7 +164,7 @@ def test_a_record_picks_its_own_variants(cache, other):
 
     assert len(export(cache, "all", "--record", "r")) == 3
     assert len(export(cache, "one", "--record", "r", "--arch", "sm_90")) == 1
-    done = cache.ctl("export", "none", "--record", "r", "--arch", "sm_86")
+    done = cache.ctl("export", "none", "--record", "r", "--arch", "sm_86", status=1)
     assert "the cache lacks 1 of the recorded requests" in done.stderr
     assert cache.counts("hits", "misses", "compiles") == before
 
