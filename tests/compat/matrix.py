@@ -44,15 +44,21 @@ def table(outcomes):
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
+def run(*arguments):
+    command = [sys.executable, "-m", "pytest", "-c", ROOT / "tests/pytest.ini", "-q", "-nauto"]
+    env = {**os.environ, "CUBIND_TEST_COMPAT": "1"}
+    return subprocess.run([*command, *arguments], env=env).returncode
+
+
 def main(page):
     with tempfile.NamedTemporaryFile("r") as report:
-        command = [sys.executable, "-m", "pytest", "-c", ROOT / "tests/pytest.ini", "-q", "-nauto"]
-        command += ["-p", "support.outcomes", f"--outcomes={report.name}", ROOT / "tests"]
-        done = subprocess.run(command, env={**os.environ, "CUBIND_TEST_COMPAT": "1"})
+        status = run("-p", "support.outcomes", f"--outcomes={report.name}", Path(__file__).parent)
         outcomes = json.load(report)
+    # These get new processes: one that has loaded every release of the compilers can crash.
+    status |= run(ROOT / "tests/integration")
     before, _, rest = page.read_text().partition(START)
     page.write_text(f"{before}{START}\n\n{table(outcomes)}\n{END}{rest.partition(END)[2]}")
-    return done.returncode
+    return status
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import hashlib
 import json
 import subprocess
 import sys
+import tempfile
 import time
 
 CUDA_SOURCE = """
@@ -134,8 +135,12 @@ def tilelang():
     from tilelang.contrib import nvcc
 
     yield
-    ptx = bytes(nvcc.compile_cuda(KERNEL, "ptx", arch=["-arch=sm_90a"]))
-    yield ptx.partition(b".file")[0]  # its line information names a temporary directory
+    cubin = bytes(nvcc.compile_cuda(KERNEL, "cubin", arch=["-arch=sm_90a"]))
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(cubin)
+        file.flush()
+        # Its line information names a temporary directory, so only the code is compared.
+        yield subprocess.check_output(["readelf", "--hex-dump=.text.twice", file.name])
 
 
 def flashinfer():

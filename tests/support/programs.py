@@ -78,7 +78,7 @@ def start(cache, command, *flags, env=None, wrapper=(), launcher=False, **option
 def finish(process, status=0):
     """Adds `outcomes`: for each compile "hit", "miss", "shared" or why it passed through."""
     process.out, process.err = process.communicate(timeout=120)
-    process.lines = process.log.read_text()
+    process.lines = process.log.read_text("utf-8", "surrogateescape")
     assert status in (None, process.returncode), f"{process.out}{process.err}{process.lines}"
     found = OUTCOME.findall(process.lines)
     process.outcomes = [reason or what.split()[-1] for what, reason in found]

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from support import dropin, programs
+from support import dropin
 from support.harness import CUBINCTL, children, kernel, wait_until
 from support.isolation import need_root
 from support.sharing import compile_command
@@ -35,13 +35,6 @@ def test_one_line_says_why_nothing_is_cached(cache, variable, value, cause):
 def test_a_cache_that_can_be_used_is_not_mentioned_or_started(cache):
     assert cache.ctl("run", "--", "true", env=dropin.variables(cache)).stderr == ""
     assert not cache.pid()
-
-
-@programs.needs_plain_build
-def test_a_bare_fail_on_miss_covers_nvcc(cache):
-    cache.write("k.cu", kernel(1))
-    for status in 1, 0:
-        cache.ctl("run", "--fail-on-miss", "--", *programs.cubin_command(), status=status)
 
 
 @pytest.fixture

@@ -325,9 +325,10 @@ def test_only_chooses_among_compilers(cache):
 
 
 @programs.needs_plain_build
-def test_a_bare_fail_on_miss_leaves_programs_out(cache):
+def test_fail_on_miss_covers_programs(cache):
     cache.write("k.cu", kernel(1))
-    expect("miss", cache, cubin_command("-DA"), "--fail-on-miss")
+    expect("miss", cache, cubin_command("-DA"), "--fail-on-miss", status=1)
+    expect("hit", cache, cubin_command("-DA"), "--fail-on-miss")
     expect("miss", cache, cubin_command(), "--fail-on-miss=all", status=1)
     expect("hit", cache, cubin_command(), "--fail-on-miss=all")
 
