@@ -60,9 +60,9 @@ static int is_device(const char *path)
 
 static FILE *next_fopen(const char *path, const char *mode)
 {
-	FILE *(*next)(const char *, const char *) = dlsym ? dlsym(RTLD_NEXT, "fopen64") : _IO_fopen;
+	FILE *(*next)(const char *, const char *) = dlsym ? dlsym(RTLD_NEXT, "fopen64") : NULL;
 
-	return next(path, mode);
+	return next ? next(path, mode) : _IO_fopen(path, mode);
 }
 
 /* Every write is two stops, and the preprocessor's 10 MB would go in 4 KiB at a time. */

@@ -10,6 +10,7 @@ import contextlib
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -68,7 +69,11 @@ class Runs:
         self.digests = set()
 
     def seconds(self, cubind=False, home=None):
-        env = in_home(home or tempfile.mkdtemp(dir=self.cache.work))
+        if not home:  # Containers of one image have their empty homes at one path.
+            home = f"{self.kept_home}-new"
+            shutil.rmtree(home, ignore_errors=True)
+            os.mkdir(home)
+        env = in_home(home)
         env |= {} if gpu_arch() else without_gpu(self.cache)
         command = [*[CUBINCTL, "run", "--"] * cubind, sys.executable, *self.stack.command]
         report = json.loads(self.cache.run(command, env=env, timeout=900).stdout.splitlines()[-1])
