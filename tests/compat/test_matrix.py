@@ -66,6 +66,7 @@ def test_compile(cache, release, target, emit):
 @each_release()
 @each_target
 @pytest.mark.parametrize("given", KINDS)
+@pytest.mark.matrix
 def test_link(cache, release, target, given):
     arch = arch_of(release, target)
     code = cache.write("k.in", compiled(cache, release, arch, given)).read_bytes()
@@ -77,6 +78,7 @@ def test_link(cache, release, target, given):
 
 @each_release()
 @each_target
+@pytest.mark.matrix
 def test_dropin(cache, release, target):
     cache.write("v.h", "#define V 1\n")
     dropin.miss_then_hit(cache, program(release, SOURCE, arch_of(release, target), link=[]), 2)

@@ -30,6 +30,7 @@ REST = (
 
 
 @each_release()
+@pytest.mark.matrix
 def test_the_second_miss_is_forked_and_exact(cache, release):
     """With another name, name expressions and warnings, after a header that ends in a pragma."""
     lead, flags = "#define N 1\n" + INCLUDE, [*flags_for(release), "--no-default-includes"]

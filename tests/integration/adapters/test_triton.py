@@ -94,6 +94,7 @@ def test_what_cubind_wrote_to_tritons_directory_is_checked(cache):
 
 @every_version
 @pytest.mark.parametrize("warmed_under_cubind", [False, True])
+@pytest.mark.matrix
 def test_a_warm_directory_is_used_and_not_stored(make_cache, version, warmed_under_cubind):
     cache, builder = make_cache(), make_cache("builder")
     env, command = container(cache, version), steps(256, "launcher")
@@ -135,6 +136,7 @@ def get():
     [(version, "tl.store(out, consts.V)") for version in VERSIONS]
     + [(USUAL, f"tl.store(out, {value})") for value in ("consts.Settings.V", "consts.get()")],
 )
+@pytest.mark.matrix
 def test_a_constant_of_another_module_that_is_edited(cache, version, body):
     program = cache.write("reader.py", READER.format(body=body))
     env = container(cache, version, PYTHONDONTWRITEBYTECODE=1)
@@ -158,6 +160,7 @@ def test_always_compile_replaces_the_entry(cache):
 
 
 @every_version
+@pytest.mark.matrix
 def test_a_launcher_that_no_longer_loads_is_replaced(cache, version):
     """The first one needs a library that then goes."""
     cache.run(["gcc", "-shared", "-xc", "/dev/null", "-o", "libgone.so"])
@@ -199,6 +202,7 @@ def test_a_directory_that_is_baked_into_an_image_still_serves(cache):
 
 
 @every_version
+@pytest.mark.matrix
 def test_another_ptxas_of_the_same_version_misses(cache, version):
     bundled = installed(version) / "triton/backends/nvidia/bin"
     for ptxas in bundled.glob("ptxas*"):
@@ -248,6 +252,7 @@ def test_cold_ranks_compile_each_kernel_once(cache):
 
 
 @every_version
+@pytest.mark.matrix
 def test_a_compile_that_raises_holds_nobody_up(cache, version):
     env = container(cache, version)
     first = programs.start(cache, steps("bad", "bad", "wait"), env=env, stdin=subprocess.PIPE)

@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 import time
 
+import pytest
 from support import direct
 from support.direct import cubin_of
 from support.harness import kernel, wait_until
@@ -19,6 +20,7 @@ def cubin_for(source):
     return direct.compile_source(source, "k.cu").cubin
 
 
+@pytest.mark.long
 def test_hot_entries_are_served_from_memory_after_a_pause(make_cache):
     hot, plain = make_cache(), make_cache("plain", CUBIND_WITHOUT="hot")
     hot.write("k.cu", LARGE)

@@ -53,6 +53,7 @@ ENTANGLED = {
 
 
 @pytest.mark.parametrize("case", ENTANGLED)
+@pytest.mark.matrix
 def test_it_is_refused_where_the_order_may_matter(cache, case):
     first, header, *options = ENTANGLED[case]
     cache.write("first.h", first)
@@ -144,6 +145,7 @@ SEEING = {
 
 
 @pytest.mark.parametrize("case", SEEING)
+@pytest.mark.matrix
 def test_a_macro_that_the_headers_see_stays_in_its_place(cache, case):
     start(cache, header=SEEING[case])
     for value in 1, 2, 4, 16:

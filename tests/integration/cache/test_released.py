@@ -24,6 +24,7 @@ def opened(request, cache):
     return request.param if request.param in ("bundle", "remote") else "cache"
 
 
+@pytest.mark.matrix
 def test_only_the_sound_entries_are_served(cache, opened):
     flags = stored.toolkit_flags()
     cache.write("plain.cu", kernel(1))

@@ -19,6 +19,7 @@ COMPUTES = kernel("__FILE__[sizeof(__FILE__) - 6]")
 
 @pytest.mark.parametrize("arch", ["sm_90", "compute_90"])
 @pytest.mark.parametrize("text", [ASSERTS, COMPUTES], ids=["assert", "computed"])
+@pytest.mark.matrix
 def test_a_header_that_uses_its_path(cache, text, arch):
     for name in "one", "two":
         top = cache.write(f"{name}/v.h", text).parent

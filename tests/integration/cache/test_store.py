@@ -87,6 +87,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("file", ["store.db", "store.db-wal"])
+@pytest.mark.matrix
 def test_damage_is_noticed_counted_and_repaired(cache, file, damage):
     values = range(6)
     cache.start()

@@ -23,6 +23,7 @@ def expected(cache):
 
 @pytest.mark.parametrize("victim", ["daemon", "template", "worker", "step"])
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.matrix
 def test_a_process_ends_in_mid_request(cache, expected, victim, how):
     """A scheduler ends a step by signalling each of its processes."""
     client = cache.spawn_compile("slow.cu")

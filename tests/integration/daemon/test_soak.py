@@ -3,9 +3,11 @@
 import subprocess
 import sys
 
+import pytest
 from support.harness import ROOT
 
 
+@pytest.mark.long
 def test_a_short_soak():
     command = [sys.executable, "-m", "soak.soak", "--connections=32", "--requests=40000"]
     command += ["--cases=16", "--daemon-kills=2", "--removals=8", "--seconds=300"]

@@ -109,6 +109,7 @@ def test_the_tarball_runs_from_anywhere_on_its_own_libraries(cache):
     assert [name for name in files_in(tree) if b"@HOME@" in (tree / name).read_bytes()] == []
 
 
+@pytest.mark.long
 def test_installing_again_under_load_fails_no_request(cache):
     prefix = cache.work / "prefix"
     make("install", f"PREFIX={prefix}")

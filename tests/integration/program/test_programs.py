@@ -159,6 +159,7 @@ def test_the_launcher_runs_the_nvcc_that_is_named_whichever_is_on_path(cache):
     expect("hit", cache, cubin_command(), env=env, launcher=True)
 
 
+@pytest.mark.long
 def test_cmake_takes_the_launcher(cache):
     project = "project(k LANGUAGES CUDA)\ninclude_directories(include)\nadd_library(k k.cu)"
     cache.write("src/CMakeLists.txt", f"cmake_minimum_required(VERSION 3.18)\n{project}")

@@ -123,6 +123,7 @@ def test_a_path_that_does_not_follow_its_root(cache, include, flags):
 
 
 @pytest.mark.parametrize("hooked", [True, False])
+@pytest.mark.matrix
 def test_a_system_header_that_climbs_out_of_its_root(cache, hooked):
     """GCC opens it under its resolved name, which lies under no root."""
     if not hooked:
@@ -156,6 +157,7 @@ def test_a_link_that_is_turned_to_another_directory(cache):
         (["-G"], {}),
     ],
 )
+@pytest.mark.matrix
 def test_paths_stay_real_where_they_matter(cache, flags, env):
     for name, outcome in ("one", "miss"), ("two", "miss"), ("two", "hit"):
         source = cache.work / name / "k.cu"

@@ -54,6 +54,7 @@ def real_nvcc(gate):
 
 
 @pytest.mark.parametrize("calls", [DOCKER, f"{DOCKER},process_vm_readv"], ids=["like", "stricter"])
+@pytest.mark.matrix
 def test_under_a_profile_like_dockers(cache, calls):
     for outcome in "miss", "hit":
         expect_plain_result(outcome, cache, cubin_command(), wrapper=under("refuse", calls))

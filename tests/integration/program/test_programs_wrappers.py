@@ -71,6 +71,7 @@ def test_a_compiled_wrapper_with_the_compilers_name(cache):
 
 
 @pytest.mark.parametrize("text", ["$MINE", "${MINE}", "$(echo $MINE)"])
+@pytest.mark.matrix
 def test_a_variable_that_nvccs_shell_expands(cache, text):
     results = {
         expect_plain_result(outcome, cache, cubin_command(f"-DV={text}"), env={"MINE": value})

@@ -1,5 +1,6 @@
 """Refilling a remote, and the lifetime of its entries."""
 
+import pytest
 from support.harness import kernel, wait_until
 from support.remotes import Remote, await_uploads, kernels, on, origins
 from support.servers import HOST, free_ports
@@ -8,6 +9,7 @@ from support.terminal import on_terminal
 
 
 @on("redis", "s3")
+@pytest.mark.matrix
 def test_push_uploads_what_the_remote_lacks(remote, start_node, cache):
     builder, names = start_node(remote), kernels(cache, 20)
     flags = builder.process.args[1:]

@@ -138,6 +138,7 @@ def with_libcurl(version):
 
 
 @on("s3", "http")
+@pytest.mark.matrix
 def test_an_old_libcurl_works(remote, start_node, cache):
     builder, node = (start_node(remote, **with_libcurl("7.79.1")) for _ in range(2))
     names = kernels(cache, 2)

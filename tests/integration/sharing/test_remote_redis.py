@@ -28,6 +28,7 @@ def test_after_a_failover_the_new_master_gets_the_uploads(remote, make_redis, st
 
 
 @pytest.mark.parametrize("flags", [[], ["--remote-lifetime=1h"]])
+@pytest.mark.matrix
 def test_uploads_wait_while_it_is_read_only_and_reads_go_on(remote, start_node, cache, flags):
     builder, node, names = start_node(remote), start_node(remote, *flags), kernels(cache, 4)
     origins(builder, names[:2])
