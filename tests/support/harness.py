@@ -220,6 +220,12 @@ class Cache:
         assert self.process.poll() is None, self.log.read_text()
         return self.process
 
+    def logs(self, text):
+        """Waits for words in `log`. A daemon may answer first, and write them afterwards."""
+        with contextlib.suppress(AssertionError):
+            wait_until(lambda: text in self.log.read_text())
+        assert text in self.log.read_text()
+
     def pad_store(self, count):
         """Adds entries that no request leads to. The daemon must be stopped."""
         with contextlib.closing(sqlite3.connect(self.dir / "store.db")) as db, db:

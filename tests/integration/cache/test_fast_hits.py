@@ -36,7 +36,7 @@ def test_hot_entries_are_served_from_memory_after_a_pause(make_cache):
 
 def test_an_unknown_speed_up_is_only_a_warning(cache):
     cache.start("--without", "descriptor,hot")
-    assert '"descriptor" is ignored' in cache.log.read_text()
+    cache.logs('"descriptor" is ignored')
     assert '"hot"' not in cache.log.read_text()
 
 

@@ -75,7 +75,7 @@ def test_a_header_in_memory_may_not_test_the_name_either(cache):
         cubind.compile(sys.argv[1], name="k.cu", arch="sm_90", headers=headers)
     """
     run_script(cache, script, f'{LEAD}#include "guard.h"\n{kernel(1)}')
-    assert "tests the name of a typedef" in cache.log.read_text()
+    cache.logs("tests the name of a typedef")
 
 
 def test_a_header_that_comes_to_use_the_name(cache):

@@ -306,7 +306,7 @@ def test_one_too_large_for_the_cap_is_not_kept(cache, cap):
         )
         start(cache, "--prefix-memory", "1g", "--compile-memory", "8g", wrapper=limit)
     miss(cache, 0)
-    wait_until(lambda: "kept paused" in cache.log.read_text())
+    cache.logs("kept paused")
     paused(cache, 0)
     assert miss(cache, "V") == cubin_of(1) and cache.stats()["worker_failures"] == 0
 
@@ -370,7 +370,7 @@ def test_a_build_that_does_not_pass_the_self_test_is_never_paused(cache):
     assert "attached" in tracer.stderr.readline()
     for value in range(3):
         assert miss(cache, f"V + {value}") == cubin_of(1 + value)
-    assert "cannot be paused" in cache.log.read_text()
+    cache.logs("cannot be paused")
     assert cache.counts("prefix_builds", "prefix_compiles", "compiles") == (0, 0, 4)
 
 

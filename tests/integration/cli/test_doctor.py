@@ -202,7 +202,7 @@ def test_a_store_that_its_group_can_write_to(cache):
     cache.dir.mkdir()
     cache.dir.chmod(0o770)
     cache.start()
-    assert "writable by its group" in cache.log.read_text()
+    cache.logs("writable by its group")
     doctor(cache, "PROBLEM store is writable by its group.*\n remedy: chmod")
     cache.dir.chmod(0o700)
     doctor(cache, "ok store")

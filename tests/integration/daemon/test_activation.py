@@ -121,7 +121,7 @@ def test_it_frees_the_directory_when_its_socket_is_gone(cache, listener):
     cache.stats()
     os.unlink(listener.getsockname())
     daemon.wait(60)
-    assert "was deleted or replaced; stopping" in cache.log.read_text()
+    cache.logs("was deleted or replaced; stopping")
     assert cache.stats(env={"CUBIND_SOCKET": None})["pid"] != daemon.pid
 
 
@@ -235,4 +235,4 @@ def test_an_activated_daemon_makes_way_for_its_upgrade(cache, listener):
     cache.stats()
     replace(cache.bin / "cubind", (cache.bin / "cubind").read_bytes())
     assert daemon.wait(60) == 0
-    assert "its programs were replaced" in cache.log.read_text()
+    cache.logs("its programs were replaced")

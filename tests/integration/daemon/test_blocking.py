@@ -73,7 +73,7 @@ def test_a_reader_that_could_not_be_opened_is_tried_again(cache, faults):
     cache.stop()
     (faults / "reader").touch()
     faults.start()
-    assert "cannot read the store" in cache.log.read_text()
+    cache.logs("cannot read the store")
     (faults / "reader").unlink()
     assert cache.counts("store_errors", "corrupt") == (1, 0)
     assert cache.compile("k.cu") == (cubin_of(1), "cache")

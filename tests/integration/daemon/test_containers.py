@@ -70,7 +70,7 @@ def test_host_code_stays_in_its_container(system, container):
     for where in first, second:
         nvcc(system, where, "miss")
         nvcc(system, where, "hit")
-    assert "served to it alone" in system.log.read_text()
+    system.logs("served to it alone")
     assert "container that made it" in system.ctl("show", system.entries()[0]["id"]).stdout
     nvcc(system, [], "miss")
     nvcc(system, container(), "hit")  # what the host's root shares

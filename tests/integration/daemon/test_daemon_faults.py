@@ -218,4 +218,5 @@ def test_without_seccomp_a_users_daemon_goes_on_and_a_system_daemon_does_not(cac
     assert "seccomp is not available" in said
     cache.start(wrapper=[wrapper])
     assert cache.compile("k.cu") == (expected, "compiled")
-    assert "seccomp is not available" in cache.log.read_text() and not cache.stats()["sandbox"]
+    cache.logs("seccomp is not available")
+    assert not cache.stats()["sandbox"]

@@ -109,7 +109,7 @@ def test_bad_entries_are_refused_counted_and_replaced(remote, start_node, cache)
     for name, code in codes.items():
         assert victim.compile(f"{name}.cu") == (code, "compiled")
     assert victim.counts("remote_refused", "remote_hits", "remote_errors") == (len(codes), 0, 0)
-    assert "refused an entry of the remote" in victim.log.read_text()
+    victim.logs("refused an entry of the remote")
     await_uploads(victim, len(codes))
     later = start_node(remote)
     assert {later.compile(f"{name}.cu")[1] for name in codes} == {"remote"}
@@ -133,7 +133,7 @@ def test_an_unsigned_entry_and_a_swapped_variant_are_refused(remote, start_node,
 
     victim = start_node(remote)
     assert victim.compile("plain.cu")[1] == "compiled"
-    assert "is not signed" in victim.log.read_text()
+    victim.logs("is not signed")
     assert victim.compile("k.cu") == (code, "compiled")
     assert victim.counts("remote_refused") == (3,)
 
@@ -158,8 +158,8 @@ def test_no_trusted_key_no_reads_and_no_signing_key_no_writes(remote, start_node
     assert keyless.compile("a.cu")[1] == "compiled"
     keyless.stop()
     assert not remote.relay.sent
-    assert "there is no --trust-key" in keyless.log.read_text()
-    assert "there is no --sign-key" in keyless.log.read_text()
+    keyless.logs("there is no --trust-key")
+    keyless.logs("there is no --sign-key")
 
 
 @pytest.mark.threads
@@ -242,8 +242,8 @@ def test_a_sick_remote_is_passed_over_and_taken_back(remote, sickness, start_nod
     await_uploads(node, 2)
     assert sum(name.encode() in sent for name in remote.objects.names()) == 1
     assert node.counts("remote_up") == (1,)
-    assert "passed over until it recovers" in node.log.read_text()
-    assert "has recovered" in node.log.read_text()
+    node.logs("passed over until it recovers")
+    node.logs("has recovered")
 
 
 def test_hits_are_served_while_a_miss_waits_for_the_remote(remote, start_node, cache):
@@ -271,13 +271,13 @@ def test_uploads_are_flushed_at_exit_but_not_for_ever(remote, start_node, cache)
     node = start_node(remote, "--remote-timeout", "0.3", trust=[])
     node.compile(source(cache, "b.cu", kernel(2)))
     node.stop()
-    assert "gave up 1 upload" in node.log.read_text()
+    node.logs("gave up 1 upload")
 
 
 def test_a_server_that_is_away_or_drops_idle_clients(make_redis, start_node, cache):
     node = start_node(Remote(f"redis://{HOST}:{free_ports(1)[0]}"))
     assert node.compile(source(cache, "a.cu", kernel(1)))[1] == "compiled"
-    assert "Connection refused" in node.log.read_text()
+    node.logs("Connection refused")
 
     redis = make_redis()
     node = start_node(Remote(redis.url))
@@ -306,12 +306,12 @@ def test_redis_passwords_users_and_databases(make_redis, start_node, cache):
     # One that may not write goes on reading.
     reader = start_node(Remote(f"redis://reader:sesame@{address}"))
     assert reader.compile(source(cache, "b.cu", kernel(2)))[1] == "compiled"
-    wait_until(lambda: "answered SET with NOPERM" in reader.log.read_text())
+    reader.logs("answered SET with NOPERM")
     assert reader.compile("a.cu")[1] == "remote"
 
     wrong = start_node(Remote(f"redis://:hunter2@{address}"))
     assert wrong.compile("a.cu")[1] == "compiled"
-    assert "answered AUTH with WRONGPASS" in wrong.log.read_text()
+    wrong.logs("answered AUTH with WRONGPASS")
     assert_keeps_secret(wrong, "hunter2")
 
 
@@ -332,7 +332,7 @@ def test_redis_over_tls(make_redis, start_node, cache):
     for served, words in ((right, "self-signed"), (wrong, "IP address mismatch")):
         node = node_for(served, wrong)
         assert node.compile("a.cu")[1] == "compiled"
-        assert f"its certificate is refused: {words}" in node.log.read_text()
+        node.logs(f"its certificate is refused: {words}")
 
 
 @on("s3")
@@ -349,7 +349,7 @@ def test_s3_credentials(remote, start_node, cache):
         remote, AWS_ACCESS_KEY_ID=Seaweed.READER_KEY, AWS_SECRET_ACCESS_KEY=Seaweed.READER_SECRET
     )
     reader.compile(source(cache, "b.cu", kernel(2)))
-    wait_until(lambda: "answered PUT with HTTP 403 AccessDenied" in reader.log.read_text())
+    reader.logs("answered PUT with HTTP 403 AccessDenied")
     assert reader.compile("a.cu")[1] == "remote"
 
     wrong = start_node(remote, AWS_SECRET_ACCESS_KEY="hunter2", AWS_SESSION_TOKEN="hunter3")
@@ -360,7 +360,7 @@ def test_s3_credentials(remote, start_node, cache):
 
     lost = start_node(Remote("s3://no-such-bucket", variables=remote.variables))
     lost.compile("a.cu")
-    assert "HTTP 404 NoSuchBucket" in lost.log.read_text()
+    lost.logs("HTTP 404 NoSuchBucket")
 
 
 def test_https_with_a_password_and_a_query(start_node, cache):
@@ -400,7 +400,7 @@ def test_https_with_a_password_and_a_query(start_node, cache):
     assert path.startswith("/cache/v1-")
     assert path.endswith("?sig=hunter3")
     assert passwords == {"Basic bWU6aHVudGVyMg=="}
-    assert "certificate" in doubter.log.read_text()
+    doubter.logs("certificate")
     assert_keeps_secret(doubter, "hunter")
 
 

@@ -105,7 +105,7 @@ def test_a_command_that_fails_at_first_and_a_token_that_the_server_calls_expired
 ):
     node, names = start_node(remote, *credentials_command(cache, 3600)), kernels(cache, 3)
     assert origins(node, names[:1]) == ["compiled"]
-    assert "--remote-credentials failed with status 1" in node.log.read_text()
+    node.logs("--remote-credentials failed with status 1")
     set_key(cache, Seaweed.ACCESS_KEY, Seaweed.SECRET_KEY)
     await_uploads(node, 1)
 
@@ -125,7 +125,7 @@ def test_a_commands_token_is_sent_and_one_that_hangs_holds_nobody_up(remote, sta
 
     stuck = start_node(remote, "--remote-credentials=sleep 600", "--remote-timeout=0.3", sign=[])
     assert origins(stuck, ["k0.cu"]) == ["compiled"]
-    assert "has not answered yet" in stuck.log.read_text()
+    stuck.logs("has not answered yet")
     stuck.stop()
 
 
@@ -212,7 +212,8 @@ def test_an_upload_that_nginx_refuses_names_the_remedy(
     for count, text in enumerate([large, kernel(1)], 1):
         node.compile(source(cache, "k.cu", text))
         wait_until(lambda count=count: node.counts("remote_errors", "remote_backlog") == (count, 0))
-    assert remedy in node.log.read_text() and "passed over" not in node.log.read_text()
+    node.logs(remedy)
+    assert "passed over" not in node.log.read_text()
     assert node.counts("remote_misses", "remote_up") == (2, 1)
     assert remedy in node.ctl("push", status=1).stderr
 
@@ -241,7 +242,8 @@ def test_the_machines_authorities_and_a_client_certificate(
 
     without = start_node(remote, sign=[], wrapper=wrapper, **unset)
     assert origins(without, ["k0.cu"]) == ["compiled"]
-    assert scheme == "https" or "--remote-cert" in without.log.read_text()
+    if scheme != "https":
+        without.logs("--remote-cert")
 
 
 @pytest.mark.parametrize(

@@ -206,7 +206,7 @@ def test_sighup_reads_the_bundles_again(cache, make_cache):
     (cache.work / "app.bundle").unlink()
     reload(cache)
     assert origins(cache, names[2:]) == ["compiled"]
-    assert "going on without that bundle" in cache.log.read_text()
+    cache.logs("going on without that bundle")
 
 
 def test_a_store_without_origins(cache, others):
