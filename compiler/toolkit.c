@@ -45,7 +45,7 @@ static int note_glob_error(const char *path, int error)
 /* Finds the match of a pattern below a literal directory that has the highest version. */
 static bool match_below(const char *dir, const char *pattern, char path[PATH_MAX])
 {
-	struct buf whole = { 0 };
+	SCOPED(buf) whole = { 0 };
 	glob_t matches = { 0 };
 	const char *best = NULL;
 
@@ -65,7 +65,6 @@ static bool match_below(const char *dir, const char *pattern, char path[PATH_MAX
 				best = matches.gl_pathv[i];
 	bool found = best && realpath(best, path);
 	globfree(&matches);
-	buf_deinit(&whole);
 	return found;
 }
 

@@ -151,7 +151,7 @@ static int serve(struct daemon *daemon)
 static int check(const struct config *config)
 {
 	struct backend *backend = NULL;
-	struct keyring keyring = { 0 };
+	SCOPED(keyring) keyring = { 0 };
 	struct location place;
 	struct why why;
 	int r = location_prepare(&place, config->dir, &why);
@@ -163,7 +163,6 @@ static int check(const struct config *config)
 	if (r < 0)
 		fprintf(stderr, "%s\n", why.text);
 	backend_free(backend);
-	keyring_deinit(&keyring);
 	return r < 0 ? EXIT_BAD_SETTING : EXIT_SUCCESS;
 }
 

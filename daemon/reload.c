@@ -51,14 +51,13 @@ static void reload_work(struct work_item *item)
 {
 	const struct reload *reload = CONTAINER_OF(item, struct reload, item);
 	const struct memcache *memcache = reload->memcache;
-	struct bundles fresh = { 0 };
+	SCOPED(bundles) fresh = { 0 };
 	struct why why;
 
 	reload_keys(reload->keyring, memcache->config);
 	load_bundles(&fresh, memcache->config, true, &why);
 	bundles_log_absent(&fresh);
 	bundles_swap(memcache->bundles, &fresh);
-	bundles_deinit(&fresh);
 }
 
 static void reload_done(struct work_item *item)

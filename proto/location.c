@@ -19,7 +19,7 @@
 /* Most FUSE file systems reach over a network, but a rootless container's root does not. */
 static bool is_local_fuse(const char *dir)
 {
-	struct buf mounts = { 0 };
+	SCOPED(buf) mounts = { 0 };
 	char device[32];
 	struct stat st;
 	bool local = false;
@@ -31,7 +31,6 @@ static bool is_local_fuse(const char *dir)
 	for (char *lines = buf_text(&mounts), *line; (line = strsep(&lines, "\n"));)
 		local |= strstr(line, device) &&
 			 (strstr(line, " - fuse.fuse-overlayfs ") || strstr(line, " - fuseblk "));
-	buf_deinit(&mounts);
 	return local;
 }
 

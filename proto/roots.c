@@ -92,14 +92,12 @@ static const char *spell_one(struct buf *out, const struct roots *roots, const c
 
 const char *roots_spell(const struct roots *roots, const char *text, struct arena *arena)
 {
-	struct buf out = { 0 };
+	SCOPED(buf) out = { 0 };
 
 	for (const char *found; (found = strstr(text, ROOT_PREFIX));) {
 		buf_append(&out, text, (size_t)(found - text));
 		text = spell_one(&out, roots, found);
 	}
 	buf_append_text(&out, text);
-	const char *kept = arena_text(arena, buf_text(&out));
-	buf_deinit(&out);
-	return kept;
+	return arena_text(arena, buf_text(&out));
 }

@@ -141,7 +141,7 @@ static cubind_status handle_refused_arch(struct unit *unit, const struct target 
 {
 	const char *known = refused_arch(*result);
 	cubind_status status = CUBIND_OK;
-	struct buf list = { 0 };
+	SCOPED(buf) list = { 0 };
 	struct arch best;
 
 	list_archs(&list, unit, known);
@@ -149,14 +149,12 @@ static cubind_status handle_refused_arch(struct unit *unit, const struct target 
 		status = error_no_memory();
 	} else if (!target->native) {
 		result_add_to_log(*result, "%s\n", buf_text(&list));
-		buf_deinit(&list);
 		return CUBIND_OK;
 	} else if (!arch_compatible(&best, target->archs[0].number, known) ||
 		   (best.ptx_only && unit->given->emit == CUBIND_FORMAT_CUBIN)) {
 		status = error_set(CUBIND_E_ARCH, "the GPU is %s, and %s",
 				   arch_format(target->archs[0]).text, buf_text(&list));
 	}
-	buf_deinit(&list);
 	cubind_result_free(*result);
 	*result = NULL;
 	return status == CUBIND_OK ? unit_compile(unit, &best, result) : status;
@@ -196,7 +194,7 @@ bool compile_is_fatbin(const cubind_request *request, const struct target *targe
 cubind_status compile_run(const cubind_request *request, const struct target *target,
 			  const struct attempt *attempt, cubind_result **result)
 {
-	struct arena arena = { 0 };
+	SCOPED(arena) arena = { 0 };
 	struct unit unit = { .given = request, .attempt = attempt, .arena = &arena };
 	cubind_status status = toolkits_get(request->toolkit, &unit.toolkit);
 
@@ -211,7 +209,6 @@ cubind_status compile_run(const cubind_request *request, const struct target *ta
 	} else if (status == CUBIND_OK) {
 		status = compile_one(&unit, target, result);
 	}
-	arena_deinit(&arena);
 	return status;
 }
 

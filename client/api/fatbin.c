@@ -120,7 +120,7 @@ static cubind_status merge(cubind_result **images, size_t count)
 {
 	cubind_result *whole = images[0];
 	struct arena *arena = &whole->served.arena;
-	struct buf archs = { 0 };
+	SCOPED(buf) archs = { 0 };
 
 	buf_append_text(&archs, whole->arch);
 	for (size_t i = 1; i < count; i++) {
@@ -141,7 +141,6 @@ static cubind_status merge(cubind_result **images, size_t count)
 		whole->served.result.parts[part] = span_of("", 0);
 	whole->arch = arena_text(arena, buf_text(&archs));
 	whole->format = CUBIND_FORMAT_FATBIN;
-	buf_deinit(&archs);
 	return whole->arch && !arena->failed ? CUBIND_OK : error_no_memory();
 }
 

@@ -161,7 +161,7 @@ cubind_status cubind_module_global(cubind_module *module, const char *name, void
 				   size_t *size)
 {
 	struct kernel_search search = { .module = module, .kind = "global", .name = name };
-	struct buf guess = { 0 };
+	SCOPED(buf) guess = { 0 };
 	size_t bytes = 0;
 
 	if (address)
@@ -182,7 +182,6 @@ cubind_status cubind_module_global(cubind_module *module, const char *name, void
 	}
 	if (size)
 		*size = bytes;
-	buf_deinit(&guess);
 	buf_deinit(&search.choices);
 	return status;
 }

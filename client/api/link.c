@@ -239,11 +239,8 @@ static cubind_status link_in(struct arena *arena, const cubind_link_request *giv
 cubind_status link_run(const cubind_link_request *request, const struct target *target,
 		       const struct attempt *attempt, cubind_result **result)
 {
-	struct arena arena = { 0 };
-	cubind_status status = link_in(&arena, request, target, attempt, result);
-
-	arena_deinit(&arena);
-	return status;
+	SCOPED(arena) arena = { 0 };
+	return link_in(&arena, request, target, attempt, result);
 }
 
 cubind_status cubind_link(const cubind_link_request *request, cubind_result **result)

@@ -143,12 +143,11 @@ static struct jit *jit_new(struct arena *arena, uint64_t flags)
 
 static const char *jit_log(const struct jit *jit, struct arena *arena)
 {
-	struct buf log = { 0 };
+	SCOPED(buf) log = { 0 };
 
 	buf_printf(&log, "%s%s%s", jit->errors, jit->errors[0] && jit->info[0] ? "\n" : "",
 		   jit->info);
 	const char *copy = arena_text(arena, buf_text(&log));
-	buf_deinit(&log);
 	return copy ? copy : "";
 }
 

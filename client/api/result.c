@@ -7,7 +7,7 @@
 
 void result_add_to_log(cubind_result *result, const char *format, ...)
 {
-	struct buf log = { 0 };
+	SCOPED(buf) log = { 0 };
 	va_list args;
 
 	buf_append_text(&log, result->log);
@@ -19,7 +19,6 @@ void result_add_to_log(cubind_result *result, const char *format, ...)
 	const char *copy = log.failed ? NULL : arena_copy(&result->served.arena, buf_span(&log));
 	if (copy)
 		result->log = copy;
-	buf_deinit(&log);
 }
 
 cubind_status result_conclude(cubind_result **result, cubind_format emit, const char *what)

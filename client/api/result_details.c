@@ -81,7 +81,7 @@ const char *cubind_result_header(const cubind_result *result, size_t index)
 
 static struct kernel_list *read_kernels(struct span cubin)
 {
-	struct buf found = { 0 };
+	SCOPED(buf) found = { 0 };
 	struct why ignored;
 	int r = image_cubin_usage(cubin, &found, &ignored);
 	const struct kernel_usage *usage = (const struct kernel_usage *)found.data;
@@ -93,7 +93,6 @@ static struct kernel_list *read_kernels(struct span cubin)
 	for (size_t i = 0; list && i < count; i++)
 		list->at[i] = (cubind_kernel_info){ usage[i].symbol, usage[i].registers,
 						    usage[i].stack_bytes, usage[i].shared_bytes };
-	buf_deinit(&found);
 	return list;
 }
 

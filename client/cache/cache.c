@@ -149,7 +149,7 @@ bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct r
 	struct request request = *call->request;
 	struct cache_call settled = *call;
 	const char *spool = process_variable(RECORD_VARIABLE);
-	struct arena scratch = { 0 };
+	SCOPED(arena) scratch = { 0 };
 	uint64_t started = monotonic_us();
 
 	*served = (struct rpc_reply){ 0 };
@@ -160,7 +160,6 @@ bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct r
 	if (!answered && spool && !(call->flags & COMPILE_LOOKUP_ONLY) &&
 	    !(call->cancel && atomic_load(call->cancel)))
 		recorder_add_refused(spool, &settled, refusal);
-	arena_deinit(&scratch);
 	if (!answered)
 		return false;
 	if (!request_type(call->request)->is_step)

@@ -98,7 +98,7 @@ static void put_time(struct buf *out)
 /* The file may have changed since the compile read it. cubinctl checks it against its name. */
 static void add_header(const char *spool, const struct trace_step *step, struct disk_view *disk)
 {
-	struct buf contents = { 0 };
+	SCOPED(buf) contents = { 0 };
 	char name[NAME_SIZE];
 	struct stamp stamp;
 
@@ -108,7 +108,6 @@ static void add_header(const char *spool, const struct trace_step *step, struct 
 	disk->view.read(&disk->view, step->path, &stamp, &contents);
 	if (stamp.kind == PATH_FILE)
 		spool_add(spool, name, &contents);
-	buf_deinit(&contents);
 }
 
 static void put_files(struct buf *out, const char *spool, struct span encoded,
@@ -135,7 +134,7 @@ void recorder_add_served(const char *spool, const struct cache_call *call,
 			 const struct request *canonical, const struct rpc_reply *served,
 			 struct disk_view *disk)
 {
-	struct buf out = { 0 };
+	SCOPED(buf) out = { 0 };
 	char name[NAME_SIZE];
 
 	request_encode(canonical, &out);
@@ -150,13 +149,12 @@ void recorder_add_served(const char *spool, const struct cache_call *call,
 		put_time(&out);
 		spool_add(spool, name, &out);
 	}
-	buf_deinit(&out);
 }
 
 void recorder_add_entry(const char *spool, const struct compiler *compiler, const char *input,
 			struct span entry)
 {
-	struct buf out = { .failed = entry.len != (size_t)2 * DIGEST_SIZE };
+	SCOPED(buf) out = { .failed = entry.len != (size_t)2 * DIGEST_SIZE };
 	char name[NAME_SIZE] = "";
 
 	if (!out.failed)
@@ -166,7 +164,6 @@ void recorder_add_entry(const char *spool, const struct compiler *compiler, cons
 	field_put_text(&out, ENTRY_TAG_INPUT, input);
 	if (out.failed || !spool_has(spool, name))
 		spool_add(spool, name, &out);
-	buf_deinit(&out);
 }
 
 /* Whether the fault lay with the cache, so that another could serve the same call. */
@@ -181,7 +178,7 @@ void recorder_add_refused(const char *spool, const struct cache_call *call,
 {
 	struct request stub = { .kind = call->request->kind };
 	struct why why = refusal->why;
-	struct buf out = { 0 };
+	SCOPED(buf) out = { 0 };
 	char name[NAME_SIZE], label[256];
 
 	if (cacheable_elsewhere(refusal->bypass) &&
@@ -199,5 +196,4 @@ void recorder_add_refused(const char *spool, const struct cache_call *call,
 	put_time(&out);
 	if (out.failed || !spool_has(spool, name))
 		spool_add(spool, name, &out);
-	buf_deinit(&out);
 }

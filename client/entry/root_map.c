@@ -198,11 +198,10 @@ void root_map_reveal(const struct root_map *map, struct span text, struct buf *o
 
 const char *root_map_spell(const struct root_map *map, const char *text)
 {
-	struct buf out = { 0 };
+	SCOPED(buf) out = { 0 };
 
 	root_map_reveal(map, span_of_text(text), &out);
 	const char *kept = arena_text(map->arena, buf_text(&out));
-	buf_deinit(&out);
 	return kept ? kept : text;
 }
 

@@ -180,7 +180,7 @@ static bool view_stat_many(struct file_view *files, const char *const *paths, si
 			   struct stamp *stamps)
 {
 	struct entry_view *view = CONTAINER_OF(files, struct entry_view, view);
-	struct arena scratch = { 0 };
+	SCOPED(arena) scratch = { 0 };
 	const char **reals = arena_array(&scratch, count, sizeof(*reals));
 	size_t *places = arena_array(&scratch, count, sizeof(*places)), found = 0;
 	struct stamp *taken = arena_array(&scratch, count, sizeof(*taken));
@@ -202,7 +202,6 @@ static bool view_stat_many(struct file_view *files, const char *const *paths, si
 		stamps[places[i]] = taken[i];
 		note_shown(view, paths[places[i]], &taken[i]);
 	}
-	arena_deinit(&scratch);
 	return ok;
 }
 

@@ -117,7 +117,7 @@ struct span name_restore_log(const char *name, struct span log, struct arena *ar
 {
 	const char *at = (const char *)log.data, *end = at + log.len;
 	struct span stem = stem_of(name);
-	struct buf out = { 0 };
+	SCOPED(buf) out = { 0 };
 
 	for (const char *found; (found = strstr(at, STAND_IN)); at = found + strlen(STAND_IN)) {
 		buf_append(&out, at, (size_t)(found - at));
@@ -128,6 +128,5 @@ struct span name_restore_log(const char *name, struct span log, struct arena *ar
 	arena->failed |= !copy;
 	if (copy)
 		log = span_of(copy, out.len);
-	buf_deinit(&out);
 	return log;
 }

@@ -164,7 +164,7 @@ static bool disk_stat_many(struct file_view *view, const char *const *paths, siz
 			   struct stamp *stamps)
 {
 	struct disk_view *disk = CONTAINER_OF(view, struct disk_view, view);
-	struct arena scratch = { 0 };
+	SCOPED(arena) scratch = { 0 };
 	struct table directories = { 0 };
 	struct sibling *siblings = arena_array(&scratch, count, sizeof(*siblings));
 	bool ok = siblings != NULL;
@@ -189,7 +189,6 @@ static bool disk_stat_many(struct file_view *view, const char *const *paths, siz
 	for (const struct sibling *first; ok && (first = table_next(&directories, &cursor));)
 		stat_siblings(disk, first);
 	table_deinit(&directories, NULL);
-	arena_deinit(&scratch);
 	return ok;
 }
 
@@ -251,14 +250,13 @@ static int read_steady(const char *real, struct stamp *stamp, struct buf *out)
 static int clean_contents(struct disk_view *disk, const char *real, struct buf *out, size_t start)
 {
 	struct span text = span_of(out->data + start, out->len - start);
-	struct arena scratch = { 0 };
+	SCOPED(arena) scratch = { 0 };
 	int r = text_decode(&text, &scratch, real, &disk->view.why);
 
 	if (r == 0 && text.data != out->data + start) {
 		out->len = start;
 		buf_append(out, text.data, text.len);
 	}
-	arena_deinit(&scratch);
 	return r;
 }
 

@@ -272,7 +272,7 @@ int paths_to_real(struct paths *paths, const char *path, char real[PATH_MAX])
 struct span paths_restore_log(struct paths *paths, struct span log)
 {
 	const char *at = (const char *)log.data, *end = at + log.len;
-	struct buf out = { 0 };
+	SCOPED(buf) out = { 0 };
 	char scratch[PATH_MAX];
 
 	for (const char *found;
@@ -301,6 +301,5 @@ struct span paths_restore_log(struct paths *paths, struct span log)
 		log = span_of(copy, out.len);
 	else
 		paths->arena->failed = true;
-	buf_deinit(&out);
 	return log;
 }

@@ -152,7 +152,7 @@ cubind_status driver_enter(void)
 
 cubind_status driver_error(int result, const char *format, ...)
 {
-	struct buf what = { 0 };
+	SCOPED(buf) what = { 0 };
 	struct why words;
 	va_list args;
 
@@ -166,6 +166,5 @@ cubind_status driver_error(int result, const char *format, ...)
 			       : result == DRIVER_INVALID_PTX	    ? CUBIND_E_COMPILE
 								    : CUBIND_E_DRIVER;
 	error_set(status, "%s: %s", buf_text(&what) ? buf_text(&what) : "", words.text);
-	buf_deinit(&what);
 	return status;
 }

@@ -321,16 +321,14 @@ static void collect_usage(const struct cubin *cubin, struct arena *arena, struct
 int image_cubin_usage(struct span bytes, struct buf *out, struct why *why)
 {
 	struct cubin cubin = { .bytes = bytes, .why = why };
-	struct image image = { 0 };
-	struct arena arena = { 0 };
+	SCOPED(image) image = { 0 };
+	SCOPED(arena) arena = { 0 };
 	int r = read_cubin(&image, &cubin);
 
 	if (r == 0)
 		collect_usage(&cubin, &arena, out);
 	if (arena.failed || out->failed)
 		r = why_set(why, -ENOMEM, "does not fit in memory");
-	arena_deinit(&arena);
-	image_deinit(&image);
 	return r;
 }
 

@@ -171,14 +171,13 @@ long names_find(const struct names *names, const char *wanted, const char **symb
 		struct buf *choices)
 {
 	const struct name *found = table_get(&names->by_symbol, span_of_text(wanted));
-	struct arena scratch = { 0 };
+	SCOPED(arena) scratch = { 0 };
 	long count = 1;
 
 	if (!found) {
 		const char *key = squeeze(&scratch, wanted);
 		count = key ? find_by_key(names, key, &found, choices) : -ENOMEM;
 	}
-	arena_deinit(&scratch);
 	*symbol = found ? found->symbol : NULL;
 	return count;
 }

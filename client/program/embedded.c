@@ -118,13 +118,11 @@ static void scan_preprocessed(struct accesses *accesses, struct span text)
 /* PTX spells a string as a list of numbers. */
 static bool has_as_numbers(struct span ptx, struct span name)
 {
-	struct buf numbers = { 0 };
+	SCOPED(buf) numbers = { 0 };
 
 	for (size_t i = 0; i < name.len; i++)
 		buf_printf(&numbers, "%u, ", name.data[i]);
-	bool found = !buf_text(&numbers) || span_has(ptx, buf_text(&numbers));
-	buf_deinit(&numbers);
-	return found;
+	return !buf_text(&numbers) || span_has(ptx, buf_text(&numbers));
 }
 
 /* Only a directory that was given by its whole path is spelled so in line information. */

@@ -48,7 +48,7 @@ static const char *with_root(struct survey *survey, const char *text, struct spa
 			     enum root_kind kind)
 {
 	struct invocation *call = survey->call;
-	struct buf out = { 0 };
+	SCOPED(buf) out = { 0 };
 
 	while (root.len > 1 && root.data[root.len - 1] == '/')
 		root.len--;
@@ -62,7 +62,6 @@ static const char *with_root(struct survey *survey, const char *text, struct spa
 		&out, root_map_name(&call->entry.roots, index, (const char *)root.data + root.len));
 	text = arena_text(&call->entry.arena, buf_text(&out));
 	call->entry.arena.failed |= !text;
-	buf_deinit(&out);
 	return text ? text : "";
 }
 
@@ -233,7 +232,7 @@ static const char *without_missing_directories(struct arena *arena, const char *
 {
 	size_t name = strcspn(variable, "=") + 1, count = 0;
 	char *rest = arena_text(arena, variable + name);
-	struct buf out = { 0 };
+	SCOPED(buf) out = { 0 };
 
 	buf_append(&out, variable, name);
 	for (const char *dir; (dir = strsep(&rest, ":"));)
@@ -241,7 +240,6 @@ static const char *without_missing_directories(struct arena *arena, const char *
 			buf_printf(&out, "%s%s", count++ ? ":" : "", dir);
 	const char *kept = count ? arena_text(arena, buf_text(&out)) : NULL;
 	arena->failed |= out.failed;
-	buf_deinit(&out);
 	return kept;
 }
 

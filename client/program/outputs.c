@@ -116,7 +116,7 @@ static void collect_file(struct accesses *accesses, const struct written *writte
 	struct result_file file = { .name = output_name(call, written) };
 	bool gone = access(written->path, F_OK) < 0;
 	struct span mapped = span_of("", 0);
-	struct buf changed = { 0 };
+	SCOPED(buf) changed = { 0 };
 
 	if (!written->touched || program_file_is_temporary(written->path) ||
 	    (gone && !written->existed && (written->exclusive || !file.name)))
@@ -142,7 +142,6 @@ static void collect_file(struct accesses *accesses, const struct written *writte
 		embedded_scan_output(accesses, written->path, file.data);
 	out->failed |= changed.failed;
 	result_put_file(out, &file);
-	buf_deinit(&changed);
 	io_unmap(mapped);
 }
 

@@ -41,7 +41,7 @@ const char *prefix_map_places(struct root_map *roots, const struct buf *maps)
 {
 	const size_t *indexes = (const size_t *)maps->data;
 	char *cwd = maps->len ? get_current_dir_name() : NULL;
-	struct buf out = { 0 };
+	SCOPED(buf) out = { 0 };
 
 	if (!maps->len)
 		return NULL;
@@ -55,7 +55,6 @@ const char *prefix_map_places(struct root_map *roots, const struct buf *maps)
 	}
 	const char *kept = arena_text(roots->arena, buf_text(&out));
 	roots->arena->failed |= !cwd || !kept;
-	buf_deinit(&out);
 	free(cwd);
 	return kept;
 }

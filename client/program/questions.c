@@ -176,14 +176,13 @@ static bool answer_variable(const struct question *question)
 
 static bool answer_variables(const struct question *question)
 {
-	struct arena scratch = { 0 };
+	SCOPED(arena) scratch = { 0 };
 	size_t count;
 	const char **all = variables_sorted(&scratch, variable_is_stable, &count);
 
 	for (size_t i = 0; i < count; i++)
 		buf_append(question->out, all[i], strcspn(all[i], "=") + 1);
 	question->out->failed |= scratch.failed;
-	arena_deinit(&scratch);
 	return true;
 }
 
@@ -245,7 +244,7 @@ enum path_kind question_answer(struct entry_view *view, const char *question,
 			       uint8_t digest[DIGEST_SIZE])
 {
 	const struct root_map *roots = view->roots;
-	struct buf answer = { 0 };
+	SCOPED(buf) answer = { 0 };
 	char real[PATH_MAX];
 	size_t i = 0;
 
@@ -262,6 +261,5 @@ enum path_kind question_answer(struct entry_view *view, const char *question,
 	if (questions[i].answer(&(struct question){ roots, subject, &answer }))
 		kind = answer.failed ? PATH_ODD : PATH_FILE;
 	sha256_of(digest, buf_span(&answer));
-	buf_deinit(&answer);
 	return kind;
 }

@@ -88,7 +88,7 @@ static bool replay_files(struct invocation *call, const struct result *result)
 	int r = 0;
 
 	while (r == 0 && result_next_file(&files, &file)) {
-		struct buf text = { 0 };
+		SCOPED(buf) text = { 0 };
 		if (file.flags & RESULT_FILE_HAS_LINE_TABLE)
 			line_table_reveal(call, file.data, &text);
 		else if (file.flags & RESULT_FILE_HAS_ROOTS)
@@ -98,7 +98,6 @@ static bool replay_files(struct invocation *call, const struct result *result)
 		r = text.failed || !root_map_to_real(&call->entry.roots, file.name, path)
 			    ? -EINVAL
 			    : write_file(path, file.flags, file.data);
-		buf_deinit(&text);
 	}
 	return r == 0 || entry_refuse(&call->entry, BYPASS_FILE, "%s cannot be written: %s", path,
 				      strerror(-r));
@@ -118,13 +117,12 @@ bool replay_result(struct invocation *call, const struct result *result)
 	sigprocmask(SIG_SETMASK, &before, NULL);
 
 	while (written && field_next(&fields, &field)) {
-		struct buf text = { 0 };
+		SCOPED(buf) text = { 0 };
 		if (field.tag != RESULT_TAG_STDOUT && field.tag != RESULT_TAG_STDERR)
 			continue;
 		root_map_reveal(&call->entry.roots, field.value, &text);
 		io_write(field.tag == RESULT_TAG_STDOUT ? STDOUT_FILENO : STDERR_FILENO,
 			 buf_span(&text));
-		buf_deinit(&text);
 	}
 	return written;
 }

@@ -14,12 +14,11 @@ struct response_file {
 
 static struct span read_text(struct invocation *call, const char *path)
 {
-	struct buf text = { 0 };
+	SCOPED(buf) text = { 0 };
 	struct span kept = { 0 };
 
 	if (buf_read_file(&text, path, LIMIT_TEXT) == 0 && text.len)
 		kept = span_of(arena_copy(&call->entry.arena, buf_span(&text)), text.len);
-	buf_deinit(&text);
 	return kept;
 }
 
@@ -73,7 +72,7 @@ static void expand(struct invocation *call, const char *path, struct buf *words)
 
 void response_files_expand(struct invocation *call, struct request *arguments)
 {
-	struct buf words = { 0 };
+	SCOPED(buf) words = { 0 };
 	struct option_use use;
 
 	for (size_t cursor = 0; option_next(arguments, &cursor, &use);) {
@@ -88,7 +87,6 @@ void response_files_expand(struct invocation *call, struct request *arguments)
 		arguments->options = memcpy(options, words.data, words.len);
 		arguments->option_count = words.len / sizeof(*options);
 	}
-	buf_deinit(&words);
 }
 
 bool response_file_check(struct invocation *call, const char *path)

@@ -25,7 +25,7 @@ void survey_words(struct survey *survey, const char *text, int depth)
 
 static void survey_file(struct survey *survey, const char *path, int depth)
 {
-	struct buf text = { 0 };
+	SCOPED(buf) text = { 0 };
 	struct stat st;
 
 	/* A pipe can be read only once. */
@@ -35,7 +35,6 @@ static void survey_file(struct survey *survey, const char *path, int depth)
 			     path);
 	else
 		survey_words(survey, buf_text(&text), depth);
-	buf_deinit(&text);
 }
 
 /* The processor is a step of the trace, but the GPU cannot be: only its driver knows it. */

@@ -171,7 +171,7 @@ static bool note_path(struct trace_context *context, struct tracee *tracee,
 
 void syscall_executed(struct trace_context *context, struct tracee *tracee)
 {
-	struct buf maps = { 0 };
+	SCOPED(buf) maps = { 0 };
 	char path[48];
 
 	wrappers_note_exec(context, tracee);
@@ -189,7 +189,6 @@ void syscall_executed(struct trace_context *context, struct tracee *tracee)
 		if (access)
 			access->loaded = true;
 	}
-	buf_deinit(&maps);
 }
 
 /* ---- Writing ---- */
@@ -246,7 +245,7 @@ static bool hold_back(struct trace_context *context, const struct tracee *tracee
 		accesses->streams_released
 			? 0
 			: stream_of(context, tracee->pid, (int)tracee->call.arguments[rule->fd]);
-	struct buf text = { 0 };
+	SCOPED(buf) text = { 0 };
 
 	if (!tag)
 		return false;
@@ -261,7 +260,6 @@ static bool hold_back(struct trace_context *context, const struct tracee *tracee
 			     "its messages cannot be copied");
 		accesses_release_streams(accesses);
 	}
-	buf_deinit(&text);
 	return held;
 }
 

@@ -67,7 +67,7 @@ static pid_t number_after(const char *status, const char *label)
 
 pid_t tracee_creator(pid_t pid)
 {
-	struct buf status = { 0 };
+	SCOPED(buf) status = { 0 };
 	char path[48];
 
 	snprintf(path, sizeof(path), "/proc/%d/status", pid);
@@ -75,7 +75,6 @@ pid_t tracee_creator(pid_t pid)
 	pid_t creator = number_after(buf_text(&status), "\nTgid:");
 	if (creator == pid)
 		creator = number_after(buf_text(&status), "\nPPid:");
-	buf_deinit(&status);
 	return creator;
 }
 

@@ -60,7 +60,7 @@ static const char *preloads(struct tracer *tracer)
 {
 	struct invocation *call = tracer->context.accesses->call;
 	const char *home = process_home(), *others = process_variable("LD_PRELOAD");
-	struct buf list = { 0 };
+	SCOPED(buf) list = { 0 };
 	char path[PATH_MAX];
 
 	if (!home || path_join(path, home, TRACEE_LIBRARY) < 0 || access(path, X_OK) < 0)
@@ -68,9 +68,7 @@ static const char *preloads(struct tracer *tracer)
 	int fd = tracer->library_fd = open(path, O_RDONLY | O_CLOEXEC);
 	buf_printf(&list, "%s%s/proc/%d/fd/%d", others ? others : "", others ? ":" : "", getpid(),
 		   fd);
-	const char *kept = fd < 0 ? NULL : arena_text(&call->entry.arena, buf_text(&list));
-	buf_deinit(&list);
-	return kept;
+	return fd < 0 ? NULL : arena_text(&call->entry.arena, buf_text(&list));
 }
 
 /* The tracer says with one byte whether it has attached. */

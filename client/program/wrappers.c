@@ -110,13 +110,12 @@ void wrappers_note_exec(struct trace_context *context, struct tracee *tracee)
 {
 	struct accesses *accesses = context->accesses;
 	const struct tool *tool = identify(context, tracee->pid);
-	struct buf line = { 0 };
+	SCOPED(buf) line = { 0 };
 	char path[48];
 
 	snprintf(path, sizeof(path), "/proc/%d/cmdline", tracee->pid);
 	if (buf_read_file(&line, path, 64 * MIB) < 0 || !buf_text(&line)) {
 		tracee_lost(context);
-		buf_deinit(&line);
 		return;
 	}
 	struct span arguments = buf_span(&line);
@@ -133,7 +132,6 @@ void wrappers_note_exec(struct trace_context *context, struct tracee *tracee)
 		accesses->depends_on_environment = true;
 		wrappers_scan(accesses, arguments);
 	}
-	buf_deinit(&line);
 }
 
 void wrappers_note_read(struct accesses *accesses, const char *path)

@@ -160,7 +160,7 @@ static void identify(struct record_view *view, const char *real, struct fact *fa
 static void read_live(struct record_view *view, const char *real, struct fact *fact)
 {
 	struct paths no_roots = { .arena = &view->arena };
-	struct buf contents = { 0 };
+	SCOPED(buf) contents = { 0 };
 	char absolute[PATH_MAX];
 	struct disk_view disk;
 	struct stamp stamp;
@@ -179,7 +179,6 @@ static void read_live(struct record_view *view, const char *real, struct fact *f
 		fact->contents = kept;
 	}
 	view->arena.failed |= contents.failed;
-	buf_deinit(&contents);
 }
 
 static const struct fact *look_up(struct record_view *view, const char *real)

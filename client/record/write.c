@@ -70,7 +70,7 @@ static void put_headers(struct writer *writer, struct span files)
 {
 	char name[sizeof(SPOOL_HEADER) + 2 * DIGEST_SIZE];
 	uint8_t digest[DIGEST_SIZE];
-	struct buf contents = { 0 };
+	SCOPED(buf) contents = { 0 };
 	struct trace trace;
 
 	writer->lost |= trace_decode(&trace, files) < 0;
@@ -89,7 +89,6 @@ static void put_headers(struct writer *writer, struct span files)
 		else if (claim_blob(writer, digest))
 			field_put_terminated(&writer->out, RECORD_TAG_BLOB, buf_span(&contents));
 	}
-	buf_deinit(&contents);
 	trace_deinit(&trace);
 }
 
@@ -259,7 +258,7 @@ static int compare_spooled(const void *left, const void *right)
 
 static void list_calls(struct writer *writer, DIR *listing, struct buf *calls)
 {
-	struct buf file = { 0 };
+	SCOPED(buf) file = { 0 };
 	struct request request;
 
 	for (struct dirent *entry; (entry = readdir(listing));) {
@@ -280,12 +279,11 @@ static void list_calls(struct writer *writer, DIR *listing, struct buf *calls)
 		buf_append(calls, &call, sizeof(call));
 		request_deinit(&request);
 	}
-	buf_deinit(&file);
 }
 
 static void put_entries(struct writer *writer, DIR *listing)
 {
-	struct buf file = { 0 };
+	SCOPED(buf) file = { 0 };
 	struct span name;
 
 	rewinddir(listing);
@@ -299,7 +297,6 @@ static void put_entries(struct writer *writer, DIR *listing)
 		else if (!table_get(&writer->known, name))
 			field_put(&writer->out, RECORD_TAG_ENTRY, buf_span(&file));
 	}
-	buf_deinit(&file);
 }
 
 static void note_known(struct writer *writer, struct span name, void *thing)
@@ -345,7 +342,7 @@ static void put_calls(struct writer *writer, const struct spooled *calls, size_t
 static void put_record(struct writer *writer, DIR *listing)
 {
 	uint8_t digest[DIGEST_SIZE];
-	struct buf list = { 0 };
+	SCOPED(buf) list = { 0 };
 
 	list_calls(writer, listing, &list);
 	struct spooled *calls = (struct spooled *)list.data;
@@ -359,7 +356,6 @@ static void put_record(struct writer *writer, DIR *listing)
 	sha256_of(digest, buf_span(&writer->out));
 	buf_append(&writer->out, digest, sizeof(digest));
 	writer->out.failed |= list.failed || writer->arena.failed;
-	buf_deinit(&list);
 }
 
 int record_assemble(struct assembly *out, const char *spool, const struct record *base,

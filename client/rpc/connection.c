@@ -141,7 +141,7 @@ static int open_new(struct rpc_connection **out, struct buf *route, unsigned fla
 
 int rpc_connection_acquire(struct rpc_connection **out, unsigned flags, struct why *why)
 {
-	struct buf route = { 0 };
+	SCOPED(buf) route = { 0 };
 
 	*out = NULL;
 	describe_route(&route, flags);
@@ -154,7 +154,6 @@ int rpc_connection_acquire(struct rpc_connection **out, unsigned flags, struct w
 		r = why_set(why, -EMFILE, "the process is nearly out of file descriptors");
 	if (r == 0 && !*out)
 		r = open_new(out, &route, flags, why);
-	buf_deinit(&route);
 	return r;
 }
 

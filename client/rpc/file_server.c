@@ -13,7 +13,7 @@ int file_server_stat(struct file_view *files, struct span question, struct buf *
 {
 	size_t count = fields_count(question, TAG_PATH), taken = 0;
 	struct reader reader = reader_of(question);
-	struct arena scratch = { 0 };
+	SCOPED(arena) scratch = { 0 };
 	const char **paths = arena_array(&scratch, count, sizeof(*paths));
 	struct stamp *stamps = arena_array(&scratch, count, sizeof(*stamps));
 	struct field field;
@@ -28,9 +28,7 @@ int file_server_stat(struct file_view *files, struct span question, struct buf *
 	size_t frame = field_open(out, MSG_STAMPS);
 	field_put(out, TAG_STAMPS, span_of(stamps, taken * sizeof(*stamps)));
 	field_close(out, frame);
-	int r = scratch.failed ? -ENOMEM : reader.bad ? -EBADMSG : 0;
-	arena_deinit(&scratch);
-	return r;
+	return scratch.failed ? -ENOMEM : reader.bad ? -EBADMSG : 0;
 }
 
 int file_server_read(struct file_view *files, struct span question, struct buf *out)

@@ -106,7 +106,7 @@ static int run_daemon(const char *socket_path, const char *given, uint64_t deadl
 {
 	char path[PATH_MAX];
 	const char *program = find_daemon(path);
-	struct buf said = { 0 };
+	SCOPED(buf) said = { 0 };
 	int ends[2];
 	pid_t pid;
 
@@ -125,7 +125,6 @@ static int run_daemon(const char *socket_path, const char *given, uint64_t deadl
 	else if (socket_path ? !location_listening(socket_path) : status != 0)
 		r = why_set(why, -ECONNREFUSED, "the daemon did not start: %s",
 			    said.len && buf_text(&said) ? buf_text(&said) : "it gave no reason");
-	buf_deinit(&said);
 	return r;
 }
 

@@ -26,7 +26,7 @@ void log_line(const char *format, ...)
 {
 	char expanded[PATH_MAX];
 	const char *where = process_path_variable(LOG_VARIABLE, expanded);
-	struct buf line = { 0 };
+	SCOPED(buf) line = { 0 };
 	va_list args;
 
 	if (!parse_switch(where))
@@ -47,7 +47,6 @@ void log_line(const char *format, ...)
 		write_quietly(fd, buf_span(&line));
 	if (fd >= 0 && own)
 		close(fd);
-	buf_deinit(&line);
 }
 
 static const char *shown(const char *name)

@@ -69,12 +69,11 @@ static bool list_archs(const struct loaded_compiler *loaded, struct buf *out)
 
 static void put_archs(const struct run *run)
 {
-	struct buf archs = { 0 };
+	SCOPED(buf) archs = { 0 };
 
 	if (list_archs(run->loaded, &archs))
 		field_put_terminated(run->out, RESULT_TAG_ARCHS, buf_span(&archs));
 	run->out->failed |= archs.failed;
-	buf_deinit(&archs);
 }
 
 static void put_lowered_names(const struct run *run)
@@ -134,7 +133,7 @@ static int warm_up(const struct loaded_compiler *loaded, struct why *why)
 					   "extern \"C\" __global__ void warm(int *p) { *p = 1; }",
 				   .options = arch,
 				   .option_count = COUNT_OF(arch) };
-	struct buf encoded = { 0 };
+	SCOPED(buf) encoded = { 0 };
 	struct result result;
 	int r = compiler_run(loaded, &request, &encoded);
 
@@ -143,7 +142,6 @@ static int warm_up(const struct loaded_compiler *loaded, struct why *why)
 	else if (result.status != 0 && result.status != INVALID_OPTION)
 		r = why_set(why, -ELIBBAD, "NVRTC cannot compile an empty kernel: %s",
 			    (const char *)result.parts[PART_LOG].data);
-	buf_deinit(&encoded);
 	return r;
 }
 

@@ -72,7 +72,7 @@ bool inspect_resolve(struct command_call *call, const char *prefix, struct entri
 
 struct variant *inspect_find_bundled(struct command_call *call, const struct entry_name *name)
 {
-	struct variants bundled = { 0 };
+	SCOPED(variants) bundled = { 0 };
 	struct variant *found = NULL;
 
 	if (call->viewer == PRINCIPAL_ANYONE)
@@ -80,7 +80,6 @@ struct variant *inspect_find_bundled(struct command_call *call, const struct ent
 	for (size_t i = 0; !found && i < bundled.count; i++)
 		if (memcmp(bundled.at[i]->id, name->id, DIGEST_SIZE) == 0)
 			found = variant_ref(bundled.at[i]);
-	variants_deinit(&bundled);
 	return found;
 }
 

@@ -42,7 +42,7 @@ static struct statement statement_of(struct span covered)
 
 static void put_compressed(struct buf *out, const struct variant *variant)
 {
-	struct buf plain = { 0 };
+	SCOPED(buf) plain = { 0 };
 
 	variant_encode(variant, &plain);
 	size_t room = ZSTD_compressBound(plain.len);
@@ -52,7 +52,6 @@ static void put_compressed(struct buf *out, const struct variant *variant)
 		out->len += len;
 	else
 		out->failed = true;
-	buf_deinit(&plain);
 }
 
 /* Fills in the signer of the entry at `start`, and gives what that signer signs. */

@@ -86,11 +86,10 @@ static struct span name_of(const struct request *request, const struct result *r
 
 static void put_cut(struct buf *out, const char *cell, struct span text, size_t limit)
 {
-	struct buf copy = { 0 };
+	SCOPED(buf) copy = { 0 };
 
 	buf_append(&copy, text.data, text.len < limit ? text.len : limit);
 	row_put_text(out, cell, buf_text(&copy));
-	buf_deinit(&copy);
 }
 
 /* A program may compile for several: "sm_80,sm_90" for -arch=sm_80 -gencode arch=compute_90,... */
@@ -115,7 +114,7 @@ static void put_archs(struct buf *out, const struct request *request)
 
 void label_write(struct buf *out, const struct request *request, const struct result *result)
 {
-	struct buf options = { 0 }, archs = { 0 };
+	SCOPED(buf) options = { 0 }, archs = { 0 };
 
 	put_archs(&archs, request);
 	for (size_t i = 0; i < request->option_count && options.len < OPTIONS_MAX_LEN; i++)
@@ -126,8 +125,6 @@ void label_write(struct buf *out, const struct request *request, const struct re
 	put_cut(out, "arch", buf_span(&archs), NAME_MAX_LEN);
 	put_cut(out, "compiler", span_of_text(request->compiler), OPTIONS_MAX_LEN);
 	put_cut(out, "options", buf_span(&options), OPTIONS_MAX_LEN);
-	buf_deinit(&options);
-	buf_deinit(&archs);
 }
 
 unsigned label_differences(struct span label, struct span other)

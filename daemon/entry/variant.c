@@ -71,7 +71,7 @@ int variant_set_result(struct variant *variant, struct blob *result)
 int variant_with_result(struct variant **out, const uint8_t key[DIGEST_SIZE], principal_id owner,
 			struct span label, struct span trace, struct blob *result)
 {
-	struct buf head = { 0 };
+	SCOPED(buf) head = { 0 };
 
 	*out = NULL;
 	field_put(&head, VARIANT_TAG_KEY, span_of(key, DIGEST_SIZE));
@@ -86,7 +86,6 @@ int variant_with_result(struct variant **out, const uint8_t key[DIGEST_SIZE], pr
 		variant_unref(*out);
 		*out = NULL;
 	}
-	buf_deinit(&head);
 	return r;
 }
 

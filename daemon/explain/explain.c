@@ -39,21 +39,20 @@ static bool is_near_enough(const struct nearest_search *search)
 static void consider_variant(struct nearest_search *search, struct variant *candidate)
 {
 	const struct variant *made = search->inquiry->made;
-	struct report report = { 0 };
+	SCOPED(report) report = { 0 };
 
 	if (made && memcmp(made->id, candidate->id, DIGEST_SIZE) == 0)
 		return;
 	if (made)
 		diff_traces(&report, &made->trace, &candidate->trace, &(struct roots){ 0 }, NULL);
 	offer(search, candidate, report.count);
-	report_deinit(&report);
 }
 
 static void consider_request(struct nearest_search *search, struct variant *candidate)
 {
 	static const struct provenance none;
 	struct span label = search->inquiry->side.label;
-	struct report report = { 0 };
+	SCOPED(report) report = { 0 };
 
 	if (memcmp(search->inquiry->key, candidate->key, DIGEST_SIZE) == 0)
 		return;
@@ -63,7 +62,6 @@ static void consider_request(struct nearest_search *search, struct variant *cand
 	/* The report leaves out differences that may follow from others. */
 	size_t parts = (size_t)__builtin_popcount(label_differences(label, candidate->label));
 	offer(search, candidate, report.count + parts + (kin ? 0 : OTHER_SOURCE_DISTANCE));
-	report_deinit(&report);
 }
 
 static void search_among(struct nearest_search *search, enum kinship kinship,

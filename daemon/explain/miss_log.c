@@ -47,7 +47,7 @@ static void write_record(struct miss_record *record, struct span label)
 	const struct submission *submission = miss->submission;
 	struct store *store = record->item.writeback->memcache->store;
 	struct explanation explanation;
-	struct buf bytes = { 0 };
+	SCOPED(buf) bytes = { 0 };
 	struct provenance provenance;
 
 	size_t brief =
@@ -90,21 +90,19 @@ static void write_record(struct miss_record *record, struct span label)
 	log_debug("%s for uid %u missed: %s", past.name, submission->from.uid, past.cause);
 	report_deinit(&explanation.report);
 	provenance_deinit(&provenance);
-	buf_deinit(&bytes);
 }
 
 static void record_work(struct store_work *item)
 {
 	struct miss_record *record = CONTAINER_OF(item, struct miss_record, item);
 	const struct miss *miss = &record->miss;
-	struct buf label = { 0 };
+	SCOPED(buf) label = { 0 };
 
 	if (!miss->made) {
 		label_write(&label, &miss->submission->request, NULL);
 		label_put_digests(&label, &miss->submission->request);
 	}
 	write_record(record, miss->made ? miss->made->label : buf_span(&label));
-	buf_deinit(&label);
 }
 
 static void record_done(struct store_work *item)

@@ -27,7 +27,7 @@ static struct span hex_digest(struct arena *arena, struct span contents)
 static void put_outline(struct buf *out, const struct request *request)
 {
 	struct request outline = *request;
-	struct arena arena = { 0 };
+	SCOPED(arena) arena = { 0 };
 	struct request_item *items =
 		must(arena_array(&arena, request->item_count + 1, sizeof(*items)));
 
@@ -43,7 +43,6 @@ static void put_outline(struct buf *out, const struct request *request)
 	size_t opened = field_open(out, TAG_OUTLINE);
 	request_encode(&outline, out);
 	field_close(out, opened);
-	arena_deinit(&arena);
 }
 
 static void put_places(struct buf *out, struct span message, const char *cwd)

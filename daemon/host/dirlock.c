@@ -22,8 +22,8 @@
 /* Returns once that daemon is gone, has refused, or has been silent for too long. */
 static void ask_to_stop(const char *path)
 {
-	struct stream stream = { .fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) };
-	struct buf frames = { 0 };
+	SCOPED(stream) stream = { .fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) };
+	SCOPED(buf) frames = { 0 };
 	struct field reply = { 0 };
 	int namespace_fd = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
 
@@ -42,8 +42,6 @@ static void ask_to_stop(const char *path)
 	}
 	if (namespace_fd >= 0)
 		close(namespace_fd);
-	buf_deinit(&frames);
-	stream_deinit(&stream);
 }
 
 /*

@@ -21,7 +21,7 @@ static const char *read_text(struct buf *text, const char *path)
 /* Whether that file of any of the process's threads passes the test. */
 static bool any_thread(long pid, const char *file, bool (*test)(const char *text))
 {
-	struct buf text = { 0 };
+	SCOPED(buf) text = { 0 };
 	glob_t threads = { 0 };
 	char pattern[64];
 	bool found = false;
@@ -31,7 +31,6 @@ static bool any_thread(long pid, const char *file, bool (*test)(const char *text
 	for (size_t i = 0; !found && i < threads.gl_pathc; i++)
 		found = test(read_text(&text, threads.gl_pathv[i]));
 	globfree(&threads);
-	buf_deinit(&text);
 	return found;
 }
 
@@ -42,7 +41,7 @@ static bool lists_a_child(const char *pids)
 
 static bool lists_another_program(const char *pids)
 {
-	struct buf name = { 0 };
+	SCOPED(buf) name = { 0 };
 	char path[64], *rest;
 	bool other = false;
 
@@ -50,7 +49,6 @@ static bool lists_another_program(const char *pids)
 		snprintf(path, sizeof(path), "/proc/%ld/comm", pid);
 		other = strcmp(read_text(&name, path), "cubind\n") != 0;
 	}
-	buf_deinit(&name);
 	return other;
 }
 
@@ -62,11 +60,10 @@ static bool sleeps_in_wait(const char *wchan)
 /* /proc may be of an outer pid namespace, so the parent's number comes from there too. */
 static bool is_awaited(void)
 {
-	struct buf status = { 0 };
+	SCOPED(buf) status = { 0 };
 	const char *line = strstr(read_text(&status, "/proc/self/status"), "\nPPid:");
 	long parent = line ? strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
 
-	buf_deinit(&status);
 	return parent > 0 && !any_thread(parent, "children", lists_another_program) &&
 	       any_thread(parent, "children", lists_a_child) &&
 	       any_thread(parent, "wchan", sleeps_in_wait);

@@ -22,13 +22,12 @@ struct acceptor {
 
 static void turn_away(struct listener *listener, int fd, enum failure failure, const char *text)
 {
-	struct buf frame = { 0 };
+	SCOPED(buf) frame = { 0 };
 
 	log_debug("turned a client away: %s", text);
 	listener->connections->counters->values[COUNT_REFUSED]++;
 	message_put_failure(&frame, failure, text);
 	send(fd, frame.data, frame.len, MSG_NOSIGNAL);
-	buf_deinit(&frame);
 	close(fd);
 }
 

@@ -151,7 +151,7 @@ static void name_context(struct cuts *cuts, const struct request *request)
 {
 	const struct typedef_group *group = &cuts->typedefs;
 	struct request context = *request;
-	struct buf encoded = { 0 };
+	SCOPED(buf) encoded = { 0 };
 
 	context.name = NULL;
 	context.source = "";
@@ -163,7 +163,6 @@ static void name_context(struct cuts *cuts, const struct request *request)
 					     cuts->at[cuts->count - 1].offset - group->end.offset));
 	if (encoded.failed)
 		cuts->count = 0;
-	buf_deinit(&encoded);
 }
 
 void cuts_find(struct cuts *cuts, const struct request *request)

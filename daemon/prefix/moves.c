@@ -53,7 +53,7 @@ void moves_set_options(const struct moves *moves, struct request *request, struc
 {
 	static const char *const added[] = { "-D" GUARD "(n)=" GUARD_BODY, "-D__cubind_open(x)=@" };
 	size_t count = COUNT_OF(added) + request->option_count;
-	struct buf option = { 0 };
+	SCOPED(buf) option = { 0 };
 
 	if (!moves_any(moves))
 		return;
@@ -69,7 +69,6 @@ void moves_set_options(const struct moves *moves, struct request *request, struc
 		options[COUNT_OF(added) + macro->option] =
 			must(arena_copy(arena, span_of_text(must(buf_text(&option)))));
 	}
-	buf_deinit(&option);
 	request->options = options;
 	request->option_count = count;
 }

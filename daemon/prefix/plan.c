@@ -95,14 +95,13 @@ static void set_stand_in_name(struct plan *plan)
 static void name_stages(struct plan *plan, const struct cuts *cuts)
 {
 	struct request without_headers = plan->lead;
-	struct buf encoded = { 0 };
+	SCOPED(buf) encoded = { 0 };
 	uint8_t first[DIGEST_SIZE];
 
 	without_headers.item_count = 0;
 	request_encode(&without_headers, &encoded);
 	must(buf_text(&encoded));
 	digest_of(first, span_of(cuts->context, DIGEST_SIZE), buf_span(&encoded));
-	buf_deinit(&encoded);
 	for (size_t i = 0; i < cuts->count; i++)
 		digest_of(plan->stages[i].digest,
 			  span_of(i ? plan->stages[i - 1].digest : first, DIGEST_SIZE),

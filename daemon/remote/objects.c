@@ -98,12 +98,11 @@ bool objects_read_head(struct objects *objects, const uint8_t key[DIGEST_SIZE], 
 int objects_look(struct objects *objects, const uint8_t key[DIGEST_SIZE], struct variants *out,
 		 struct buf *ids)
 {
-	struct buf bytes = { 0 };
+	SCOPED(buf) bytes = { 0 };
 	int r = get(objects, name_of(key, NULL), &bytes);
 
 	ids->len = 0;
 	bool refused = r == 0 && !objects_read_head(objects, key, buf_span(&bytes), out, ids);
-	buf_deinit(&bytes);
 	/* Is it one bad entry, or a server that has a page for every name? */
 	if (refused)
 		return objects_probe(objects);
@@ -113,18 +112,17 @@ int objects_look(struct objects *objects, const uint8_t key[DIGEST_SIZE], struct
 int objects_fetch(struct objects *objects, const uint8_t key[DIGEST_SIZE],
 		  const uint8_t id[DIGEST_SIZE], struct variants *out)
 {
-	struct buf bytes = { 0 };
+	SCOPED(buf) bytes = { 0 };
 	int r = get(objects, name_of(key, id), &bytes);
 
 	if (r == 0)
 		accept_entry(objects, key, id, buf_span(&bytes), out);
-	buf_deinit(&bytes);
 	return r < 0 ? r : 0;
 }
 
 static int list_first(struct objects *objects, const struct variant *variant)
 {
-	struct buf old = { 0 }, index = { 0 };
+	SCOPED(buf) old = { 0 }, index = { 0 };
 	struct span ids;
 	int r = get(objects, name_of(variant->key, NULL), &old);
 
@@ -141,15 +139,13 @@ static int list_first(struct objects *objects, const struct variant *variant)
 	}
 	if (r >= 0)
 		r = put(objects, name_of(variant->key, NULL), &index);
-	buf_deinit(&index);
-	buf_deinit(&old);
 	return r;
 }
 
 int objects_put(struct objects *objects, const struct variant *variant)
 {
 	bool traced = variant->trace.count > 0;
-	struct buf entry = { 0 };
+	SCOPED(buf) entry = { 0 };
 	int r = envelope_write(&entry, variant, objects->keyring);
 
 	if (r == -EKEYREJECTED)
@@ -160,7 +156,6 @@ int objects_put(struct objects *objects, const struct variant *variant)
 			    strerror(-r));
 	else
 		r = put(objects, name_of(variant->key, traced ? variant->id : NULL), &entry);
-	buf_deinit(&entry);
 	return r == 0 && traced ? list_first(objects, variant) : r;
 }
 
@@ -184,7 +179,7 @@ static bool is_good_copy(const struct objects *objects, const struct variant *va
 
 int objects_have(struct objects *objects, const struct variant *variant)
 {
-	struct buf bytes = { 0 };
+	SCOPED(buf) bytes = { 0 };
 	struct span ids;
 	int r = get(objects, name_of(variant->key, NULL), &bytes);
 
@@ -195,7 +190,6 @@ int objects_have(struct objects *objects, const struct variant *variant)
 			    : BACKEND_ABSENT;
 	if (r == 0 && !is_good_copy(objects, variant, buf_span(&bytes)))
 		r = BACKEND_ABSENT;
-	buf_deinit(&bytes);
 	return r;
 }
 
@@ -210,12 +204,11 @@ int objects_lease(struct objects *objects, const uint8_t key[DIGEST_SIZE], enum 
 int objects_probe(struct objects *objects)
 {
 	uint8_t key[DIGEST_SIZE] = { 0 };
-	struct buf bytes = { 0 };
+	SCOPED(buf) bytes = { 0 };
 
 	/* A name that nobody can have stored, so that nobody can make a remote seem broken. */
 	RAND_bytes(key, sizeof(key));
 	int r = get(objects, name_of(key, NULL), &bytes);
-	buf_deinit(&bytes);
 	if (r == 0)
 		return why_set(&objects->why, -EPROTO,
 			       "it answers with junk, whatever it is asked for");

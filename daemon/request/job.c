@@ -226,7 +226,7 @@ static void fail_if(struct job *job, int status)
 static void send_order(struct job *job)
 {
 	const struct submission *submission = job->spec->submission;
-	struct buf order = { 0 };
+	SCOPED(buf) order = { 0 };
 
 	job->state = JOB_RUNNING;
 	if (job->staged.plan.count) {
@@ -241,7 +241,6 @@ static void send_order(struct job *job)
 		fail(job, FAILURE_BUSY, "the daemon is out of memory");
 	else
 		channel_send(&job->channel, buf_span(&order), NULL);
-	buf_deinit(&order);
 }
 
 static void resume_if_tested(struct worker *worker)
@@ -296,7 +295,7 @@ bool job_answered(struct job *job, const struct field *answer)
 static void take_result(struct job *job, struct span message)
 {
 	struct job_spec *spec = job->spec;
-	struct buf label = { 0 };
+	SCOPED(buf) label = { 0 };
 	struct variant *made = NULL;
 	struct result result;
 	struct span encoded;
@@ -315,7 +314,6 @@ static void take_result(struct job *job, struct span message)
 	variant_new(&made, spec->submission->key, PRINCIPAL_ANYONE, buf_span(&label),
 		    trace_writer_trace(&job->proxy.writer, fields_number(message, TAG_OPENED, 1)),
 		    encoded);
-	buf_deinit(&label);
 	if (!made) {
 		fail(job, FAILURE_BUSY, "the daemon is out of memory");
 		return;

@@ -15,7 +15,7 @@ void reply_send(struct connection *client, const struct submission *submission,
 		origin == ORIGIN_COMPILED && request_type(&submission->request)->client_made;
 	struct blob *body = is_makers ? NULL : variant->result;
 	uint32_t result[2] = { TAG_RESULT, (uint32_t)blob_span(body).len };
-	struct buf head = { 0 };
+	SCOPED(buf) head = { 0 };
 	size_t frame = field_open(&head, MSG_RESULT);
 
 	field_put_number(&head, TAG_ORIGIN, origin == ORIGIN_CACHE ? variant->origin : origin);
@@ -39,7 +39,6 @@ void reply_send(struct connection *client, const struct submission *submission,
 		memcpy(head.data + frame - sizeof(len), &len, sizeof(len));
 		connection_reply(client, buf_span(&head), body);
 	}
-	buf_deinit(&head);
 }
 
 bool reply_count(struct counters *counters, const struct submission *submission,

@@ -126,7 +126,7 @@ int file_proxy_answer(struct file_proxy *proxy, const struct field *answer,
 	struct reader paths = reader_of(blob_span(proxy->question)),
 		      files = reader_of(answer->value);
 	bool reading = answer->tag == MSG_CONTENTS;
-	struct buf reply = { 0 };
+	SCOPED(buf) reply = { 0 };
 	struct field file;
 	size_t count = 0;
 	int r = 0;
@@ -155,7 +155,6 @@ int file_proxy_answer(struct file_proxy *proxy, const struct field *answer,
 		r = count == 0 || files.bad ? -EBADMSG : reply.failed ? FAILURE_BUSY : 0;
 	if (r == 0)
 		channel_send(worker, buf_span(&reply), NULL);
-	buf_deinit(&reply);
 	blob_unref(proxy->question);
 	proxy->question = NULL;
 	return r;

@@ -20,7 +20,7 @@
 /* The file's first or second number; 0 if it has none, as with "max" and -1. */
 static uint64_t read_number(const char *dir, const char *name, bool second)
 {
-	struct buf text = { 0 };
+	SCOPED(buf) text = { 0 };
 	char path[PATH_MAX], *rest;
 	long long number = 0;
 
@@ -30,7 +30,6 @@ static uint64_t read_number(const char *dir, const char *name, bool second)
 		if (second)
 			number = strtoll(rest, NULL, 10);
 	}
-	buf_deinit(&text);
 	return number > 0 ? (uint64_t)number : 0;
 }
 
@@ -72,7 +71,7 @@ struct resources resources_limits(const char *root)
 	struct resources machine = { (uint64_t)sysconf(_SC_NPROCESSORS_ONLN),
 				     (uint64_t)sysconf(_SC_PHYS_PAGES) *
 					     (uint64_t)sysconf(_SC_PAGESIZE) };
-	struct buf groups = { 0 };
+	SCOPED(buf) groups = { 0 };
 	char path[PATH_MAX];
 	cpu_set_t allowed;
 
@@ -87,7 +86,6 @@ struct resources resources_limits(const char *root)
 		    (!*controllers || strstr(controllers, "cpu") || strstr(controllers, "memory")))
 			apply_cgroup(&machine, root, controllers, line);
 	}
-	buf_deinit(&groups);
 	return machine;
 }
 

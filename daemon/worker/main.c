@@ -95,10 +95,9 @@ static void start_child(const struct worker_setup *setup, const struct control *
 		child_run(setup, fd, order->op == CONTROL_SPARE);
 	}
 	if (pid < 0) {
-		struct buf refusal = { 0 };
+		SCOPED(buf) refusal = { 0 };
 		message_put_failure(&refusal, FAILURE_BUSY, "the daemon could not start a worker");
 		stream_send(&(struct stream){ .fd = fd }, &refusal);
-		buf_deinit(&refusal);
 		report_lost(order->job);
 	} else {
 		add_child(order->job, pid);

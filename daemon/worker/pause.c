@@ -15,7 +15,7 @@
 
 static void report_pause(struct stream *daemon)
 {
-	struct buf frame = { 0 };
+	SCOPED(buf) frame = { 0 };
 	struct rusage usage;
 
 	getrusage(RUSAGE_SELF, &usage);
@@ -25,7 +25,6 @@ static void report_pause(struct stream *daemon)
 	field_close(&frame, opened);
 	if (stream_send(daemon, &frame) < 0)
 		_exit(EXIT_FAILURE);
-	buf_deinit(&frame);
 }
 
 /* If there can be no fork, the daemon sees its socket close. */

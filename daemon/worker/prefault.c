@@ -44,7 +44,7 @@ static void note_mapping(char *line, int pagemap)
 	uintptr_t start = strtoul(line, &line, 16), end = strtoul(line + 1, &line, 16);
 	size_t page = (size_t)getpagesize(), count = (end - start) / page;
 	bool readable = line[1] == 'r', writable = line[2] == 'w';
-	struct buf entries = { 0 };
+	SCOPED(buf) entries = { 0 };
 	uint64_t entry;
 
 	if (readable)
@@ -56,13 +56,12 @@ static void note_mapping(char *line, int pagemap)
 				 writable && !(entry & PAGE_OF_FILE) ? MADV_POPULATE_WRITE
 								     : MADV_POPULATE_READ);
 	}
-	buf_deinit(&entries);
 }
 
 void prefault_note(void)
 {
 	int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
-	struct buf maps = { 0 };
+	SCOPED(buf) maps = { 0 };
 
 	if (pagemap < 0)
 		return;
@@ -70,7 +69,6 @@ void prefault_note(void)
 		buf_read_file(&maps, "/proc/self/maps", MAPS_MAX) == 0 ? buf_text(&maps) : NULL;
 	for (char *line; (line = strsep(&rest, "\n")) && *line;)
 		note_mapping(line, pagemap);
-	buf_deinit(&maps);
 	close(pagemap);
 }
 

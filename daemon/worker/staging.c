@@ -397,7 +397,7 @@ int staging_run(const struct loaded_compiler *compiler, struct request *request,
 		struct span (*next_stage)(void), struct buf *out)
 {
 	size_t scale = fields_number(order, JOB_TAG_SCALE, 1);
-	struct buf result = { 0 };
+	SCOPED(buf) result = { 0 };
 
 	staging.request = request;
 	staging.compiler = compiler->compiler;
@@ -412,6 +412,5 @@ int staging_run(const struct loaded_compiler *compiler, struct request *request,
 	int r = compiler_run(compiler, request, &result);
 	if (r == 0)
 		put_result(buf_span(&result), out);
-	buf_deinit(&result);
 	return r;
 }

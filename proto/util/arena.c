@@ -1,6 +1,7 @@
 #include "proto/util/arena.h"
 
 #include <stdalign.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,4 +70,17 @@ char *arena_copy(struct arena *arena, struct span bytes)
 char *arena_text(struct arena *arena, const char *text)
 {
 	return arena_copy(arena, span_of_text(text));
+}
+
+const char *arena_printf(struct arena *arena, const char *format, ...)
+{
+	SCOPED(buf) text = { 0 };
+	va_list args;
+
+	va_start(args, format);
+	buf_vprintf(&text, format, args);
+	va_end(args);
+	const char *kept = arena_text(arena, buf_text(&text));
+	arena->failed |= !kept;
+	return kept ? kept : "";
 }

@@ -17,5 +17,8 @@ void *arena_array(struct arena *arena, size_t count, size_t size);
 /* A copy with a NUL after it. NULL for NULL data, or on failure. */
 char *arena_copy(struct arena *arena, struct span bytes);
 char *arena_text(struct arena *arena, const char *text);
+/* "" on failure. */
+const char *arena_printf(struct arena *arena, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
 
 #endif

@@ -15,6 +15,9 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+/* The type of a local `struct name` on which name_deinit is called when its block is left. */
+#define SCOPED(name) __attribute__((cleanup(name##_deinit))) struct name
+
 struct span {
 	const uint8_t *data;
 	size_t len;

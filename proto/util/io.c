@@ -6,6 +6,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+void io_close(const int *fd)
+{
+	int saved = errno;
+
+	if (*fd >= 0)
+		close(*fd);
+	errno = saved;
+}
+
 int io_write(int fd, struct span bytes)
 {
 	for (size_t done = 0; done < bytes.len;) {

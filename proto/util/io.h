@@ -4,6 +4,11 @@
 
 #include "proto/util/bytes.h"
 
+/* The type of a local descriptor that is closed when its block is left, unless it is negative. */
+#define SCOPED_FD __attribute__((cleanup(io_close))) int
+/* Leaves errno as it was. */
+void io_close(const int *fd);
+
 /* Returns 0 or -errno. */
 int io_write(int fd, struct span bytes);
 

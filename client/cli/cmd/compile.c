@@ -42,7 +42,7 @@ static int write_output(const struct arguments *args, const char *file, bool nam
 {
 	const char *base = basename(file), *dot = strrchr(base, '.');
 	cubind_format format = cubind_result_format(result);
-	struct buf path = { 0 };
+	SCOPED(buf) path = { 0 };
 	struct span code;
 
 	code.data = cubind_result_data(result, CUBIND_FORMAT_AUTO, &code.len);
@@ -55,10 +55,8 @@ static int write_output(const struct arguments *args, const char *file, bool nam
 		   (int)(dot && dot != base ? (size_t)(dot - base) : strlen(base)), base,
 		   name_arch ? "." : "", name_arch ? cubind_result_arch(result) : "",
 		   format_name(format));
-	int status = buf_text(&path) ? write_code(args, buf_text(&path), result, code)
-				     : cli_fail("out of memory");
-	buf_deinit(&path);
-	return status;
+	return buf_text(&path) ? write_code(args, buf_text(&path), result, code)
+			       : cli_fail("out of memory");
 }
 
 static int deliver(const struct arguments *args, const char *file, bool name_arch,

@@ -56,12 +56,11 @@ static int parse_emit(struct arguments *args, const char *text)
 /* A repeated --arch adds to the list. */
 static int parse_arch(struct arguments *args, const char *text)
 {
-	struct buf list = { 0 };
+	SCOPED(buf) list = { 0 };
 	struct why why;
 
 	buf_printf(&list, "%s%s%s", args->arch ? args->arch : "", args->arch ? "," : "", text);
 	args->arch = arena_text(&args->arena, buf_text(&list));
-	buf_deinit(&list);
 	if (!args->arch)
 		return cli_fail("out of memory");
 	args->arch_count = arch_parse_list(args->archs, args->arch, &why);

@@ -17,13 +17,12 @@ static void print_line(const char *format, va_list args) __attribute__((format(p
 /* Flushed, as the next thing to be tried may be a library that crashes or hangs. */
 static void print_line(const char *format, va_list args)
 {
-	struct buf text = { 0 };
+	SCOPED(buf) text = { 0 };
 
 	buf_vprintf(&text, format, args);
 	cli_print_word(stdout, buf_text(&text) ? buf_text(&text) : "");
 	putchar('\n');
 	fflush(stdout);
-	buf_deinit(&text);
 }
 
 void doctor_report(enum verdict verdict, const char *subject, const char *format, ...)

@@ -73,16 +73,14 @@ static bool check_linker(const struct toolkit *toolkit, const struct compiler_fa
 static long version_of_headers(const char *dir)
 {
 	static const char definition[] = "#define CUDART_VERSION";
-	struct buf header = { 0 };
+	SCOPED(buf) header = { 0 };
 	char path[PATH_MAX];
 	const char *found = NULL;
 
 	if (path_join(path, dir, "cuda_runtime_api.h") == 0 &&
 	    buf_read_file(&header, path, LIMIT_HEADER) == 0 && buf_text(&header))
 		found = strstr(buf_text(&header), definition);
-	long version = found ? strtol(found + strlen(definition), NULL, 10) : 0;
-	buf_deinit(&header);
-	return version;
+	return found ? strtol(found + strlen(definition), NULL, 10) : 0;
 }
 
 static void check_headers(const struct toolkit *toolkit, const struct compiler_facts *facts)

@@ -289,7 +289,7 @@ static struct span fetch_health(struct buf *storage)
 
 void doctor_check_daemon(const struct toolkit *toolkit)
 {
-	struct buf storage = { 0 }, cells = { 0 };
+	SCOPED(buf) storage = { 0 }, cells = { 0 };
 	struct span reply, row;
 	struct why why;
 	size_t bundles = 0;
@@ -310,6 +310,4 @@ void doctor_check_daemon(const struct toolkit *toolkit)
 		check_bundle(row, ++bundles);
 	check_remote(&found);
 	settings_check(report_setting);
-	buf_deinit(&cells);
-	buf_deinit(&storage);
 }

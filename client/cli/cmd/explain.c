@@ -53,7 +53,7 @@ static void print_misses(struct span reply, bool json)
 
 static int run_explain(int argc, char **argv)
 {
-	struct buf storage = { 0 }, wishes = { 0 };
+	SCOPED(buf) storage = { 0 }, wishes = { 0 };
 	struct span reply;
 	uint64_t last = 0;
 	bool json = false;
@@ -72,8 +72,6 @@ static int run_explain(int argc, char **argv)
 	int status = cli_ask(&command, &storage, &reply);
 	if (status == CLI_DONE)
 		print_misses(reply, json);
-	buf_deinit(&storage);
-	buf_deinit(&wishes);
 	return status;
 }
 

@@ -10,7 +10,7 @@ enum pass {
 
 static int send_batch(void *pass, const char *path, struct buf *batch)
 {
-	struct buf storage = { 0 };
+	SCOPED(buf) storage = { 0 };
 	struct span reply;
 	struct why why;
 
@@ -20,7 +20,6 @@ static int send_batch(void *pass, const char *path, struct buf *batch)
 		return cli_fail("out of memory");
 	struct command command = { .name = "import", .data = buf_span(batch) };
 	int r = rpc_command(&command, &storage, &reply, &why);
-	buf_deinit(&storage);
 	return r ? cli_fail("cannot import %s: %s", path, why.text) : CLI_DONE;
 }
 

@@ -30,7 +30,7 @@ static int describe_batch(void *context, const char *path, struct buf *batch)
 {
 	struct command command = { .name = "describe", .data = buf_span(batch) };
 	struct visitor *visitor = context;
-	struct buf storage = { 0 };
+	SCOPED(buf) storage = { 0 };
 	struct span reply = { 0 }, cells;
 	struct why why;
 	int r = visitor->done ? 0 : rpc_command(&command, &storage, &reply, &why);
@@ -50,7 +50,6 @@ static int describe_batch(void *context, const char *path, struct buf *batch)
 									   : ++visitor->count);
 		hand_over(visitor, &row);
 	}
-	buf_deinit(&storage);
 	return r ? cli_fail("cannot list %s: %s", path, why.text) : CLI_DONE;
 }
 
@@ -90,7 +89,7 @@ static void visit_entry(struct visitor *visitor, const struct record_entry *entr
 
 static int visit_record(struct visitor *visitor, const char *path)
 {
-	struct record record = { 0 };
+	SCOPED(record) record = { 0 };
 	struct why why;
 	int r = record_open_and_warn(&record, path, &why);
 
@@ -99,7 +98,6 @@ static int visit_record(struct visitor *visitor, const char *path)
 			visit_call(visitor, &record.calls[i]);
 	for (size_t i = 0; r == 0 && i < record.entry_count; i++)
 		visit_entry(visitor, &record.entries[i]);
-	record_deinit(&record);
 	return r < 0 ? cli_fail("%s", why.text) : CLI_DONE;
 }
 

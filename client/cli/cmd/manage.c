@@ -18,12 +18,9 @@
 static int send_command(const char *name, const char *const *arguments, size_t count)
 {
 	struct command command = { .name = name, .arguments = arguments, .argument_count = count };
-	struct buf storage = { 0 };
+	SCOPED(buf) storage = { 0 };
 	struct span reply;
-	int status = cli_ask(&command, &storage, &reply);
-
-	buf_deinit(&storage);
-	return status;
+	return cli_ask(&command, &storage, &reply);
 }
 
 static int send_with_operands(const char *name, int argc, char **argv)

@@ -37,7 +37,7 @@ static struct {
 static void write_metrics(FILE *to)
 {
 	struct command command = { .name = "stats", .connect_flags = CONNECT_NO_START };
-	struct buf storage = { 0 }, state = { 0 };
+	SCOPED(buf) storage = { 0 }, state = { 0 };
 	struct stats stats;
 	struct span reply;
 	struct why ignored;
@@ -46,8 +46,6 @@ static void write_metrics(FILE *to)
 	if (up)
 		stats_read(&stats, reply, &state);
 	stats_write_metrics(to, up ? &stats : NULL);
-	buf_deinit(&state);
-	buf_deinit(&storage);
 }
 
 static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
@@ -139,7 +137,7 @@ static int listen_at(const struct url *url, struct why *why)
 
 static int listen_and_serve(const char *address)
 {
-	struct arena arena = { 0 };
+	SCOPED(arena) arena = { 0 };
 	char text[512];
 	struct url url;
 	struct why why;
@@ -152,7 +150,6 @@ static int listen_and_serve(const char *address)
 		status = cli_fail("cannot listen at %s: %s", address, why.text);
 	else
 		status = serve(fd);
-	arena_deinit(&arena);
 	return status;
 }
 

@@ -26,7 +26,7 @@ static void list_failure(const struct replay_outcome *outcome)
 {
 	const struct request *request = &outcome->call->request;
 	struct span rest = buf_span(&outcome->cause);
-	struct buf text = { 0 };
+	SCOPED(buf) text = { 0 };
 
 	if (request_type(request)->has_source)
 		buf_append_text(&text, request->name ? request->name : "a source without a name");
@@ -48,7 +48,6 @@ static void list_failure(const struct replay_outcome *outcome)
 	}
 	cli_fail("cannot build %s%s", buf_text(&text) ? buf_text(&text) : "a request",
 		 rest.len ? "\n    ..." : "");
-	buf_deinit(&text);
 }
 
 static bool report(struct replay *replay, const struct replay_outcome *outcome,
@@ -130,7 +129,7 @@ static int replay_all(struct prewarm *prewarm, const struct record *records, siz
 static int run_prewarm(int argc, char **argv)
 {
 	struct prewarm prewarm = { .replay.report = report };
-	struct replay_choice choice = { 0 };
+	SCOPED(replay_choice) choice = { 0 };
 	int status = CLI_DONE;
 	const struct cli_flag flags[] = {
 		{ "arch", CLI_CALL, .target = &choice, replay_choose_archs },
@@ -150,7 +149,6 @@ static int run_prewarm(int argc, char **argv)
 		status = replay_all(&prewarm, choice.records, choice.record_count);
 	}
 	push_deinit(&prewarm.push);
-	replay_choice_deinit(&choice);
 	return status;
 }
 

@@ -28,7 +28,7 @@ void push_add(struct push *push, struct span name)
 static int send_batch(struct push *push, const struct buf *names)
 {
 	struct command command = { .name = "push", .data = buf_span(names) };
-	struct buf storage = { 0 };
+	SCOPED(buf) storage = { 0 };
 	struct span reply, row;
 	struct why why;
 	int r = names->failed || push->arena.failed ? why_set(&why, -ENOMEM, "out of memory")
@@ -43,14 +43,13 @@ static int send_batch(struct push *push, const struct buf *names)
 		push->present += row_number(row, "present");
 		push->failed += row_number(row, "failed");
 	}
-	buf_deinit(&storage);
 	return r;
 }
 
 int push_run(struct push *push)
 {
 	size_t cursor = 0, done = 0, total = push->names.count;
-	struct buf names = { 0 };
+	SCOPED(buf) names = { 0 };
 	struct progress bar;
 	int r;
 
@@ -65,7 +64,6 @@ int push_run(struct push *push)
 			progress_show(&bar, done, total, (double)done / (double)total);
 	} while (r == 0 && done < total);
 	progress_erase(&bar);
-	buf_deinit(&names);
 	return r;
 }
 

@@ -100,18 +100,16 @@ static void put_other_preloads(struct buf *list)
 /* Last, so that other libraries see the program's calls first; and in place of any other copy. */
 static int add_preload(const char *dropin)
 {
-	struct buf list = { 0 };
+	SCOPED(buf) list = { 0 };
 
 	put_other_preloads(&list);
 	buf_append_text(&list, dropin);
-	int status = set_variable("LD_PRELOAD", buf_text(&list));
-	buf_deinit(&list);
-	return status;
+	return set_variable("LD_PRELOAD", buf_text(&list));
 }
 
 int preload_remove(void)
 {
-	struct buf list = { 0 };
+	SCOPED(buf) list = { 0 };
 	int status = CLI_DONE;
 
 	put_other_preloads(&list);
@@ -119,13 +117,12 @@ int preload_remove(void)
 		status = set_variable("LD_PRELOAD", buf_text(&list));
 	else
 		unsetenv("LD_PRELOAD");
-	buf_deinit(&list);
 	return status;
 }
 
 int preload_select(void *unused, const char *names)
 {
-	struct buf known = { 0 };
+	SCOPED(buf) known = { 0 };
 	const char *rest = names;
 	char name[32];
 
@@ -145,7 +142,6 @@ int preload_select(void *unused, const char *names)
 						 rest);
 		rest += len;
 	}
-	buf_deinit(&known);
 	return status == CLI_DONE ? set_variable(ONLY_VARIABLE, names) : status;
 }
 
@@ -162,7 +158,7 @@ static int make_absolute(const struct preload_variable *variable)
 {
 	const char *rest = process_variable(variable->name);
 	bool list = variable->holds == HOLDS_PATHS;
-	struct buf paths = { 0 };
+	SCOPED(buf) paths = { 0 };
 	char cwd[PATH_MAX], given[PATH_MAX], expanded[PATH_MAX];
 
 	if (!rest || !names_files(variable->holds, rest))
@@ -182,9 +178,7 @@ static int make_absolute(const struct preload_variable *variable)
 		else
 			buf_append(&paths, rest, len);
 	}
-	int status = set_variable(variable->name, buf_text(&paths));
-	buf_deinit(&paths);
-	return status;
+	return set_variable(variable->name, buf_text(&paths));
 }
 
 /* It is then ours to print. */

@@ -57,7 +57,7 @@ static void add_mark(struct summary *summary, const struct run_stats_entry *mark
 
 int summary_finish(struct summary *summary)
 {
-	struct buf marks = { 0 };
+	SCOPED(buf) marks = { 0 };
 	struct run_stats_entry mark;
 	/* A command that has removed the file has compiled since then uncounted. */
 	int r = unlink(summary->path) < 0 ? -errno : buf_read_fd(&marks, summary->fd, SIZE_MAX / 2);
@@ -69,7 +69,6 @@ int summary_finish(struct summary *summary)
 		add_mark(summary, &mark);
 		run_stats_append(&mark);
 	}
-	buf_deinit(&marks);
 	return r < 0 ? cli_fail("the count of compiles in %s is lost: %s", summary->path,
 				strerror(-r))
 		     : CLI_DONE;
@@ -102,7 +101,7 @@ static void describe(const struct summary *summary, struct buf *line)
 
 void summary_print(const struct summary *summary)
 {
-	struct buf line = { 0 };
+	SCOPED(buf) line = { 0 };
 
 	if (summary->hits + summary->misses + summary->passed)
 		describe(summary, &line);
@@ -111,5 +110,4 @@ void summary_print(const struct summary *summary)
 				"no compile was seen. The program made none, found all in a cache "
 				"of its own, or uses no compiler that cubind caches.");
 	fprintf(stderr, "cubind: %s\n", buf_text(&line) ? buf_text(&line) : "out of memory");
-	buf_deinit(&line);
 }

@@ -40,14 +40,13 @@ static uint64_t count_waiting(bool *remote_is_up)
 {
 	struct command command = { .name = "settings", .connect_flags = CONNECT_NO_START };
 	struct span reply, row = { 0 };
-	struct buf storage = { 0 };
+	SCOPED(buf) storage = { 0 };
 	struct why ignored;
 
 	if (rpc_command(&command, &storage, &reply, &ignored) == 0)
 		fields_find(reply, TAG_ROW, &row);
 	uint64_t count = row_number(row, "system") ? 0 : row_number(row, "remote_backlog");
 	*remote_is_up = row_number(row, "remote_up");
-	buf_deinit(&storage);
 	return count;
 }
 

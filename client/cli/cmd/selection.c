@@ -37,7 +37,7 @@ static int take_page(struct selection *selection, struct span page)
 /* Takes every page of the answer, and frees the question. */
 static int request_page(struct selection *selection, struct buf *question)
 {
-	struct buf storage = { 0 };
+	SCOPED(buf) storage = { 0 };
 	uint64_t cursor = 0;
 	int status;
 
@@ -58,7 +58,6 @@ static int request_page(struct selection *selection, struct buf *question)
 		cursor = fields_number(page, TRANSFER_CURSOR, 0);
 		status = take_page(selection, page);
 	} while (status == CLI_DONE && cursor);
-	buf_deinit(&storage);
 	buf_deinit(question);
 	return status;
 }

@@ -63,7 +63,7 @@ void settings_check(void (*report)(const char *variable, const char *problem, co
 	const char *bundles = process_variable("CUBIND_BUNDLE");
 	const char *remote = process_variable("CUBIND_REMOTE");
 	struct inquiry inquiry = { .report = report };
-	struct buf storage = { 0 };
+	SCOPED(buf) storage = { 0 };
 	struct span reply;
 	struct why ignored;
 
@@ -83,5 +83,4 @@ void settings_check(void (*report)(const char *variable, const char *problem, co
 		check_remote(&inquiry, remote);
 	arena_deinit(&inquiry.arena);
 	buf_deinit(&inquiry.bundles);
-	buf_deinit(&storage);
 }

@@ -179,7 +179,7 @@ static void print_symbol(const char *symbol)
 
 static void print_cubin_kernels(const struct whole_entry *entry)
 {
-	struct buf found = { 0 };
+	SCOPED(buf) found = { 0 };
 
 	entry_kernels(entry, &found);
 	const struct kernel_usage *kernels = (const struct kernel_usage *)found.data;
@@ -192,12 +192,11 @@ static void print_cubin_kernels(const struct whole_entry *entry)
 		       kernels[i].shared_bytes, kernels[i].stack_bytes);
 		print_symbol(kernels[i].symbol);
 	}
-	buf_deinit(&found);
 }
 
 static void print_ptx_kernels(struct span ptx)
 {
-	struct image image = { 0 };
+	SCOPED(image) image = { 0 };
 	const char *symbol;
 
 	image_read_ptx(&image, ptx);
@@ -206,7 +205,6 @@ static void print_ptx_kernels(struct span ptx)
 			print_heading("Kernels (PTX has no registers assigned yet)");
 		print_symbol(symbol);
 	}
-	image_deinit(&image);
 }
 
 static void print_log(struct whole_entry *entry, enum result_part part, const char *heading)

@@ -55,7 +55,7 @@ static void read_histogram(struct histogram *histogram, struct span row)
 
 static void print_json(const struct stats *stats)
 {
-	struct buf row = { 0 };
+	SCOPED(buf) row = { 0 };
 	char name[48];
 
 	buf_append(&row, stats->counters.data, stats->counters.len);
@@ -71,7 +71,6 @@ static void print_json(const struct stats *stats)
 	}
 	cli_print_json_row(stdout, buf_span(&row));
 	putchar('\n');
-	buf_deinit(&row);
 }
 
 void stats_read(struct stats *stats, struct span reply, struct buf *state)
@@ -101,12 +100,11 @@ static void stats_print_metrics(const struct stats *stats)
 
 static void print_reply(const struct stats_run *run, struct span reply)
 {
-	struct buf state = { 0 };
+	SCOPED(buf) state = { 0 };
 	struct stats stats;
 
 	stats_read(&stats, reply, &state);
 	run->print(&stats);
-	buf_deinit(&state);
 }
 
 /* It outlasts its daemon, and does not undo a `cubinctl stop` by starting another. */
@@ -136,7 +134,7 @@ static int watch(const struct stats_run *run, struct buf *storage, struct span r
 static int run_stats(int argc, char **argv)
 {
 	struct stats_run run = { .print = stats_print_text };
-	struct buf storage = { 0 };
+	SCOPED(buf) storage = { 0 };
 	struct span reply;
 	bool json = false, prometheus = false;
 	const struct cli_flag flags[] = {
@@ -166,7 +164,6 @@ static int run_stats(int argc, char **argv)
 		print_reply(&run, reply);
 	if (status == CLI_DONE && run.zero)
 		status = cli_ask(&(struct command){ .name = "zero" }, &storage, &reply);
-	buf_deinit(&storage);
 	return status;
 }
 

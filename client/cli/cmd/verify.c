@@ -41,13 +41,12 @@ static void print_finding(struct verification *run, struct span row, enum colour
 /* Only the administrator may have the whole file checked; others skip that part. */
 static int check_file(void)
 {
-	struct buf storage = { 0 };
+	SCOPED(buf) storage = { 0 };
 	struct span reply, row;
 	struct why why;
 	int r = rpc_command(&(struct command){ .name = "verify-file" }, &storage, &reply, &why);
 	bool rebuilt = r == 0 && fields_find(reply, TAG_ROW, &row) && row_number(row, "damaged");
 
-	buf_deinit(&storage);
 	if (r != 0 && r != FAILURE_DENIED)
 		return cli_fail("%s", why.text);
 	return rebuilt ? cli_fail(

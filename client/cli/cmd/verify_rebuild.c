@@ -83,7 +83,7 @@ static int load_contents(struct traced_view *view, const struct trace_step *step
 			 struct traced_file *file, struct why *why)
 {
 	char real[PATH_MAX], joined[PATH_MAX];
-	struct buf contents = { 0 };
+	SCOPED(buf) contents = { 0 };
 
 	if (paths_to_real(&view->paths, step->path, real) < 0)
 		return why_set(why, REBUILD_SKIPPED, "it is not known where %s is",
@@ -95,7 +95,6 @@ static int load_contents(struct traced_view *view, const struct trace_step *step
 		file->contents =
 			span_of(arena_copy(&view->entry->arena, buf_span(&contents)), contents.len);
 	file->stamp.size = contents.len;
-	buf_deinit(&contents);
 	return matches ? 0
 		       : why_set(why, REBUILD_SKIPPED, "%s has changed or cannot be read", path);
 }
@@ -156,7 +155,7 @@ static int compare(struct whole_entry *entry, const struct result *fresh, struct
 
 static int build(struct traced_view *view, struct why *why)
 {
-	struct rpc_reply served = { 0 };
+	SCOPED(rpc_reply) served = { 0 };
 	struct rpc_request rpc = { .canonical = &view->entry->request,
 				   .library = library_of(view->entry),
 				   .files = &view->view,
@@ -169,7 +168,6 @@ static int build(struct traced_view *view, struct why *why)
 		r = why_set(why, REBUILD_SKIPPED, "the daemon did not compile it");
 	else if (r == 0)
 		r = compare(view->entry, &served.result, why);
-	rpc_reply_deinit(&served);
 	return r;
 }
 

@@ -38,7 +38,7 @@ int bundle_each_batch(const char *path, const struct bundle *bundle, bundle_batc
 		      void *context)
 {
 	uint64_t offset = FILEMARK_SIZE;
-	struct buf batch = { 0 };
+	SCOPED(buf) batch = { 0 };
 	int status = CLI_DONE;
 
 	for (size_t i = 0; status == CLI_DONE && i < bundle->count; i++) {
@@ -51,6 +51,5 @@ int bundle_each_batch(const char *path, const struct bundle *bundle, bundle_batc
 	}
 	if (status == CLI_DONE)
 		status = hand_over(path, &batch, take, context);
-	buf_deinit(&batch);
 	return status;
 }

@@ -15,7 +15,7 @@ static void complain(const char *format, va_list args) __attribute__((format(pri
 
 static void complain(const char *format, va_list args)
 {
-	struct buf text = { 0 };
+	SCOPED(buf) text = { 0 };
 
 	buf_vprintf(&text, format, args);
 	while (text.len && text.data[text.len - 1] == '\n')
@@ -24,7 +24,6 @@ static void complain(const char *format, va_list args)
 	fputs("cubinctl: ", stderr);
 	cli_print_lines(stderr, buf_text(&text) ? buf_text(&text) : "out of memory");
 	fputc('\n', stderr);
-	buf_deinit(&text);
 }
 
 int cli_fail(const char *format, ...)
@@ -165,7 +164,7 @@ void cli_parse(int argc, char **argv, const struct cli_flag *flags, int least, i
 int cli_take_choice(const char *flag, const char *const *names, size_t count)
 {
 	struct suggestion near = { .typed = span_of_text(optarg) };
-	struct buf said = { 0 };
+	SCOPED(buf) said = { 0 };
 
 	for (size_t i = 0; i < count; i++)
 		if (strcmp(names[i], optarg) == 0)
@@ -178,7 +177,6 @@ int cli_take_choice(const char *flag, const char *const *names, size_t count)
 	if (near.name)
 		buf_printf(&said, " (did you mean %s?)", near.name);
 	cli_usage_error("%s takes %s", flag, buf_text(&said) ? buf_text(&said) : "another value");
-	buf_deinit(&said);
 	return -1;
 }
 

@@ -11,7 +11,7 @@
 
 int entries_visit(const char *command, bool (*visit)(void *context, struct span row), void *context)
 {
-	struct buf storage = { 0 };
+	SCOPED(buf) storage = { 0 };
 	char after[24] = "0";
 	const char *arguments[] = { after };
 	struct command page = { .name = command, .arguments = arguments, .argument_count = 1 };
@@ -24,7 +24,6 @@ int entries_visit(const char *command, bool (*visit)(void *context, struct span 
 		while (row_next(&rows, &row) && (more = visit(context, row)))
 			snprintf(after, sizeof(after), "%" PRIu64, row_number(row, "number"));
 	}
-	buf_deinit(&storage);
 	return status;
 }
 

@@ -202,7 +202,7 @@ static void *nvjitlink_add_file(const struct binding *binding, struct call *call
 				struct shadow *shadow)
 {
 	const char *path = call->args[2];
-	struct buf contents = { 0 };
+	SCOPED(buf) contents = { 0 };
 
 	if (!is_open(shadow))
 		return binding->real;
@@ -210,7 +210,6 @@ static void *nvjitlink_add_file(const struct binding *binding, struct call *call
 		shadow_step_aside(shadow, BYPASS_FILE, "an input is not a file that can be read");
 	bool recorded = !shadow->bypass &&
 			record_input(shadow, call_int(call, 1), buf_span(&contents), path);
-	buf_deinit(&contents);
 	return recorded ? call_return(call, add_recorded(shadow)) : binding->real;
 }
 

@@ -154,7 +154,7 @@ static int collect(const struct credential_source *source, pid_t pid, int fd, st
 static int run_command(const struct credential_source *source, struct credentials *out,
 		       struct why *why)
 {
-	struct buf output = { 0 };
+	SCOPED(buf) output = { 0 };
 	int ends[2], status = 0;
 	pid_t pid;
 
@@ -174,7 +174,6 @@ static int run_command(const struct credential_source *source, struct credential
 			    WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 	else
 		r = credentials_parse(out, must(buf_text(&output)), why);
-	buf_deinit(&output);
 	if (r == 0 && out->expiry_us && out->expiry_us <= wall_clock_us())
 		return why_set(why, -EKEYEXPIRED, "printed credentials that have expired");
 	return r;

@@ -200,7 +200,7 @@ static void set_credentials(CURL *easy, struct transfer *transfer, const char *u
 static void set_options(CURL *easy, struct transfer *transfer, const char *name)
 {
 	const struct http_target *target = transfer->backend->settings;
-	struct buf url = { 0 }, lines = { 0 };
+	SCOPED(buf) url = { 0 }, lines = { 0 };
 
 	buf_printf(&url, "%s/%s%s", target->base, name, target->query);
 	transfer->incomplete |=
@@ -226,8 +226,6 @@ static void set_options(CURL *easy, struct transfer *transfer, const char *name)
 	if (!transfer->incomplete)
 		set_credentials(easy, transfer, buf_text(&url), &lines);
 	set_headers(easy, transfer, &lines);
-	buf_deinit(&url);
-	buf_deinit(&lines);
 }
 
 /* The multi interface, as curl_easy_perform looks at a deadline only once a second. */
@@ -358,7 +356,7 @@ static int http_get(struct backend_conn *link, const char *name, struct buf *out
 static int http_put(struct backend_conn *link, const char *name, struct span bytes,
 		    struct deadline *deadline, struct why *why)
 {
-	struct buf body = { 0 };
+	SCOPED(buf) body = { 0 };
 	struct transfer transfer = { .upload = &bytes, .body = &body, .deadline = deadline };
 	int r = request(link, name, &transfer, why);
 
@@ -367,7 +365,6 @@ static int http_put(struct backend_conn *link, const char *name, struct span byt
 		link->if_it_lasts = r == 500 ? BACKEND_REFUSED : BACKEND_UNWRITABLE;
 	if (r >= 0)
 		r = r / 100 == 2 ? 0 : bad_status(BACKEND_REFUSED, r, &transfer, why);
-	buf_deinit(&body);
 	return r;
 }
 

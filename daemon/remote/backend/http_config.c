@@ -12,16 +12,14 @@ static const char *format_in(struct arena *arena, const char *format, ...)
 
 static const char *format_in(struct arena *arena, const char *format, ...)
 {
-	struct buf text = { 0 };
+	SCOPED(buf) text = { 0 };
 	va_list args;
 
 	va_start(args, format);
 	buf_vprintf(&text, format, args);
 	va_end(args);
 	arena->failed |= text.failed;
-	const char *copy = arena_copy(arena, buf_span(&text));
-	buf_deinit(&text);
-	return copy;
+	return arena_copy(arena, buf_span(&text));
 }
 
 static bool made_of(const char *text, const char *characters)

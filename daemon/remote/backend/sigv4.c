@@ -98,7 +98,7 @@ static struct hex_digest sign(const struct sigv4_request *request, const char *d
 {
 	const char *steps[] = { day, request->region, "s3", "aws4_request", text };
 	uint8_t mac[SHA256_DIGEST_LENGTH] = { 0 };
-	struct buf key = { 0 };
+	SCOPED(buf) key = { 0 };
 	struct hex_digest hex;
 
 	buf_printf(&key, "AWS4%s", request->secret);
@@ -108,7 +108,6 @@ static struct hex_digest sign(const struct sigv4_request *request, const char *d
 		key.len = 0;
 		buf_append(&key, mac, sizeof(mac));
 	}
-	buf_deinit(&key);
 	hex_encode(hex.text, mac, sizeof(mac));
 	return hex;
 }
@@ -116,7 +115,7 @@ static struct hex_digest sign(const struct sigv4_request *request, const char *d
 void sigv4_sign(const struct sigv4_request *request, struct buf *headers)
 {
 	const char *host = strstr(request->url, "://") + strlen("://"), *path = strchr(host, '/');
-	struct buf canonical = { 0 }, names = { 0 }, scope = { 0 }, text = { 0 };
+	SCOPED(buf) canonical = { 0 }, names = { 0 }, scope = { 0 }, text = { 0 };
 	struct hex_digest payload = hash(request->payload);
 	char moment[32], day[16];
 	struct tm utc;
@@ -143,8 +142,4 @@ void sigv4_sign(const struct sigv4_request *request, struct buf *headers)
 		   request->key_id, buf_text(&scope), buf_text(&names),
 		   sign(request, day, text_of(&text)).text);
 	headers->failed |= canonical.failed;
-	buf_deinit(&canonical);
-	buf_deinit(&names);
-	buf_deinit(&scope);
-	buf_deinit(&text);
 }
