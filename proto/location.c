@@ -1,6 +1,7 @@
 #include "proto/location.h"
 
 #include "proto/util/bytes.h"
+#include "proto/util/io.h"
 #include "proto/util/path.h"
 
 #include <errno.h>
@@ -103,15 +104,13 @@ static int claim_dir(char *dir, bool follow_link, struct why *why)
 /* Kubernetes opens all of a volume to its fsGroup each time that it mounts it. */
 static int claim_private_dir(char *dir, struct why *why)
 {
-	int fd = open(dir, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	SCOPED_FD fd = open(dir, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	struct stat st;
 
 	if (fd >= 0 && fstat(fd, &st) == 0 && st.st_uid == geteuid() && (st.st_mode & S_IWGRP)) {
 		fchmod(fd, 0700);
 		fchmodat(fd, "store.db", 0600, AT_SYMLINK_NOFOLLOW);
 	}
-	if (fd >= 0)
-		close(fd);
 	return claim_dir(dir, false, why);
 }
 
@@ -219,7 +218,7 @@ static int reach_socket(int fd, const char *path, bool binding)
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	size_t room = sizeof(address.sun_path);
 	const char *name = strrchr(path, '/');
-	int dir_fd = -1, r = -ENAMETOOLONG;
+	SCOPED_FD dir_fd = -1;
 
 	size_t len = (size_t)snprintf(address.sun_path, room, "%s", path);
 	if (len >= room && name) {
@@ -231,14 +230,11 @@ static int reach_socket(int fd, const char *path, bool binding)
 			return -errno;
 		len = (size_t)snprintf(address.sun_path, room, "/proc/self/fd/%d%s", dir_fd, name);
 	}
-	if (len < room) {
-		const struct sockaddr *to = (const struct sockaddr *)&address;
-		r = binding ? bind(fd, to, sizeof(address)) : connect(fd, to, sizeof(address));
-		r = r < 0 ? -errno : 0;
-	}
-	if (dir_fd >= 0)
-		close(dir_fd);
-	return r;
+	if (len >= room)
+		return -ENAMETOOLONG;
+	return (binding ? bind : connect)(fd, (struct sockaddr *)&address, sizeof(address)) < 0
+		       ? -errno
+		       : 0;
 }
 
 int location_connect(int fd, const char *socket_path)
@@ -253,11 +249,8 @@ int location_bind(int fd, const char *socket_path)
 
 bool location_listening(const char *socket_path)
 {
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	if (fd < 0)
-		return false;
-
+	SCOPED_FD fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	int r = location_connect(fd, socket_path);
-	close(fd);
+
 	return r == 0 || r == -EAGAIN;
 }

@@ -179,6 +179,16 @@ static bool decode_fields(struct request *request, struct span bytes)
 	const char **option = (const char **)(item + request->item_count);
 	const char **name = option + request->option_count;
 	const char **variable = name + request->name_count;
+	const char **texts[] = {
+		[REQUEST_TAG_COMPILER] = &request->compiler,
+		[REQUEST_TAG_CWD] = &request->cwd,
+		[REQUEST_TAG_PWD] = &request->pwd,
+		[REQUEST_TAG_NAME] = &request->name,
+		[REQUEST_TAG_SOURCE] = &request->source,
+		[REQUEST_TAG_OPTION] = option,
+		[REQUEST_TAG_EXPRESSION] = name,
+		[REQUEST_TAG_VARIABLE] = variable,
+	};
 	struct reader reader = reader_of(bytes);
 	struct field field;
 
@@ -187,40 +197,17 @@ static bool decode_fields(struct request *request, struct span bytes)
 	request->names = name;
 	request->variables = variable;
 	while (field_next(&reader, &field)) {
-		switch (field.tag) {
-		case REQUEST_TAG_KIND:
-			break;
-		case REQUEST_TAG_COMPILER:
-			request->compiler = field_text(&reader, &field);
-			break;
-		case REQUEST_TAG_CWD:
-			request->cwd = field_text(&reader, &field);
-			break;
-		case REQUEST_TAG_PWD:
-			request->pwd = field_text(&reader, &field);
-			break;
-		case REQUEST_TAG_NAME:
-			request->name = field_text(&reader, &field);
-			break;
-		case REQUEST_TAG_SOURCE:
-			request->source = field_text(&reader, &field);
-			break;
-		case REQUEST_TAG_OPTION:
-			*option++ = field_text(&reader, &field);
-			break;
-		case REQUEST_TAG_EXPRESSION:
-			*name++ = field_text(&reader, &field);
-			break;
-		case REQUEST_TAG_VARIABLE:
-			*variable++ = field_text(&reader, &field);
-			break;
-		case REQUEST_TAG_ITEM:
-			if (!decode_item(item++, field.value, request->kind == REQUEST_COMPILE))
-				return false;
-			break;
-		default:
-			return false;
-		}
+		if (field.tag == REQUEST_TAG_ITEM)
+			reader.bad |=
+				!decode_item(item++, field.value, request->kind == REQUEST_COMPILE);
+		else if (field.tag < COUNT_OF(texts) && texts[field.tag])
+			*texts[field.tag] = field_text(&reader, &field);
+		else
+			reader.bad |= field.tag != REQUEST_TAG_KIND;
+		/* These may come again, each time for the next place. */
+		if (field.tag == REQUEST_TAG_OPTION || field.tag == REQUEST_TAG_EXPRESSION ||
+		    field.tag == REQUEST_TAG_VARIABLE)
+			texts[field.tag]++;
 	}
 	return !reader.bad && request->compiler && request->cwd &&
 	       (request_type(request)->client_made || !request->variable_count) &&

@@ -123,15 +123,6 @@ static const char *next_lowered_name(struct reader *reader)
 	return NULL;
 }
 
-const char *result_lowered_name(const struct result *result, size_t index)
-{
-	struct reader reader = reader_of(result->encoded);
-
-	for (size_t i = 0; i < index; i++)
-		next_lowered_name(&reader);
-	return next_lowered_name(&reader);
-}
-
 void result_lowered_names(const struct result *result, const char **names, size_t count)
 {
 	struct reader reader = reader_of(result->encoded);

@@ -85,9 +85,7 @@ int result_decode(struct result *result, struct span bytes);
 /* Whether two encodings say the same, but for the time taken. */
 bool result_equal(struct span a, struct span b);
 
-/* The lowered name of the request's index-th name expression, or NULL. Takes linear time. */
-const char *result_lowered_name(const struct result *result, size_t index);
-/* The same for the first `count` of them at once. */
+/* Those of the request's first `count` name expressions; NULL for one that has none. */
 void result_lowered_names(const struct result *result, const char **names, size_t count);
 
 #endif

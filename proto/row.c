@@ -36,6 +36,14 @@ bool row_next(struct reader *reply, struct span *row)
 	return false;
 }
 
+struct span row_first(struct span reply)
+{
+	struct span row;
+
+	fields_find(reply, TAG_ROW, &row);
+	return row;
+}
+
 bool row_next_cell(struct reader *row, struct cell *cell)
 {
 	struct field name, value;

@@ -16,6 +16,8 @@ void row_put_text(struct buf *out, const char *name, const char *text);
 
 /* Steps through the rows of a MSG_REPLY's value. */
 bool row_next(struct reader *reply, struct span *row);
+/* A reply's first row; empty if it has none. */
+struct span row_first(struct span reply);
 bool row_next_cell(struct reader *row, struct cell *cell);
 /* A missing cell gives 0 or "". */
 uint64_t row_number(struct span row, const char *name);

@@ -72,10 +72,7 @@ static int dispatch(int argc, char **argv)
 	cli_current = find_command(argv[1 + help]);
 	if (!cli_current)
 		return refuse_command(argv[1 + help]);
-	if (!help)
-		return cli_current->run(argc - 1, argv + 1);
-	cli_print_help(cli_current);
-	return CLI_DONE;
+	return help ? cli_print_help(cli_current) : cli_current->run(argc - 1, argv + 1);
 }
 
 int main(int argc, char **argv)

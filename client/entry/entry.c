@@ -24,7 +24,7 @@ void entry_deinit(struct entry *entry)
 	rpc_reply_deinit(&entry->served);
 	buf_deinit(&entry->maker.made);
 	buf_deinit(&entry->trace);
-	entry_view_deinit(&entry->view);
+	buf_deinit(&entry->view.shown);
 	arena_deinit(&entry->arena);
 }
 
@@ -89,27 +89,24 @@ void entry_add_step(struct entry *entry, const char *question, const char *virtu
 		    const struct observation *seen, bool read)
 {
 	static const uint8_t no_digest[DIGEST_SIZE];
-	char text[2 * PATH_MAX];
+	char path[2 * PATH_MAX];
+	struct observation now;
 
-	snprintf(text, sizeof(text), "%s%s", question, virtual);
-	struct observation *kept = table_get(&entry->view.expected, span_of_text(text));
+	snprintf(path, sizeof(path), "%s%s", question, virtual);
+	struct observation *kept = table_get(&entry->view.expected, span_of_text(path));
 	if (kept && !read)
 		return;
-	const char *path = arena_text(&entry->arena, text);
-	struct observation *now = arena_array(&entry->arena, 1, sizeof(*now));
-	if (entry->arena.failed)
-		return;
 	if (seen)
-		*now = *seen;
+		now = *seen;
 	else
-		entry_view_observe(&entry->view, path, false, now);
+		entry_view_observe(&entry->view, path, false, &now);
 	if (!kept)
-		entry->arena.failed |=
-			table_add(&entry->view.expected, span_of_text(path), now) < 0;
-	else if (now->has_digest)
-		*kept = *now;
+		table_put(&entry->view.expected, &entry->arena, span_of_text(path),
+			  ARENA_NEW(&entry->arena, now));
+	else if (now.has_digest)
+		*kept = now;
 
-	enum path_kind kind = now->stamp.kind;
+	enum path_kind kind = now.stamp.kind;
 	if (kind == PATH_ODD || strlen(path) >= PATH_MAX)
 		entry_refuse(entry, BYPASS_FILE, "%s is no regular file, or cannot be read",
 			     root_map_spell(&entry->roots, path));

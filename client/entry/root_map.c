@@ -81,15 +81,11 @@ size_t root_map_add(struct root_map *map, struct span text, enum root_kind kind)
 const char *root_map_name(const struct root_map *map, size_t index, const char *rest)
 {
 	const struct root *root = &map->at[index];
-	char *name = arena_array(map->arena, root->text.len + ROOT_NAME_SIZE + strlen(rest), 1);
+	char name[ROOT_NAME_SIZE];
 
-	if (!name)
-		return "";
-	if (root->kind == ROOT_FIXED)
-		stpcpy(mempcpy(name, root->text.data, root->text.len), rest);
-	else
-		stpcpy(root_name_put(name, index), rest);
-	return name;
+	root_name_put(name, index);
+	return arena_printf(map->arena, "%s%s",
+			    root->kind == ROOT_FIXED ? (const char *)root->text.data : name, rest);
 }
 
 size_t root_map_find(const struct root_map *map, const char *path)

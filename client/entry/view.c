@@ -1,5 +1,7 @@
 #include "client/entry/view.h"
 
+#include "proto/util/io.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -53,7 +55,7 @@ static void stamp_file(struct entry_view *view, const char *real, struct stamp *
 static bool hash_file(struct entry_view *view, const char *real, struct observation *out,
 		      bool *settled)
 {
-	int fd = open(real, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	SCOPED_FD fd = open(real, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	struct stat st;
 
 	if (fd < 0)
@@ -62,7 +64,6 @@ static bool hash_file(struct entry_view *view, const char *real, struct observat
 	bool hashed = fstat(fd, &st) == 0 && view->hash_file(fd, out->digest);
 	if (hashed && (st.st_mode & S_IXUSR))
 		out->digest[0] ^= 1;
-	close(fd);
 	return hashed;
 }
 
@@ -79,15 +80,13 @@ static void add_digest(struct entry_view *view, const char *real, struct observa
 	}
 	out->has_digest = hash_file(view, real, out, &settled);
 	stamp_file(view, real, &after);
-	if (!out->has_digest || !span_equal(key, span_of(&after, sizeof(after)))) {
+	if (!out->has_digest || !span_equal(key, span_of(&after, sizeof(after))))
 		*out = (struct observation){ .stamp.kind = PATH_ODD };
-	} else if (!settled) {
+	else if (!settled)
 		out->stamp.flags |= STAMP_UNSETTLED;
-	} else if (!(out->stamp.flags & STAMP_UNSETTLED)) {
-		char *kept = arena_copy(view->roots->arena, span_of(out, sizeof(*out)));
-		if (kept)
-			table_add(&view->digests, span_of(kept, sizeof(out->stamp)), kept);
-	}
+	else if (!(out->stamp.flags & STAMP_UNSETTLED))
+		table_put(&view->digests, view->roots->arena, key,
+			  ARENA_NEW(view->roots->arena, *out));
 }
 
 void entry_view_observe(struct entry_view *view, const char *path, bool whole,
@@ -212,11 +211,4 @@ void entry_view_init(struct entry_view *view, const struct root_map *roots)
 		.roots = roots
 	};
 	disk_view_init(&view->disk, &view->no_paths, false);
-}
-
-void entry_view_deinit(struct entry_view *view)
-{
-	table_deinit(&view->expected, NULL);
-	table_deinit(&view->digests, NULL);
-	buf_deinit(&view->shown);
 }

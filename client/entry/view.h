@@ -35,8 +35,8 @@ struct entry_view {
 	struct table digests; /* by stamp: a file is often reached by several paths */
 };
 
+/* Its tables live in the roots' arena. Deinit `shown`. */
 void entry_view_init(struct entry_view *view, const struct root_map *roots);
-void entry_view_deinit(struct entry_view *view);
 
 /* `path` is a question, or is absolute or virtual. With `whole`, a file's digest is taken too. */
 void entry_view_observe(struct entry_view *view, const char *path, bool whole,

@@ -17,7 +17,7 @@ static struct span fold(const struct accesses *accesses, const char *path, char 
 	size_t len = 0;
 
 	if (path[0] != '/')
-		path_fold_into(out, &len, accesses->call->entry.roots.at->text);
+		path_fold_into(out, &len, accesses->entry->roots.at->text);
 	path_fold_into(out, &len, span_of_text(path));
 	return span_of(out, len);
 }
@@ -31,23 +31,21 @@ const struct written *accesses_written(const struct accesses *accesses, const ch
 
 static struct written *add_written(struct accesses *accesses, struct written file)
 {
-	struct arena *arena = &accesses->call->entry.arena;
-	struct written *kept = arena_array(arena, 1, sizeof(*kept));
+	struct arena *arena = &accesses->entry->arena;
 	char folded[PATH_MAX];
-	const char *key = arena_copy(arena, fold(accesses, file.path, folded));
 
 	file.path = arena_text(arena, file.path);
-	if (arena->failed)
-		return NULL;
-	*kept = file;
-	arena->failed |= table_add(&accesses->written, span_of_text(key), kept) < 0;
+	struct written *kept = file.path ? ARENA_NEW(arena, file) : NULL;
+	if (kept)
+		table_put(&accesses->written, arena, fold(accesses, file.path, folded), kept);
 	return kept;
 }
 
-void accesses_init(struct accesses *accesses)
+void accesses_init(struct accesses *accesses, struct invocation *call)
 {
-	const char *outputs[] = { accesses->call->output, accesses->call->depfile };
+	const char *outputs[] = { call->output, call->depfile };
 
+	*accesses = (struct accesses){ .call = call, .entry = &call->entry };
 	for (size_t i = 0; i < COUNT_OF(outputs); i++)
 		if (outputs[i] && !accesses_written(accesses, outputs[i]))
 			add_written(accesses, (struct written){ outputs[i], .existed = true });
@@ -57,8 +55,6 @@ void accesses_deinit(struct accesses *accesses)
 {
 	buf_deinit(&accesses->order);
 	buf_deinit(&accesses->streams);
-	table_deinit(&accesses->by_path, NULL);
-	table_deinit(&accesses->written, NULL);
 }
 
 /* The loader's cache and the time zone differ between containers; what they lead to is traced. */
@@ -115,22 +111,21 @@ static void observe(struct accesses *accesses, const struct access *access, bool
 
 	snprintf(path, sizeof(path), "%s%s%s", access->question,
 		 relative ? ROOT_PREFIX "0" ROOT_PADDING "/" : "", access->path);
-	entry_view_observe(&accesses->call->entry.view, path, whole, out);
+	entry_view_observe(&accesses->entry->view, path, whole, out);
 }
 
 static struct access *add(struct accesses *accesses, struct span key, const char *question)
 {
-	struct arena *arena = &accesses->call->entry.arena;
+	struct arena *arena = &accesses->entry->arena;
 	struct access *access = arena_array(arena, 1, sizeof(*access));
-	const char *kept = arena_copy(arena, key);
+	const char *kept = table_put(&accesses->by_path, arena, key, access);
 
-	if (arena->failed)
+	if (!kept)
 		return NULL;
 	*access = (struct access){ .question = question, .path = kept + strlen(question) };
 	observe(accesses, access, false, &access->seen);
 	buf_append(&accesses->order, &access, sizeof(struct access *));
-	arena->failed |= accesses->order.failed ||
-			 table_add(&accesses->by_path, span_of(kept, key.len), access) < 0;
+	arena->failed |= accesses->order.failed;
 	return access;
 }
 
@@ -191,7 +186,7 @@ struct written *accesses_change(struct accesses *accesses, enum change change, c
 		return NULL;
 	bool exists = lstat(path, &st) == 0, first = !own || !own->touched;
 	if (first && exists && (change == CHANGE_OPEN || change == CHANGE_MODIFY)) {
-		entry_refuse(&accesses->call->entry, BYPASS_FILE, "it changes %s", path);
+		entry_refuse(accesses->entry, BYPASS_FILE, "it changes %s", path);
 		return NULL;
 	}
 	if (!own && !exists && (change == CHANGE_MODIFY || change == CHANGE_REMOVE))

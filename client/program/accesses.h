@@ -42,9 +42,10 @@ struct embedded_evidence {
 	bool input_time_moves;
 };
 
-/* Set `call`, and call accesses_init. Whatever cannot be cached becomes its refusal. */
+/* Whatever cannot be cached becomes the entry's refusal. */
 struct accesses {
 	struct invocation *call;
+	struct entry *entry; /* the call's */
 
 	struct buf order; /* pointers to each struct access */
 	struct table by_path;
@@ -64,7 +65,7 @@ struct accesses {
 	uint32_t last_stream_tag;
 };
 
-void accesses_init(struct accesses *accesses);
+void accesses_init(struct accesses *accesses, struct invocation *call);
 void accesses_deinit(struct accesses *accesses);
 
 /* Returns NULL if the path is the program's own, or cannot reach the result. */

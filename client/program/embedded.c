@@ -87,32 +87,24 @@ void embedded_scan_arguments(struct root_map *roots, struct span arguments)
 
 /* ---- Intermediate files ---- */
 
-static const char *quoted_name(struct arena *arena, const struct root *root)
-{
-	const char *name = basename((const char *)root->text.data);
-	char *quoted = arena_array(arena, strlen(name) + 2, 1);
-
-	if (quoted)
-		stpcpy(stpcpy(quoted, "\""), name);
-	return quoted ? quoted : "";
-}
-
 /* Its first line names its source. */
 static void scan_preprocessed(struct accesses *accesses, struct span text)
 {
 	struct invocation *call = accesses->call;
+	struct root_map *roots = &call->entry.roots;
 	const uint8_t *newline = memchr(text.data, '\n', text.len);
 	struct span first_line = span_of(text.data, newline ? (size_t)(newline - text.data) : 0);
 
 	for (size_t i = 0; i < call->entry.request.item_count && i < TRACKED_INPUTS; i++)
 		if (span_has(first_line, call->inputs[i]))
 			accesses->evidence.preprocessed_inputs |= (size_t)1 << i;
-	scan(&call->entry.roots, text, PREPROCESSED);
+	scan(roots, text, PREPROCESSED);
 	/* __FILE_NAME__ has no directory. */
-	for (struct root *root = call->entry.roots.at;
-	     root < call->entry.roots.at + call->entry.roots.count; root++)
-		root->embedded |= root->kind == ROOT_INPUT &&
-				  span_has(text, quoted_name(&call->entry.arena, root));
+	for (struct root *root = roots->at; root < roots->at + roots->count; root++)
+		if (root->kind == ROOT_INPUT)
+			root->embedded |= span_has(
+				text, arena_printf(roots->arena, "\"%s",
+						   basename((const char *)root->text.data)));
 }
 
 /* PTX spells a string as a list of numbers. */
@@ -159,11 +151,11 @@ void embedded_scan_intermediate(struct accesses *accesses, const char *path)
 		return;
 	int r = io_map_file(path, &text);
 	if (r < 0 && r != -ENOENT)
-		entry_refuse(&accesses->call->entry, BYPASS_FILE, "%s cannot be read", path);
+		entry_refuse(accesses->entry, BYPASS_FILE, "%s cannot be read", path);
 	if (strcmp(ending, ".ii") == 0)
 		scan_preprocessed(accesses, text);
 	else if (strcmp(ending, ".ptx") == 0)
-		scan_ptx(&accesses->call->entry.roots, text);
+		scan_ptx(&accesses->entry->roots, text);
 	else
 		accesses->evidence.module_id_has_pid |= module_id_has_pid(text);
 	io_unmap(text);
@@ -225,7 +217,7 @@ static bool is_opaque(struct span contents)
 
 void embedded_scan_output(struct accesses *accesses, const char *path, struct span contents)
 {
-	struct root_map *roots = &accesses->call->entry.roots;
+	struct root_map *roots = &accesses->entry->roots;
 	const char *name = basename(path);
 
 	if (!elf_section_names(contents).len && span_has(contents, "\n.version "))
@@ -257,7 +249,7 @@ static bool has_unpreprocessed_source(const struct accesses *accesses)
 void embedded_settle(struct accesses *accesses, bool uses_source_location)
 {
 	const struct embedded_evidence *evidence = &accesses->evidence;
-	struct root_map *roots = &accesses->call->entry.roots;
+	struct root_map *roots = &accesses->entry->roots;
 	bool unknown = has_unpreprocessed_source(accesses);
 
 	roots->at->embedded |= evidence->has_debug_info && !roots->at->mapped;

@@ -47,22 +47,16 @@ static bool can_move(const struct survey *survey, struct span path)
 static const char *with_root(struct survey *survey, const char *text, struct span root,
 			     enum root_kind kind)
 {
-	struct invocation *call = survey->call;
-	SCOPED(buf) out = { 0 };
+	struct root_map *roots = &survey->call->entry.roots;
 
 	while (root.len > 1 && root.data[root.len - 1] == '/')
 		root.len--;
-	size_t index = !survey->real_paths && can_move(survey, root)
-			       ? root_map_add(&call->entry.roots, root, kind)
-			       : 0;
-	if (!index || call->entry.roots.at[index].hidden)
+	size_t index =
+		!survey->real_paths && can_move(survey, root) ? root_map_add(roots, root, kind) : 0;
+	if (!index || roots->at[index].hidden)
 		return text;
-	buf_append(&out, text, (size_t)((const char *)root.data - text));
-	buf_append_text(
-		&out, root_map_name(&call->entry.roots, index, (const char *)root.data + root.len));
-	text = arena_text(&call->entry.arena, buf_text(&out));
-	call->entry.arena.failed |= !text;
-	return text ? text : "";
+	return arena_printf(roots->arena, "%.*s%s", (int)((const char *)root.data - text), text,
+			    root_map_name(roots, index, (const char *)root.data + root.len));
 }
 
 /* The same for the directory of `file`, which ends `text`. */
@@ -97,9 +91,9 @@ static const char *input_name(struct survey *survey, const char *input)
 	if (!call->output || !is_from_mkstemp(input))
 		return name;
 	const char *virtual = with_root(survey, input, span_of_text(input), ROOT_INPUT);
-	char both[PATH_MAX];
-	snprintf(both, sizeof(both), "%s (%s)", virtual, ending);
-	return virtual == input ? name : arena_text(&survey->call->entry.arena, both);
+	return virtual == input
+		       ? name
+		       : arena_printf(&survey->call->entry.arena, "%s (%s)", virtual, ending);
 }
 
 static const char *program_name(struct survey *survey)
@@ -326,15 +320,12 @@ static void check_output(struct invocation *call, const char *output)
 static void settle_outputs(struct survey *survey)
 {
 	struct invocation *call = survey->call;
-	char derived[PATH_MAX];
 
 	if (call->writes_depfile && call->output && !call->depfile) {
 		const char *dot = strrchr(basename(call->output), '.');
 		int stem = (int)(dot ? (size_t)(dot - call->output) : strlen(call->output));
-		snprintf(derived, sizeof(derived), "%.*s.d", stem, call->output);
-		call->depfile = arena_text(&call->entry.arena, derived);
-		if (call->depfile)
-			with_root(survey, call->depfile, span_of_text(call->depfile), ROOT_OUTPUT);
+		call->depfile = arena_printf(&call->entry.arena, "%.*s.d", stem, call->output);
+		with_root(survey, call->depfile, span_of_text(call->depfile), ROOT_OUTPUT);
 	}
 	check_output(call, call->output);
 	check_output(call, call->depfile);
@@ -356,10 +347,10 @@ static void name_request(struct survey *survey)
 {
 	struct invocation *call = survey->call;
 	struct request *request = &call->entry.request;
-	char *cwd = survey->real_paths ? get_current_dir_name() : NULL, id[64];
+	char *cwd = survey->real_paths ? get_current_dir_name() : NULL;
 
-	snprintf(id, sizeof(id), "%s-" KEY_VERSION, call->entry.compiler->name);
-	request->compiler = arena_text(&call->entry.arena, id);
+	request->compiler =
+		arena_printf(&call->entry.arena, "%s-" KEY_VERSION, call->entry.compiler->name);
 	request->cwd = arena_text(&call->entry.arena, cwd ? cwd : ROOT_PREFIX "0" ROOT_PADDING);
 	call->entry.arena.failed |= survey->real_paths && !cwd;
 	free(cwd);
@@ -394,12 +385,11 @@ void invocation_read(struct invocation *call)
 	put_options(&survey, &given);
 	settle_outputs(&survey);
 	put_variables(&survey, count);
-	if (!call->entry.arena.failed)
-		find_vendor_roots(&call->entry.roots);
 	buf_deinit(&survey.prefix_maps);
-	if (!call->entry.arena.failed)
-		name_request(&survey);
-
+	if (call->entry.arena.failed)
+		return;
+	find_vendor_roots(&call->entry.roots);
+	name_request(&survey);
 	if (!argv0_leads_to_program(call))
 		entry_refuse(&call->entry, BYPASS_OPTION, "it is run under the name %s",
 			     call->argv[0]);

@@ -37,11 +37,6 @@ static void give_verdict(struct verdict *verdict, int wait_status)
 	verdict->given = true;
 }
 
-static void beat(void *maker)
-{
-	rpc_maker_beat(maker);
-}
-
 /* The tracer may be why it failed, so the plain program has the last word. */
 static int confirm(struct launch *launch, int status)
 {
@@ -68,11 +63,8 @@ static void make(struct rpc_maker *maker, struct buf *made)
 	struct invocation *call = &launch->call;
 	uint64_t started = monotonic_us();
 
-	launch->accesses.call = call;
-	accesses_init(&launch->accesses);
-	launch->tracer = (struct tracer){ .context.accesses = &launch->accesses,
-					  .tick = beat,
-					  .tick_context = maker };
+	accesses_init(&launch->accesses, call);
+	launch->tracer = (struct tracer){ .context = { &launch->accesses, &call->entry } };
 	wrappers_note_preloads(&launch->accesses);
 	int status = tracer_run(&launch->tracer);
 	uint64_t took_us = monotonic_us() - started;

@@ -81,7 +81,7 @@ static void hide_roots(const struct root_map *roots, struct buf *cubin)
 
 bool line_table_hide(struct accesses *accesses, struct span cubin, struct buf *output)
 {
-	const struct root_map *roots = &accesses->call->entry.roots;
+	const struct root_map *roots = &accesses->entry->roots;
 	bool wanted = false;
 
 	for (size_t i = 1; i < roots->count; i++)

@@ -73,11 +73,10 @@ static void find_root(struct root *root, struct span text, bool is_option)
 
 static void scan(struct accesses *accesses, struct span text, const char *where, bool is_option)
 {
-	struct root_map *roots = &accesses->call->entry.roots;
+	struct root_map *roots = &accesses->entry->roots;
 
 	if (source_uses(text, SOURCE_USES_CLOCK))
-		entry_refuse(&accesses->call->entry, BYPASS_CLOCK, "%s uses the date or the time",
-			     where);
+		entry_refuse(accesses->entry, BYPASS_CLOCK, "%s uses the date or the time", where);
 	accesses->depends_on_processor |= span_has(text, "=native");
 	for (size_t i = 1; i < roots->count; i++) {
 		struct root *root = &roots->at[i];
@@ -102,7 +101,7 @@ static void note_guarded_header(struct scanner *scanner, const struct access *ac
 	*header = (struct guarded_header){ { text.len, table_hash(text) }, access, NULL };
 	struct span key = span_of(header->contents, sizeof(header->contents));
 	header->next = table_remove(&scanner->guarded, key);
-	call->entry.arena.failed |= table_add(&scanner->guarded, key, header) < 0;
+	table_put(&scanner->guarded, &call->entry.arena, key, header);
 	for (const struct guarded_header *other = header->next; other; other = other->next) {
 		if (span_equal(stamp_identity(&access->seen.stamp),
 			       stamp_identity(&other->access->seen.stamp)))
@@ -117,7 +116,7 @@ static void note_guarded_header(struct scanner *scanner, const struct access *ac
 static void scan_source(struct scanner *scanner, const struct access *access, struct span text)
 {
 	struct accesses *accesses = scanner->accesses;
-	struct root_map *roots = &accesses->call->entry.roots;
+	struct root_map *roots = &accesses->entry->roots;
 	size_t index = root_map_find(roots, access->path);
 	struct root *root = &roots->at[index];
 
@@ -147,7 +146,7 @@ static void scan_file(struct scanner *scanner, const struct access *access)
 	struct span contents;
 
 	if (io_map_file(access->path, &contents) < 0)
-		entry_refuse(&scanner->accesses->call->entry, BYPASS_FILE, "%s cannot be read",
+		entry_refuse(scanner->accesses->entry, BYPASS_FILE, "%s cannot be read",
 			     access->path);
 	if (contents.len && !is_binary(contents))
 		scan_source(scanner, access, contents);
@@ -180,5 +179,4 @@ void mentions_find(struct accesses *accesses)
 		}
 	}
 	embedded_settle(accesses, scanner.uses_source_location);
-	table_deinit(&scanner.guarded, NULL);
 }

@@ -61,8 +61,8 @@ static bool counts(const struct outline *outline, const struct access *access)
 		return false;
 	if (accesses_written(outline->accesses, access->path)) {
 		if (access->read && !missing)
-			entry_refuse(&outline->call->entry, BYPASS_FILE,
-				     "it reads and then writes %s", access->path);
+			entry_refuse(outline->entry, BYPASS_FILE, "it reads and then writes %s",
+				     access->path);
 		return false;
 	}
 	if (missing && program_file_is_temporary(access->path))
@@ -211,8 +211,8 @@ static void add_access(struct outline *outline, const struct access *access)
 		path = root_map_to_virtual(outline->roots, path);
 	entry_add_step(outline->entry, access->question, path, &access->seen, access->read);
 	allow_for_computed_path(outline, access);
-	if (access->read && base.len && !table_get(&outline->bases, base))
-		outline->call->entry.arena.failed |= table_add(&outline->bases, base, outline) < 0;
+	if (access->read && base.len)
+		table_put(&outline->bases, &outline->entry->arena, base, outline);
 }
 
 /* These come first: where they differ, a lookup then asks about no file. */
@@ -238,8 +238,7 @@ static void add_embedded_paths(struct outline *outline)
 static void add_environment(struct outline *outline)
 {
 	size_t count;
-	const char **all =
-		variables_sorted(&outline->call->entry.arena, variable_is_stable, &count);
+	const char **all = variables_sorted(&outline->entry->arena, variable_is_stable, &count);
 	char name[PATH_MAX];
 
 	for (size_t i = 0; i < count; i++) {
@@ -263,11 +262,8 @@ static void add_untouched_outputs(struct outline *outline)
 
 void outline_write(struct accesses *accesses, bool failed)
 {
-	struct outline outline = { accesses,
-				   accesses->call,
-				   &accesses->call->entry.roots,
-				   { 0 },
-				   &accesses->call->entry };
+	struct entry *entry = accesses->entry;
+	struct outline outline = { accesses, accesses->call, &entry->roots, { 0 }, entry };
 
 	for (size_t i = 0; i < accesses_count(accesses); i++)
 		accesses_at(accesses, i)->leads_to_root =
@@ -276,7 +272,7 @@ void outline_write(struct accesses *accesses, bool failed)
 	mentions_find(accesses);
 	add_embedded_paths(&outline);
 	if (accesses->depends_on_processor)
-		entry_add_step(outline.entry, QUESTION_PROCESSOR, "", NULL, true);
+		entry_add_step(entry, QUESTION_PROCESSOR, "", NULL, true);
 	if (accesses->depends_on_environment)
 		add_environment(&outline);
 	for (size_t i = 0; i < accesses_count(accesses); i++)
@@ -287,6 +283,5 @@ void outline_write(struct accesses *accesses, bool failed)
 	if (failed)
 		add_untouched_outputs(&outline);
 	if (accesses->streams.len)
-		entry_add_step(outline.entry, QUESTION_TERMINAL, "", NULL, true);
-	table_deinit(&outline.bases, NULL);
+		entry_add_step(entry, QUESTION_TERMINAL, "", NULL, true);
 }

@@ -85,19 +85,17 @@ static bool needs_flush(int fd)
 
 static int map_output(const char *path, struct span *contents, unsigned *flags)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK), r = 0;
+	SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 	struct stat st;
 
-	if (fd < 0)
+	if (fd < 0 || fstat(fd, &st) < 0)
 		return -errno;
-	if (fstat(fd, &st) < 0 || (st.st_size <= (off_t)OUTPUT_MAX && needs_flush(fd) &&
-				   fdatasync(fd) < 0 && errno != EINVAL))
-		r = -errno;
-	else if (st.st_size > (off_t)OUTPUT_MAX)
-		r = -EFBIG;
-	close(fd);
-	*flags = r == 0 && (st.st_mode & S_IXUSR) ? RESULT_FILE_EXECUTABLE : 0;
-	return r < 0 ? r : io_map_file(path, contents);
+	if (st.st_size > (off_t)OUTPUT_MAX)
+		return -EFBIG;
+	if (needs_flush(fd) && fdatasync(fd) < 0 && errno != EINVAL)
+		return -errno;
+	*flags = st.st_mode & S_IXUSR ? RESULT_FILE_EXECUTABLE : 0;
+	return io_map_file(path, contents);
 }
 
 static unsigned way_of_writing(const struct written *written, unsigned flags)
@@ -186,7 +184,7 @@ static void refuse_if_too_quick(struct accesses *accesses, uint64_t micros)
 		    lstat(file->path, &st) == 0)
 			bytes += (uint64_t)st.st_size;
 	if (bytes > OUTPUT_SMALL && bytes > micros * BYTES_PER_US_MAX)
-		entry_refuse(&accesses->call->entry, BYPASS_LIMIT,
+		entry_refuse(accesses->entry, BYPASS_LIMIT,
 			     "it writes %s about as fast as a hit would", format_size(bytes).text);
 }
 

@@ -49,11 +49,11 @@ static struct access *note_look(struct accesses *accesses, const struct tracee *
 	const struct written *own = tracee->is_wrapper ? accesses_written(accesses, path) : NULL;
 
 	if (own && !own->touched)
-		entry_refuse(&accesses->call->entry, BYPASS_FILE,
-			     "a wrapper looks at its output %s", path);
+		entry_refuse(accesses->entry, BYPASS_FILE, "a wrapper looks at its output %s",
+			     path);
 	if (strcmp(path, CLOCK_MARK) == 0 &&
 	    (tracee->is_wrapper || (tracee->traits & TOOL_PREPROCESSES)))
-		entry_refuse(&accesses->call->entry, BYPASS_CLOCK, "it uses the date or the time");
+		entry_refuse(accesses->entry, BYPASS_CLOCK, "it uses the date or the time");
 	return accesses_look(accesses, "", path);
 }
 
@@ -150,8 +150,7 @@ static bool note_path(struct trace_context *context, struct tracee *tracee,
 		return true;
 	case MODIFY:
 		if (tracee->is_wrapper)
-			entry_refuse(&accesses->call->entry, BYPASS_FILE, "a wrapper changes %s",
-				     path);
+			entry_refuse(accesses->entry, BYPASS_FILE, "a wrapper changes %s", path);
 		accesses_change(accesses, CHANGE_MODIFY, path);
 		return false;
 	case REMOVE:
@@ -184,8 +183,7 @@ void syscall_executed(struct trace_context *context, struct tracee *tracee)
 		const char *file = strchr(line, '/');
 		struct access *access = file ? accesses_read(context->accesses, file) : NULL;
 		if (access && access->seen.stamp.kind != PATH_FILE)
-			entry_refuse(&context->accesses->call->entry, BYPASS_FILE,
-				     "%s cannot be found", file);
+			entry_refuse(context->entry, BYPASS_FILE, "%s cannot be found", file);
 		if (access)
 			access->loaded = true;
 	}
@@ -223,8 +221,7 @@ static bool read_written(const struct trace_context *context, const struct trace
 			return false;
 		if (piece[1] > STREAMS_MAX ||
 		    out->len + context->accesses->streams.len > STREAMS_MAX)
-			return entry_refuse(&context->accesses->call->entry, BYPASS_LIMIT,
-					    "it prints over 64 MiB");
+			return entry_refuse(context->entry, BYPASS_LIMIT, "it prints over 64 MiB");
 		uint8_t *room = buf_reserve(out, piece[1]);
 		if (!room || !tracee_read_memory(context, tracee->pid, piece[0], room, piece[1]))
 			return false;
@@ -256,8 +253,7 @@ static bool hold_back(struct trace_context *context, const struct tracee *tracee
 	if (held) {
 		accesses_print(accesses, tag, buf_span(&text));
 	} else {
-		entry_refuse(&accesses->call->entry, BYPASS_TRACING,
-			     "its messages cannot be copied");
+		entry_refuse(accesses->entry, BYPASS_TRACING, "its messages cannot be copied");
 		accesses_release_streams(accesses);
 	}
 	return held;
@@ -269,13 +265,12 @@ bool syscall_entered(struct trace_context *context, struct tracee *tracee)
 	char path[PATH_MAX];
 
 	if (!rule || rule->action == UNTRACEABLE)
-		return entry_refuse(&context->accesses->call->entry, BYPASS_TRACING,
+		return entry_refuse(context->entry, BYPASS_TRACING,
 				    "it makes system call %ld, which cannot be traced",
 				    tracee->call.number);
 	if (rule->action == TRACE) {
 		context->accesses->hindered = true;
-		return entry_refuse(&context->accesses->call->entry, BYPASS_TRACING,
-				    "it uses ptrace itself");
+		return entry_refuse(context->entry, BYPASS_TRACING, "it uses ptrace itself");
 	}
 	if (rule->action >= WRITE)
 		return rule->action == CONNECT || !hold_back(context, tracee, rule);

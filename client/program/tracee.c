@@ -80,8 +80,8 @@ pid_t tracee_creator(pid_t pid)
 
 bool tracee_lost(const struct trace_context *context)
 {
-	return entry_refuse(&context->accesses->call->entry, BYPASS_TRACING,
-			    "a process cannot be looked into: %s", strerror(errno));
+	return entry_refuse(context->entry, BYPASS_TRACING, "a process cannot be looked into: %s",
+			    strerror(errno));
 }
 
 bool tracee_read_memory(const struct trace_context *context, pid_t pid, uint64_t address, void *out,
@@ -153,11 +153,11 @@ bool tracee_read_path(const struct trace_context *context, const struct tracee *
 		return tracee_lost(context);
 	if (dir[0] != '/')
 		return false; /* a pipe or a socket */
-	if (path[0] && span_equal(span_of_text(dir), context->accesses->call->entry.roots.at->text))
+	if (path[0] && span_equal(span_of_text(dir), context->entry->roots.at->text))
 		return true;
 	/* Where that directory is may follow from ours. */
 	if (path[0])
-		context->accesses->call->entry.roots.at->embedded = true;
+		context->entry->roots.at->embedded = true;
 	stpcpy(name, path);
 	stpcpy(path, dir);
 	return !name[0] || path_join(path, dir, name) == 0;

@@ -28,6 +28,7 @@ struct tracee {
 /* What holds for the whole tree of processes. */
 struct trace_context {
 	struct accesses *accesses;
+	struct entry *entry;
 	struct stat streams[2]; /* the program's standard output and error */
 	bool directory_changed;
 	struct table tools; /* by path: what each program has turned out to be */

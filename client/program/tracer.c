@@ -58,17 +58,14 @@ static int stand_in_for_stream(int fd, struct stat *st)
 /* Our own descriptor gives the library a name with no space in it, and one that is not traced. */
 static const char *preloads(struct tracer *tracer)
 {
-	struct invocation *call = tracer->context.accesses->call;
 	const char *home = process_home(), *others = process_variable("LD_PRELOAD");
-	SCOPED(buf) list = { 0 };
 	char path[PATH_MAX];
 
-	if (!home || path_join(path, home, TRACEE_LIBRARY) < 0 || access(path, X_OK) < 0)
+	if (!home || path_join(path, home, TRACEE_LIBRARY) < 0 || access(path, X_OK) < 0 ||
+	    (tracer->library_fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
 		return NULL;
-	int fd = tracer->library_fd = open(path, O_RDONLY | O_CLOEXEC);
-	buf_printf(&list, "%s%s/proc/%d/fd/%d", others ? others : "", others ? ":" : "", getpid(),
-		   fd);
-	return fd < 0 ? NULL : arena_text(&call->entry.arena, buf_text(&list));
+	return arena_printf(&tracer->context.entry->arena, "%s%s/proc/%d/fd/%d",
+			    others ? others : "", others ? ":" : "", getpid(), tracer->library_fd);
 }
 
 /* The tracer says with one byte whether it has attached. */
@@ -93,15 +90,14 @@ static void become_program(const struct invocation *call, const struct superviso
 
 static bool attach(struct tracer *tracer)
 {
-	struct invocation *call = tracer->context.accesses->call;
+	struct entry *entry = tracer->context.entry;
 	char self[16] = "";
 
 	if (readlink("/proc/self", self, sizeof(self) - 1) < 0 ||
 	    strtol(self, NULL, 10) != getpid())
-		return entry_refuse(&call->entry, BYPASS_TRACING,
-				    "/proc is not this process's own");
+		return entry_refuse(entry, BYPASS_TRACING, "/proc is not this process's own");
 	return ptrace(PTRACE_SEIZE, tracer->program, NULL, (long)OPTIONS) == 0 ||
-	       entry_refuse(&call->entry, BYPASS_TRACING, "ptrace is refused: %s", strerror(errno));
+	       entry_refuse(entry, BYPASS_TRACING, "ptrace is refused: %s", strerror(errno));
 }
 
 /* A signal that the caller ignores stays ignored, so that a second run inherits that too. */
@@ -154,7 +150,7 @@ static int start(struct tracer *tracer)
 
 static struct tracee *tracee_of(struct tracer *tracer, pid_t pid)
 {
-	struct arena *arena = &tracer->context.accesses->call->entry.arena;
+	struct arena *arena = &tracer->context.entry->arena;
 	struct tracee *tracee = table_get(&tracer->tracees, span_of(&pid, sizeof(pid)));
 
 	if (tracee || !(tracee = arena_array(arena, 1, sizeof(*tracee))))
@@ -165,8 +161,7 @@ static struct tracee *tracee_of(struct tracer *tracer, pid_t pid)
 		*tracee = (struct tracee){ .traits = parent->traits,
 					   .is_wrapper = parent->is_wrapper };
 	tracee->pid = pid;
-	arena->failed |=
-		table_add(&tracer->tracees, span_of(&tracee->pid, sizeof(pid)), tracee) < 0;
+	table_put(&tracer->tracees, arena, span_of(&pid, sizeof(pid)), tracee);
 	return tracee;
 }
 
@@ -182,7 +177,7 @@ static void note_signal(struct tracer *tracer, int number, bool from_outside)
 	if (tracer->context.accesses->hindered)
 		return;
 	tracer->context.accesses->cannot_be_repeated |= from_outside;
-	entry_refuse(&tracer->context.accesses->call->entry, BYPASS_WORKER_FAILED,
+	entry_refuse(tracer->context.entry, BYPASS_WORKER_FAILED,
 		     "one of its processes got signal %d (%s)", number, strsignal(number));
 }
 
@@ -276,7 +271,7 @@ int tracer_run(struct tracer *tracer)
 	for (pid_t pid = 0; status >= 0 && (pid != tracer->program || WIFSTOPPED(status));) {
 		if (tick_is_due) {
 			tick_is_due = 0;
-			tracer->tick(tracer->tick_context);
+			rpc_maker_beat(&tracer->context.entry->maker);
 		}
 		pid = follow(tracer, &status, 0);
 	}
@@ -290,13 +285,10 @@ int tracer_run(struct tracer *tracer)
 	tracer->context.accesses->cannot_be_repeated |= signalled;
 	tracer->ended = true;
 	if (!tracer->filtered)
-		entry_refuse(&tracer->context.accesses->call->entry, BYPASS_TRACING,
-			     "a seccomp filter is refused");
+		entry_refuse(tracer->context.entry, BYPASS_TRACING, "a seccomp filter is refused");
 	if (tracer_is_needed(tracer))
-		entry_refuse(&tracer->context.accesses->call->entry, BYPASS_TRACING,
-			     "it leaves a process running");
-	table_deinit(&tracer->tracees, NULL);
-	table_deinit(&tracer->context.tools, NULL);
+		entry_refuse(tracer->context.entry, BYPASS_TRACING, "it leaves a process running");
+	tracer->tracees = (struct table){ 0 };
 	return status;
 }
 

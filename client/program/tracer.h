@@ -9,12 +9,9 @@
 #include "client/program/syscalls.h"
 #include "client/program/supervise.h"
 
-/* Set the first three members. */
+/* Set the first two members of the context. The entry's lease is kept alive while it runs. */
 struct tracer {
 	struct trace_context context;
-	void (*tick)(void *context); /* about twice a second */
-	void *tick_context;
-
 	struct table tracees; /* by pid */
 	pid_t program;
 	int library_fd; /* by which its processes preload client/tracee/ */

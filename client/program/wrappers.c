@@ -28,8 +28,8 @@ void wrappers_note_privilege(struct accesses *accesses, const char *path)
 	    ((st.st_mode & S_ISGID) && st.st_gid != getegid()) ||
 	    (geteuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0)) {
 		accesses->hindered = true;
-		entry_refuse(&accesses->call->entry, BYPASS_TRACING,
-			     "it runs %s, which is privileged", path);
+		entry_refuse(accesses->entry, BYPASS_TRACING, "it runs %s, which is privileged",
+			     path);
 	}
 }
 
@@ -48,7 +48,6 @@ static bool has_signature(const char *path, const struct tool *tool)
 
 static const struct tool *identify(struct trace_context *context, pid_t pid)
 {
-	struct arena *arena = &context->accesses->call->entry.arena;
 	char link[48], path[PATH_MAX] = "";
 
 	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
@@ -60,8 +59,7 @@ static const struct tool *identify(struct trace_context *context, pid_t pid)
 	tool = tool_named(basename(path));
 	if (!tool || !has_signature(path, tool))
 		tool = &unknown;
-	const char *key = arena_text(arena, path);
-	arena->failed |= !key || table_add(&context->tools, span_of_text(key), (void *)tool) < 0;
+	table_put(&context->tools, &context->entry->arena, span_of_text(path), tool);
 	return tool;
 }
 
@@ -95,9 +93,9 @@ static const char *shell_command(struct span arguments)
 static void note_tool(struct accesses *accesses, const struct tool *tool)
 {
 	if (tool->traits & TOOL_REPORTS_CLOCK)
-		entry_refuse(&accesses->call->entry, BYPASS_CLOCK, "it runs %s", tool->stem);
+		entry_refuse(accesses->entry, BYPASS_CLOCK, "it runs %s", tool->stem);
 	if (tool->traits & TOOL_REPORTS_MACHINE)
-		entry_refuse(&accesses->call->entry, BYPASS_ENVIRONMENT,
+		entry_refuse(accesses->entry, BYPASS_ENVIRONMENT,
 			     "it runs %s, whose answer depends on the machine", tool->stem);
 	/* These lead to its settings, which may name another compiler. */
 	if (tool->traits & TOOL_COMPILER_CACHE) {
@@ -127,7 +125,7 @@ void wrappers_note_exec(struct trace_context *context, struct tracee *tracee)
 	accesses->depends_on_processor |= tracee->is_wrapper || span_has(arguments, "=native") ||
 					  span_has(arguments, "l1-cache-size=");
 	if (tracee->is_wrapper)
-		embedded_scan_arguments(&accesses->call->entry.roots, arguments);
+		embedded_scan_arguments(&accesses->entry->roots, arguments);
 	if (tracee->is_wrapper || (command && expands(command))) {
 		accesses->depends_on_environment = true;
 		wrappers_scan(accesses, arguments);
@@ -155,8 +153,7 @@ void wrappers_note_read(struct accesses *accesses, const char *path)
 
 	if ((text_starts_with(path, "/proc/") || text_starts_with(path, "/sys/")) && !of_process &&
 	    !text_starts_with_any(path, harmless))
-		entry_refuse(&accesses->call->entry, BYPASS_ENVIRONMENT, "a wrapper reads %s",
-			     path);
+		entry_refuse(accesses->entry, BYPASS_ENVIRONMENT, "a wrapper reads %s", path);
 }
 
 void wrappers_note_preloads(struct accesses *accesses)
@@ -165,7 +162,7 @@ void wrappers_note_preloads(struct accesses *accesses)
 						"libtcmalloc", "libjemalloc", "libmimalloc",
 						"libstdc++",   "libgomp",     "libiomp",
 						"libnccl",     NULL };
-	char *rest = arena_text(&accesses->call->entry.arena, process_variable("LD_PRELOAD"));
+	char *rest = arena_text(&accesses->entry->arena, process_variable("LD_PRELOAD"));
 
 	for (const char *library; (library = strsep(&rest, " :"));)
 		if (*library && !text_starts_with_any(basename(library), harmless))
@@ -189,7 +186,7 @@ void wrappers_scan(struct accesses *accesses, struct span text)
 			accesses_look(accesses, QUESTION_VARIABLE, name);
 	}
 	for (size_t i = 0; i < COUNT_OF(ways_to_cwd); i++)
-		accesses->call->entry.roots.at->embedded |= text_has_word(text, ways_to_cwd[i]);
+		accesses->entry->roots.at->embedded |= text_has_word(text, ways_to_cwd[i]);
 }
 
 bool wrappers_own_file(const struct access *access)

@@ -2,6 +2,7 @@
 
 #include "client/util/crypto.h"
 #include "proto/filemark.h"
+#include "proto/util/io.h"
 #include "proto/util/path.h"
 
 #include <errno.h>
@@ -9,16 +10,9 @@
 #include <string.h>
 #include <unistd.h>
 
-struct record_blob {
-	struct span contents;
-	uint8_t digest[DIGEST_SIZE];
-};
-
 const struct span *record_blob(const struct record *record, const uint8_t *digest)
 {
-	struct record_blob *blob = table_get(&record->blobs, span_of(digest, DIGEST_SIZE));
-
-	return blob ? &blob->contents : NULL;
+	return table_get(&record->blobs, span_of(digest, DIGEST_SIZE));
 }
 
 bool record_has_landmark(const char *dir, uint32_t landmark)
@@ -38,15 +32,12 @@ struct span record_output_stem(struct span bytes, enum result_part part)
 
 static int add_blob(struct record *record, struct span contents)
 {
-	struct record_blob *blob = arena_array(&record->arena, 1, sizeof(*blob));
+	uint8_t digest[DIGEST_SIZE];
 
-	if (!blob)
-		return -ENOMEM;
-	blob->contents = contents;
-	sha256_of(blob->digest, contents);
-	if (record_blob(record, blob->digest))
-		return 0;
-	return table_add(&record->blobs, span_of(blob->digest, DIGEST_SIZE), blob);
+	sha256_of(digest, contents);
+	table_put(&record->blobs, &record->arena, span_of(digest, DIGEST_SIZE),
+		  ARENA_NEW(&record->arena, contents));
+	return record->arena.failed ? -ENOMEM : 0;
 }
 
 /* In the file, each in-memory header and link input is a digest. */
@@ -221,11 +212,9 @@ static int read_record(struct buf *out, int fd, struct why *why)
 
 int record_load(struct record *record, const char *path, struct why *why)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	int r = fd < 0 ? -errno : read_record(&record->storage, fd, why);
 
-	if (fd >= 0)
-		close(fd);
 	if (r < 0)
 		return why_set(why, r, "cannot read %s: %s", path, strerror(-r));
 	r = record_parse(record, buf_span(&record->storage), why);
@@ -238,7 +227,6 @@ void record_deinit(struct record *record)
 		request_deinit(&record->calls[i].request);
 		trace_deinit(&record->calls[i].files);
 	}
-	table_deinit(&record->blobs, NULL);
 	arena_deinit(&record->arena);
 	buf_deinit(&record->storage);
 	*record = (struct record){ 0 };

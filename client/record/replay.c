@@ -10,6 +10,7 @@
 #include "client/cache/resolve.h"
 #include "client/api/toolkits.h"
 #include "compiler/compiler.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,7 +19,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define TICK_NS 200000000
+#define TICK_US 200000
 #define BUSY_TRIES 8
 #define BUSY_PAUSE_US 50000 /* doubles with each try */
 #define LEAST_WORK_US 10000
@@ -118,15 +119,13 @@ static const struct stand_in *stand_in_for(struct replay_run *run, const struct 
 
 	if (!found && (found = arena_array(&run->arena, 1, sizeof(*found)))) {
 		find_stand_in(found, run->replay, call);
-		run->arena.failed |= table_add(&run->stand_ins, id, found) < 0;
+		table_put(&run->stand_ins, &run->arena, id, found);
 	}
 	return found;
 }
 
-static void fail(struct replay_job *job, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
-
-static void fail(struct replay_job *job, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static void fail(struct replay_job *job, const char *format,
+						       ...)
 {
 	va_list args;
 
@@ -225,7 +224,7 @@ static void submit(struct replay_job *job, const struct request *request)
 		     r == FAILURE_UNCACHEABLE && view.view.trouble ? view.view.why.text : why.text);
 	if (r < 0)
 		job->lost = r;
-	record_view_deinit(&view);
+	arena_deinit(&view.arena);
 }
 
 static void attempt(struct replay_job *job, struct arena *arena)
@@ -361,12 +360,10 @@ static struct replay_job **plan_all(struct replay_run *run)
 /* The next job to end, or NULL after a tick. */
 static struct replay_job *await_job(struct replay_run *run)
 {
-	struct timespec until;
+	int64_t until_us = wall_clock_us() + TICK_US;
 
-	clock_gettime(CLOCK_REALTIME, &until);
-	until.tv_sec += (until.tv_nsec + TICK_NS) / 1000000000;
-	until.tv_nsec = (until.tv_nsec + TICK_NS) % 1000000000;
-	if (sem_timedwait(&run->ending, &until) < 0)
+	if (sem_timedwait(&run->ending,
+			  &(struct timespec){ until_us / 1000000, until_us % 1000000 * 1000 }) < 0)
 		return NULL;
 	process_lock();
 	struct replay_job *job = CONTAINER_OF(list_pop(&run->ended), struct replay_job, link);
@@ -424,8 +421,7 @@ int replay_run(struct replay *replay, struct why *why)
 	for (size_t i = 0; i < total; i++)
 		rpc_reply_deinit(&jobs[i]->served);
 	sem_destroy(&run.ending);
-	table_deinit(&run.stand_ins, NULL);
 	arena_deinit(&run.arena);
-	record_files_deinit(&run.files);
+	arena_deinit(&run.files.arena);
 	return r;
 }

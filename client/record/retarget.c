@@ -21,13 +21,8 @@ static const char **copy_options(struct request *request, size_t spare, struct a
 static const char *with_value(const char *option, const struct option_use *use, const char *value,
 			      struct arena *arena)
 {
-	char *out = arena_array(arena, strlen(option) + strlen(value) + 1, 1);
-
-	if (!out)
-		return option;
-	stpcpy(stpcpy(mempcpy(out, option, (size_t)(use->value - option)), value),
-	       use->value + use->value_len);
-	return out;
+	return arena_printf(arena, "%.*s%s%s", (int)(use->value - option), option, value,
+			    use->value + use->value_len);
 }
 
 static bool parse_value(const struct option_use *use, struct arch *arch)

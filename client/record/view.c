@@ -26,43 +26,20 @@ static struct span fold_path(char out[PATH_MAX], const struct record_call *call,
 {
 	size_t len = 0;
 
-	to_absolute(out, call, path);
-	for (const char *at = out + strspn(out, "/"); *at; at += strspn(at, "/")) {
-		size_t part = strcspn(at, "/");
-		if (part == 2 && at[0] == '.' && at[1] == '.') {
-			while (len && out[--len] != '/')
-				;
-		} else if ((part != 1 || at[0] != '.') && out + len < at) {
-			out[len++] = '/';
-			memmove(out + len, at, part);
-			len += part;
-		}
-		at += part;
-	}
+	if (path[0] != '/')
+		path_fold_into(out, &len, span_of_text(call->request.cwd));
+	path_fold_into(out, &len, span_of_text(path));
 	return span_of(out, len);
-}
-
-/* Leaves a path that is known already as it is. */
-static void learn(struct table *table, struct arena *arena, struct span path, struct fact *fact)
-{
-	if (table_get(table, path))
-		return;
-	const char *key = arena_copy(arena, path);
-	arena->failed |= !key || !fact || table_add(table, span_of(key, path.len), fact) < 0;
 }
 
 static struct fact *fact_of(const struct record *record, const struct trace_step *step,
 			    struct arena *arena)
 {
-	struct fact *fact = arena_array(arena, 1, sizeof(*fact));
+	struct fact fact = { .kind = step->kind == PATH_UNREAD ? PATH_FILE : step->kind,
+			     .contents = step->digest ? record_blob(record, step->digest) : NULL,
+			     .identity = step->same_as };
 
-	if (fact)
-		*fact = (struct fact){
-			.kind = step->kind == PATH_UNREAD ? PATH_FILE : step->kind,
-			.contents = step->digest ? record_blob(record, step->digest) : NULL,
-			.identity = step->same_as,
-		};
-	return fact;
+	return ARENA_NEW(arena, fact);
 }
 
 static bool exists(enum path_kind kind)
@@ -85,11 +62,12 @@ static void learn_step(struct record_files *files, const struct record_call *cal
 
 	if (!folds_safely(step) || table_get(&files->by_path, path))
 		return;
-	learn(&files->by_path, &files->arena, path, fact_of(files->record, step, &files->arena));
+	table_put(&files->by_path, &files->arena, path,
+		  fact_of(files->record, step, &files->arena));
 	while (exists(step->kind) && path.len) {
 		while (path.data[--path.len] != '/')
 			;
-		learn(&files->by_path, &files->arena, path, &directory);
+		table_put(&files->by_path, &files->arena, path, &directory);
 	}
 }
 
@@ -109,12 +87,6 @@ int record_files_init(struct record_files *files, const struct record *record)
 		}
 	}
 	return files->arena.failed ? -ENOMEM : 0;
-}
-
-void record_files_deinit(struct record_files *files)
-{
-	table_deinit(&files->by_path, NULL);
-	arena_deinit(&files->arena);
 }
 
 static bool in_new_toolkit(const struct record_view *view, struct span path)
@@ -139,7 +111,7 @@ static struct fact *learn_inode(struct record_view *view, const char *path, stru
 	    S_ISDIR(st.st_mode) != (fact->kind == PATH_DIRECTORY))
 		return fact;
 	uint64_t inode[2] = { st.st_dev, st.st_ino };
-	learn(&view->by_inode, &view->arena, span_of(inode, sizeof(inode)), fact);
+	table_put(&view->by_inode, &view->arena, span_of(inode, sizeof(inode)), fact);
 	struct fact *first = table_get(&view->by_inode, span_of(inode, sizeof(inode)));
 	return first ? first : fact;
 }
@@ -173,11 +145,9 @@ static void read_live(struct record_view *view, const char *real, struct fact *f
 		view->view.trouble = disk.view.trouble;
 		view->view.why = disk.view.why;
 	}
-	struct span *kept = arena_array(&view->arena, 1, sizeof(*kept));
-	if (kept && stamp.kind == PATH_FILE) {
-		*kept = span_of(arena_copy(&view->arena, buf_span(&contents)), contents.len);
-		fact->contents = kept;
-	}
+	struct span kept = span_of(arena_copy(&view->arena, buf_span(&contents)), contents.len);
+	if (stamp.kind == PATH_FILE)
+		fact->contents = ARENA_NEW(&view->arena, kept);
 	view->arena.failed |= contents.failed;
 }
 
@@ -199,9 +169,9 @@ static const struct fact *look_up(struct record_view *view, const char *real)
 			read_live(view, real, fact);
 		if (exists(fact->kind))
 			identify(view, real, fact);
-		learn(&view->by_spelling, &view->arena, span_of_text(real), fact);
+		table_put(&view->by_spelling, &view->arena, span_of_text(real), fact);
 		if (exists(fact->kind))
-			learn(&view->by_path, &view->arena, path, fact);
+			table_put(&view->by_path, &view->arena, path, fact);
 	}
 	if (fact && fact->kind == PATH_FILE && !fact->contents && shared)
 		fact->contents = shared->contents;
@@ -278,16 +248,8 @@ void record_view_init(struct record_view *view, const struct record_files *files
 		if (in_new_toolkit(view, path))
 			continue;
 		struct fact *fact = fact_of(files->record, step, &view->arena);
-		learn(&view->by_spelling, &view->arena, span_of_text(step->path), fact);
+		table_put(&view->by_spelling, &view->arena, span_of_text(step->path), fact);
 		if (folds_safely(step))
-			learn(&view->by_path, &view->arena, path, fact);
+			table_put(&view->by_path, &view->arena, path, fact);
 	}
-}
-
-void record_view_deinit(struct record_view *view)
-{
-	table_deinit(&view->by_spelling, NULL);
-	table_deinit(&view->by_path, NULL);
-	table_deinit(&view->by_inode, NULL);
-	arena_deinit(&view->arena);
 }

@@ -19,10 +19,10 @@ struct record_files {
 	struct arena arena;
 };
 
-/* Returns 0 or -ENOMEM; deinit either way. */
+/* Returns 0 or -ENOMEM; deinit its arena either way. */
 int record_files_init(struct record_files *files, const struct record *record);
-void record_files_deinit(struct record_files *files);
 
+/* Deinit its arena. */
 struct record_view {
 	struct file_view view;
 
@@ -42,6 +42,5 @@ struct record_view {
 void record_view_init(struct record_view *view, const struct record_files *files,
 		      const struct record_call *call, const struct toolkit *new_toolkit,
 		      struct paths *paths);
-void record_view_deinit(struct record_view *view);
 
 #endif

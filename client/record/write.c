@@ -20,7 +20,6 @@ struct spooled {
 };
 
 struct output {
-	uint8_t digest[DIGEST_SIZE];
 	uint32_t call;
 	uint32_t part;
 };
@@ -29,8 +28,7 @@ struct writer {
 	const char *spool;
 	const struct record *base;
 	struct buf *warnings;
-	struct table
-		known; /* the base's calls by their identities, and its entries by their names */
+	struct table known; /* the base's calls by identity, and its entries by name */
 	size_t spooled;
 	struct buf out;
 	struct arena arena;
@@ -59,11 +57,8 @@ static bool has_blob(const struct writer *writer, const uint8_t *digest)
 /* Returns whether the digest is new. */
 static bool claim_blob(struct writer *writer, const uint8_t *digest)
 {
-	if (has_blob(writer, digest))
-		return false;
-	char *key = arena_copy(&writer->arena, span_of(digest, DIGEST_SIZE));
-	writer->out.failed |= !key || table_add(&writer->blobs, span_of(key, DIGEST_SIZE), key) < 0;
-	return true;
+	return !has_blob(writer, digest) &&
+	       table_put(&writer->blobs, &writer->arena, span_of(digest, DIGEST_SIZE), writer);
 }
 
 static void put_headers(struct writer *writer, struct span files)
@@ -71,7 +66,7 @@ static void put_headers(struct writer *writer, struct span files)
 	char name[sizeof(SPOOL_HEADER) + 2 * DIGEST_SIZE];
 	uint8_t digest[DIGEST_SIZE];
 	SCOPED(buf) contents = { 0 };
-	struct trace trace;
+	SCOPED(trace) trace;
 
 	writer->lost |= trace_decode(&trace, files) < 0;
 	for (size_t i = 0; i < trace.count; i++) {
@@ -89,7 +84,6 @@ static void put_headers(struct writer *writer, struct span files)
 		else if (claim_blob(writer, digest))
 			field_put_terminated(&writer->out, RECORD_TAG_BLOB, buf_span(&contents));
 	}
-	trace_deinit(&trace);
 }
 
 /* Writes the items as blobs, and returns them with digests for data. */
@@ -139,15 +133,12 @@ static void note_outputs(struct writer *writer, uint32_t call, struct span encod
 		return;
 	for (uint32_t part = PART_CUBIN; part < PART_COUNT; part++) {
 		struct span stem = record_output_stem(result.parts[part], part);
-		struct output *output =
-			stem.len ? arena_array(&writer->arena, 1, sizeof(*output)) : NULL;
-		if (!output)
-			continue;
-		*output = (struct output){ .call = call, .part = part };
-		sha256_of(output->digest, stem);
-		struct span key = span_of(output->digest, DIGEST_SIZE);
-		if (!table_get(&writer->outputs, key))
-			writer->out.failed |= table_add(&writer->outputs, key, output) < 0;
+		struct output output = { call, part };
+		uint8_t digest[DIGEST_SIZE];
+		sha256_of(digest, stem);
+		if (stem.len)
+			table_put(&writer->outputs, &writer->arena, span_of(digest, DIGEST_SIZE),
+				  ARENA_NEW(&writer->arena, output));
 	}
 }
 
@@ -299,12 +290,6 @@ static void put_entries(struct writer *writer, DIR *listing)
 	}
 }
 
-static void note_known(struct writer *writer, struct span name, void *thing)
-{
-	if (name.len && !table_get(&writer->known, name))
-		writer->out.failed |= table_add(&writer->known, name, thing) < 0;
-}
-
 static void put_base(struct writer *writer)
 {
 	const struct record *base = writer->base;
@@ -314,9 +299,10 @@ static void put_base(struct writer *writer)
 		buf_append(&writer->out, base->storage.data + FILEMARK_SIZE,
 			   base->storage.len - FILEMARK_SIZE - DIGEST_SIZE);
 	for (size_t i = 0; i < base->call_count; i++)
-		note_known(writer, span_of_text(base->calls[i].identity), &base->calls[i]);
+		table_put(&writer->known, &writer->arena, span_of_text(base->calls[i].identity),
+			  &base->calls[i]);
 	for (size_t i = 0; i < base->entry_count; i++)
-		note_known(writer, base->entries[i].name, &base->entries[i]);
+		table_put(&writer->known, &writer->arena, base->entries[i].name, &base->entries[i]);
 }
 
 /* A call that the base has is not written again, but its outputs may feed a new link. */
@@ -374,9 +360,6 @@ int record_assemble(struct assembly *out, const char *spool, const struct record
 	*out = (struct assembly){ writer.out, writer.spooled, writer.lost };
 
 	toolkit_free(writer.toolkit);
-	table_deinit(&writer.known, NULL);
-	table_deinit(&writer.outputs, NULL);
-	table_deinit(&writer.blobs, NULL);
 	arena_deinit(&writer.arena);
 	return out->bytes.failed ? why_set(why, -ENOMEM, "out of memory") : 0;
 }

@@ -14,7 +14,8 @@ struct arena {
 void arena_deinit(struct arena *arena);
 /* Zeroed and aligned for anything; NULL on failure. */
 void *arena_array(struct arena *arena, size_t count, size_t size);
-/* A copy with a NUL after it. NULL for NULL data, or on failure. */
+#define ARENA_NEW(arena, object) ((void *)arena_copy(arena, span_of(&(object), sizeof(object))))
+/* A copy with a NUL after it, aligned likewise. NULL for NULL data, or on failure. */
 char *arena_copy(struct arena *arena, struct span bytes);
 char *arena_text(struct arena *arena, const char *text);
 /* "" on failure. */

@@ -48,23 +48,20 @@ int io_read_at(int fd, uint64_t offset, size_t len, struct buf *out)
 
 int io_map_file(const char *path, struct span *contents)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY), r = 0;
+	SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	struct stat st;
 
 	*contents = span_of("", 0);
 	if (fd < 0)
 		return -errno;
-	if (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode)) {
-		r = -EINVAL;
-	} else if (st.st_size) {
-		void *data = mmap(NULL, (size_t)st.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-		if (data == MAP_FAILED)
-			r = -errno;
-		else
-			*contents = span_of(data, (size_t)st.st_size);
-	}
-	close(fd);
-	return r;
+	if (fstat(fd, &st) < 0 || !S_ISREG(st.st_mode))
+		return -EINVAL;
+	void *data =
+		st.st_size ? mmap(NULL, (size_t)st.st_size, PROT_READ, MAP_PRIVATE, fd, 0) : "";
+	if (data == MAP_FAILED)
+		return -errno;
+	*contents = span_of(data, (size_t)st.st_size);
+	return 0;
 }
 
 void io_unmap(struct span contents)

@@ -54,7 +54,7 @@ static void place_cell(struct table *table, struct table_cell cell)
 	table->count++;
 }
 
-int table_reserve(struct table *table, size_t count)
+static int grow(struct table *table, size_t count, struct arena *arena)
 {
 	if (count * 2 <= table->cap)
 		return 0;
@@ -62,15 +62,22 @@ int table_reserve(struct table *table, size_t count)
 	struct table grown = { .cap = 16 };
 	while (grown.cap < count * 2)
 		grown.cap *= 2;
-	grown.cells = calloc(grown.cap, sizeof(*grown.cells));
+	grown.cells = arena ? arena_array(arena, grown.cap, sizeof(*grown.cells))
+			    : calloc(grown.cap, sizeof(*grown.cells));
 	if (!grown.cells)
 		return -ENOMEM;
 	for (size_t i = 0; i < table->cap; i++)
 		if (table->cells[i].value)
 			place_cell(&grown, table->cells[i]);
-	free(table->cells);
+	if (!arena)
+		free(table->cells);
 	*table = grown;
 	return 0;
+}
+
+int table_reserve(struct table *table, size_t count)
+{
+	return grow(table, count, NULL);
 }
 
 static struct table_cell *find_cell(const struct table *table, struct span key)
@@ -103,6 +110,16 @@ int table_add(struct table *table, struct span key, void *value)
 		place_cell(table, (struct table_cell){ key.data, value, (uint32_t)key.len,
 						       table_hash(key) });
 	return r;
+}
+
+const char *table_put(struct table *table, struct arena *arena, struct span key, const void *value)
+{
+	const char *copy = value && !find_cell(table, key) ? arena_copy(arena, key) : NULL;
+
+	if (!copy || grow(table, table->count + 1, arena) < 0)
+		return NULL;
+	table_add(table, span_of(copy, key.len), (void *)value);
+	return copy;
 }
 
 void *table_remove(struct table *table, struct span key)

@@ -5,7 +5,7 @@
 #ifndef CUBIND_PROTO_UTIL_TABLE_H
 #define CUBIND_PROTO_UTIL_TABLE_H
 
-#include "proto/util/bytes.h"
+#include "proto/util/arena.h"
 
 struct table_cell {
 	const uint8_t *key;
@@ -33,6 +33,11 @@ int table_reserve(struct table *table, size_t count);
 void *table_get(const struct table *table, struct span key);
 /* The key must not be in the table, nor the value NULL. Returns 0 or -ENOMEM. */
 int table_add(struct table *table, struct span key, void *value);
+/*
+ * For a table that lives in an arena, with its keys, and so needs no deinit. Returns the key's
+ * copy; or NULL if the key is there already, or the value is NULL, or the arena fails.
+ */
+const char *table_put(struct table *table, struct arena *arena, struct span key, const void *value);
 /* Returns the value that was removed, or NULL. */
 void *table_remove(struct table *table, struct span key);
 /* Steps through the values: start with *cursor = 0, and do not change the table meanwhile. */

@@ -41,10 +41,8 @@ static void try_result(struct span bytes)
 		assert(part->data[part->len] == 0 && (!part->len || lies_within(*part, bytes)));
 	assert(!result.archs || lies_within(span_with_nul(result.archs), bytes));
 	result_lowered_names(&result, names, COUNT_OF(names));
-	for (size_t i = 0; i < COUNT_OF(names); i++) {
-		assert(names[i] == result_lowered_name(&result, i));
+	for (size_t i = 0; i < COUNT_OF(names); i++)
 		assert(!names[i] || lies_within(span_with_nul(names[i]), bytes));
-	}
 }
 
 static void try_trace(struct span bytes)

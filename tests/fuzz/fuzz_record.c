@@ -45,7 +45,7 @@ static void replay(const struct record_files *files, const struct record_call *c
 		assert(stamp.kind != PATH_FILE ||
 		       (span_equal(buf_span(&contents), *blob) && stamp.flags & STAMP_UNSETTLED));
 	}
-	record_view_deinit(&view);
+	arena_deinit(&view.arena);
 	buf_deinit(&contents);
 	arena_deinit(&arena);
 }
@@ -76,7 +76,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		assert(record_files_init(&files, &record) == 0);
 		for (size_t i = 0; i < record.call_count; i++)
 			replay(&files, &record.calls[i]);
-		record_files_deinit(&files);
+		arena_deinit(&files.arena);
 	}
 	record_deinit(&record);
 	free(bytes);

@@ -53,8 +53,6 @@ static void lowered_names_keep_their_places(void **state)
 	assert_null(names[1]);
 	assert_string_equal(names[2], "_Z1cv");
 	assert_null(names[3]);
-	for (size_t i = 0; i < COUNT_OF(names); i++)
-		assert_ptr_equal(result_lowered_name(&result, i), names[i]);
 	buf_deinit(&bytes);
 }
 

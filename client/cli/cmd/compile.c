@@ -37,12 +37,11 @@ static int write_code(const struct arguments *args, const char *path, const cubi
 }
 
 /* In a directory, FILE.cu becomes FILE.cubin, or FILE.sm_90.cubin if there are several archs. */
-static int write_output(const struct arguments *args, const char *file, bool name_arch,
+static int write_output(struct arguments *args, const char *file, bool name_arch,
 			const cubind_result *result)
 {
 	const char *base = basename(file), *dot = strrchr(base, '.');
 	cubind_format format = cubind_result_format(result);
-	SCOPED(buf) path = { 0 };
 	struct span code;
 
 	code.data = cubind_result_data(result, CUBIND_FORMAT_AUTO, &code.len);
@@ -51,15 +50,15 @@ static int write_output(const struct arguments *args, const char *file, bool nam
 	if (!args->output_is_directory)
 		return write_code(args, args->output, result, code);
 
-	buf_printf(&path, "%s/%.*s%s%s.%s", args->output,
-		   (int)(dot && dot != base ? (size_t)(dot - base) : strlen(base)), base,
-		   name_arch ? "." : "", name_arch ? cubind_result_arch(result) : "",
-		   format_name(format));
-	return buf_text(&path) ? write_code(args, buf_text(&path), result, code)
-			       : cli_fail("out of memory");
+	const char *path =
+		arena_printf(&args->arena, "%s/%.*s%s%s.%s", args->output,
+			     (int)(dot && dot != base ? (size_t)(dot - base) : strlen(base)), base,
+			     name_arch ? "." : "", name_arch ? cubind_result_arch(result) : "",
+			     format_name(format));
+	return write_code(args, path, result, code);
 }
 
-static int deliver(const struct arguments *args, const char *file, bool name_arch,
+static int deliver(struct arguments *args, const char *file, bool name_arch,
 		   const cubind_result *result)
 {
 	const char *log = cubind_result_log(result), *reason = cubind_result_bypass_reason(result);

@@ -45,26 +45,32 @@ static uint32_t format_named(const char *name)
 	return CUBIND_FORMAT_AUTO;
 }
 
-static int parse_emit(struct arguments *args, const char *text)
+static int take_emit(void *format, const char *text)
 {
-	args->emit = format_named(text);
-	return args->emit ? CLI_DONE
-			  : cli_usage_error("--emit takes cubin, ptx, ltoir or fatbin, not \"%s\"",
-					    text);
+	*(uint32_t *)format = format_named(text);
+	return format_named(text)
+		       ? CLI_DONE
+		       : cli_usage_error("--emit takes cubin, ptx, ltoir or fatbin, not \"%s\"",
+					 text);
 }
 
 /* A repeated --arch adds to the list. */
-static int parse_arch(struct arguments *args, const char *text)
+static int take_arch(void *target, const char *text)
 {
-	SCOPED(buf) list = { 0 };
+	struct arguments *args = target;
 	struct why why;
 
-	buf_printf(&list, "%s%s%s", args->arch ? args->arch : "", args->arch ? "," : "", text);
-	args->arch = arena_text(&args->arena, buf_text(&list));
-	if (!args->arch)
-		return cli_fail("out of memory");
+	args->arch = args->arch ? arena_printf(&args->arena, "%s,%s", args->arch, text) : text;
 	args->arch_count = arch_parse_list(args->archs, args->arch, &why);
 	return args->arch_count < 0 ? cli_usage_error("%s", why.text) : CLI_DONE;
+}
+
+static int take_name(void *target, const char *text)
+{
+	struct arguments *args = target;
+
+	args->names[args->name_count++] = text;
+	return CLI_DONE;
 }
 
 static bool is_compilers(const char *word)
@@ -85,18 +91,7 @@ static bool is_compilers(const char *word)
 	return *rest && *rest != 'o' && strcmp(rest, "h") != 0;
 }
 
-/* NVRTC takes few of its options with the value in a word of its own. */
-static const char *join_value(struct arena *arena, const char *option, const char *value)
-{
-	char *joined = arena_array(arena, strlen(option) + strlen(value) + 2, 1);
-
-	if (joined)
-		stpcpy(stpcpy(stpcpy(joined, option), option[2] ? "=" : ""), value);
-	return joined;
-}
-
-/* Moves the compiler's options out of the words before "--", and returns how many words are left.
- */
+/* Takes the compiler's options out of the words before "--". Returns how many are left. */
 static int take_compiler_options(struct arguments *args, int argc, char **argv)
 {
 	static const char ours_with_values[] = "-o -vo --output --name --arch --emit --toolkit";
@@ -111,9 +106,10 @@ static int take_compiler_options(struct arguments *args, int argc, char **argv)
 		} else if (format_named(word + 1)) {
 			args->emit = format_named(word + 1);
 		} else if (args->links || !text_list_has("-O0 -O1 -O2 -O3", " ", word)) {
-			/* With nvcc, -O concerns host code alone; NVRTC refuses it. */
+			/* NVRTC refuses nvcc's -O, and most values in a word of their own. */
 			if (at + 1 < argc && text_list_has(options_with_values, " ", word))
-				word = join_value(&args->arena, word, argv[++at]);
+				word = arena_printf(&args->arena, "%s%s%s", word,
+						    word[2] ? "=" : "", argv[++at]);
 			args->options[args->option_count++] = word;
 		}
 	}
@@ -134,33 +130,22 @@ static void take_format_from_output(struct arguments *args)
 
 int arguments_parse(struct arguments *args, int argc, char **argv)
 {
-	enum {
-		ARCH = 256,
-		EMIT,
-		NAME,
-		TOOLKIT,
-		REAL_PATHS,
-		NO_CACHE,
-		STD_HEADERS,
-		NO_INCLUDES
-	};
-	static const struct option longs[] = {
-		{ "arch", required_argument, NULL, ARCH },
-		{ "emit", required_argument, NULL, EMIT },
-		{ "name", required_argument, NULL, NAME },
-		{ "output", required_argument, NULL, 'o' },
-		{ "toolkit", required_argument, NULL, TOOLKIT },
-		{ "real-paths", no_argument, NULL, REAL_PATHS },
-		{ "no-cache", no_argument, NULL, NO_CACHE },
-		{ "no-default-includes", no_argument, NULL, NO_INCLUDES },
-		{ "std-headers", no_argument, NULL, STD_HEADERS },
-		{ "verbose", no_argument, NULL, 'v' },
+	bool real_paths = false, no_cache = false, no_includes = false, std_headers = false;
+	const struct cli_flag flags[] = {
+		{ "arch", CLI_CALL, .target = args, take_arch },
+		{ "emit", CLI_CALL, .target = &args->emit, take_emit },
+		{ "name", CLI_CALL, .target = args, take_name },
+		{ "output", CLI_TEXT, .target = &args->output, .letter = 'o' },
+		{ "toolkit", CLI_TEXT, .target = &args->toolkit },
+		{ "real-paths", CLI_SWITCH, .target = &real_paths },
+		{ "no-cache", CLI_SWITCH, .target = &no_cache },
+		{ "no-default-includes", CLI_SWITCH, .target = &no_includes },
+		{ "std-headers", CLI_SWITCH, .target = &std_headers },
+		{ "verbose", CLI_SWITCH, .target = &args->verbose, .letter = 'v' },
 		{ 0 },
 	};
-	int status = CLI_DONE;
 	struct stat st;
 
-	args->files = arena_array(&args->arena, (size_t)argc, sizeof(char *));
 	args->names = arena_array(&args->arena, (size_t)argc, sizeof(char *));
 	args->options = arena_array(&args->arena, (size_t)argc, sizeof(char *));
 	if (!args->arena.failed)
@@ -171,28 +156,15 @@ int arguments_parse(struct arguments *args, int argc, char **argv)
 		if (text_starts_with(args->options[i], "-gencode"))
 			return cli_usage_error("only nvcc has -gencode; name the archs as in "
 					       "--arch sm_80,sm_90,compute_90");
-	for (int option; !status && (option = cli_option(argc, argv, "-o:v", longs)) != -1;) {
-		if (option == 1)
-			args->files[args->file_count++] = optarg;
-		else if (option == NAME)
-			args->names[args->name_count++] = optarg;
-		else if (option == ARCH)
-			status = parse_arch(args, optarg);
-		else if (option == EMIT)
-			status = parse_emit(args, optarg);
-		else if (option == 'o')
-			args->output = optarg;
-		else if (option == TOOLKIT)
-			args->toolkit = optarg;
-		args->verbose |= option == 'v';
-		args->flags |= (option == REAL_PATHS ? CUBIND_REAL_PATHS : 0) |
-			       (option == NO_CACHE ? CUBIND_NO_CACHE : 0) |
-			       (option == STD_HEADERS ? CUBIND_STD_HEADERS : 0) |
-			       (option == NO_INCLUDES ? CUBIND_NO_DEFAULT_INCLUDES : 0);
-	}
+	cli_parse(argc, argv, flags, 0, INT_MAX);
+	args->files = argv + optind;
+	args->file_count = (size_t)(argc - optind);
+	args->flags = (real_paths ? CUBIND_REAL_PATHS : 0) | (no_cache ? CUBIND_NO_CACHE : 0) |
+		      (std_headers ? CUBIND_STD_HEADERS : 0) |
+		      (no_includes ? CUBIND_NO_DEFAULT_INCLUDES : 0);
 	args->output_is_directory =
 		args->output && stat(args->output, &st) == 0 && S_ISDIR(st.st_mode);
 	if (!args->emit && args->output && !args->output_is_directory)
 		take_format_from_output(args);
-	return !status && args->file_count == 0 ? cli_usage_error("no file was given") : status;
+	return args->file_count ? CLI_DONE : cli_usage_error("no file was given");
 }

@@ -6,7 +6,7 @@
 #include "proto/util/arena.h"
 
 struct arguments {
-	const char **files;
+	char **files;
 	size_t file_count;
 	const char **names;
 	size_t name_count;

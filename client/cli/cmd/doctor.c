@@ -12,10 +12,8 @@
 
 static size_t problems;
 
-static void print_line(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
-
 /* Flushed, as the next thing to be tried may be a library that crashes or hangs. */
-static void print_line(const char *format, va_list args)
+__attribute__((format(printf, 1, 0))) static void print_line(const char *format, va_list args)
 {
 	SCOPED(buf) text = { 0 };
 

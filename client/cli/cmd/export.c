@@ -34,13 +34,10 @@ static int write_entry(struct selection *selection, struct span entry)
 		return cli_fail("the daemon sent a malformed entry");
 	memcpy(row.key, entry.data + ENTRY_KEY_OFFSET, DIGEST_SIZE);
 	cli_sha256(row.digest, entry);
-	if (table_get(&run->written, span_of(row.digest, DIGEST_SIZE)))
-		return CLI_DONE;
-	if (run->written.count == LIMIT_BUNDLE_ENTRIES)
+	if (!table_put(&run->written, &run->arena, span_of(row.digest, DIGEST_SIZE), run))
+		return run->arena.failed ? cli_fail("out of memory") : CLI_DONE;
+	if (run->written.count > LIMIT_BUNDLE_ENTRIES)
 		return cli_fail("a bundle holds at most %zu entries", LIMIT_BUNDLE_ENTRIES);
-	char *digest = arena_copy(&run->arena, span_of(row.digest, DIGEST_SIZE));
-	if (!digest || table_add(&run->written, span_of(digest, DIGEST_SIZE), digest) < 0)
-		return cli_fail("out of memory");
 	buf_append(&run->rows, &row, sizeof(row));
 	run->size += entry.len;
 	return output_write(&run->file, entry);
@@ -48,7 +45,7 @@ static int write_entry(struct selection *selection, struct span entry)
 
 static int write_bundle(struct export_run *run, const char *path)
 {
-	struct buf mark = { 0 };
+	SCOPED(buf) mark = { 0 };
 
 	cli_crypto(); /* before there is a file to leave behind */
 	int status = output_open(&run->file, path);
@@ -62,7 +59,6 @@ static int write_bundle(struct export_run *run, const char *path)
 	bundle_finish_index(&run->rows, sha256_of);
 	if (status == CLI_DONE)
 		status = write_bytes(run, &run->rows);
-	buf_deinit(&mark);
 	status = output_close(&run->file, status);
 	/* Standard output may be where the bundle went. */
 	if (status == CLI_DONE)
@@ -86,7 +82,6 @@ static int run_export(int argc, char **argv)
 	if (status == CLI_DONE)
 		status = write_bundle(&run, argv[optind]);
 
-	table_deinit(&run.written, NULL);
 	arena_deinit(&run.arena);
 	buf_deinit(&run.rows);
 	replay_choice_deinit(&run.selection.choice);

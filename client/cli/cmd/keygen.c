@@ -13,14 +13,13 @@ static int create(const char *path, mode_t mode, BIO *pem)
 {
 	char *text;
 	long len = cli_crypto()->BIO_ctrl(pem, BIO_CTRL_INFO, 0, &text);
-	int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	SCOPED_FD fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 
 	if (fd < 0)
 		return cli_fail("cannot create %s: %s", path, strerror(errno));
 	int r = io_write(fd, span_of(text, (size_t)len));
 	if (r == 0 && fsync(fd) < 0)
 		r = -errno;
-	close(fd);
 	if (r == 0)
 		return CLI_DONE;
 	unlink(path);

@@ -18,11 +18,9 @@ struct visitor {
 	bool done;
 };
 
-/* Frees the row. */
-static void hand_over(struct visitor *visitor, struct buf *row)
+static void hand_over(struct visitor *visitor, const struct buf *row)
 {
 	visitor->done = visitor->done || !visitor->visit(visitor->context, buf_span(row));
-	buf_deinit(row);
 }
 
 /* Only a daemon opens entries, and a system daemon does so only for its administrator. */
@@ -39,7 +37,7 @@ static int describe_batch(void *context, const char *path, struct buf *batch)
 	if (r == FAILURE_DENIED)
 		r = rpc_command(&command, &storage, &reply, &why);
 	for (struct reader rows = reader_of(reply); r == 0 && row_next(&rows, &cells);) {
-		struct buf row = { 0 };
+		SCOPED(buf) row = { 0 };
 		struct cell cell;
 		for (struct reader each = reader_of(cells); row_next_cell(&each, &cell);)
 			if (cell.text)
@@ -57,14 +55,13 @@ static void visit_call(struct visitor *visitor, const struct record_call *call)
 {
 	const struct request *request = &call->request;
 	struct span shown = request_name_shown(request, span_of("", 0));
-	struct buf row = { 0 }, name = { 0 };
+	SCOPED(buf) row = { 0 }, name = { 0 };
 	struct arch arch;
 
 	buf_append(&name, shown.data, shown.len);
 	row_put_number(&row, "number", ++visitor->count);
 	row_put_text(&row, "kind", request_type(request)->label);
 	row_put_text(&row, "name", buf_text(&name));
-	buf_deinit(&name);
 	row_put_text(&row, "arch",
 		     retarget_current_arch(request, &arch) ? arch_format(arch).text : "");
 	row_put_number(&row, "bytes",
@@ -77,7 +74,7 @@ static void visit_call(struct visitor *visitor, const struct record_call *call)
 static void visit_entry(struct visitor *visitor, const struct record_entry *entry)
 {
 	char id[2 * DIGEST_SIZE + 1];
-	struct buf row = { 0 };
+	SCOPED(buf) row = { 0 };
 
 	hex_encode(id, entry->name.data + DIGEST_SIZE, DIGEST_SIZE);
 	row_put_number(&row, "number", ++visitor->count);
@@ -104,14 +101,12 @@ static int visit_record(struct visitor *visitor, const char *path)
 int file_visit(const char *path, bool (*visit)(void *context, struct span row), void *context)
 {
 	struct visitor visitor = { .visit = visit, .context = context };
-	struct buf start = { 0 };
+	SCOPED(buf) start = { 0 };
 	struct bundle bundle;
 	struct why why;
 
 	buf_read_file(&start, path, FILEMARK_SIZE);
-	bool is_bundle = filemark_check(buf_span(&start), FILEMARK_BUNDLE, &why) != -EBADMSG;
-	buf_deinit(&start);
-	if (!is_bundle)
+	if (filemark_check(buf_span(&start), FILEMARK_BUNDLE, &why) == -EBADMSG)
 		return visit_record(&visitor, path);
 	int status = bundle_open(&bundle, path, cli_sha256, &why) < 0
 			     ? cli_fail("%s", why.text)

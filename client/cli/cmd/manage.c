@@ -5,6 +5,7 @@
 #include "client/cli/util/origin_filter.h"
 #include "client/rpc/connection.h"
 #include "proto/row.h"
+#include "proto/util/io.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -108,11 +109,9 @@ static int await_exit(int fd, bool activated)
 		      stderr);
 		return CLI_DONE;
 	}
-	struct pollfd gone = { .fd = (int)syscall(SYS_pidfd_open, peer.pid, 0), .events = POLLIN };
-	if (gone.fd >= 0) {
-		poll(&gone, 1, STOP_MS);
-		close(gone.fd);
-	}
+	SCOPED_FD process = (int)syscall(SYS_pidfd_open, peer.pid, 0);
+	if (process >= 0)
+		poll(&(struct pollfd){ .fd = process, .events = POLLIN }, 1, STOP_MS);
 	return CLI_DONE;
 }
 
@@ -121,15 +120,12 @@ static int run_stop(int argc, char **argv)
 	struct command command = { .name = "stop",
 				   .connect_flags = CONNECT_NO_START | CONNECT_ANY_VERSION };
 	struct rpc_connection *connection;
-	struct buf storage = { 0 };
-	struct span reply = { 0 }, row;
+	SCOPED(buf) storage = { 0 };
+	struct span reply = { 0 };
 	struct why why;
 
 	cli_parse(argc, argv, NULL, 0, 0);
 	int r = rpc_command(&command, &storage, &reply, &why);
-	struct reader rows = reader_of(reply);
-	bool activated = row_next(&rows, &row) && row_number(row, "activated");
-	buf_deinit(&storage);
 	if (r == -ENOENT)
 		return CLI_DONE;
 	/* This is the connection that carried the command, back from the pool. */
@@ -137,7 +133,7 @@ static int run_stop(int argc, char **argv)
 		r = rpc_connection_acquire(&connection, CONNECT_NO_START, &why);
 	if (r != 0)
 		return cli_fail("%s", why.text);
-	int status = await_exit(connection->stream.fd, activated);
+	int status = await_exit(connection->stream.fd, row_number(row_first(reply), "activated"));
 	rpc_connection_release(connection, -ECONNRESET);
 	return status;
 }

@@ -148,7 +148,7 @@ static int run_prewarm(int argc, char **argv)
 		prewarm.replay.toolkit = choice.toolkit;
 		status = replay_all(&prewarm, choice.records, choice.record_count);
 	}
-	push_deinit(&prewarm.push);
+	arena_deinit(&prewarm.push.arena);
 	return status;
 }
 

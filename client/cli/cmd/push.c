@@ -19,10 +19,8 @@ struct push_command {
 
 void push_add(struct push *push, struct span name)
 {
-	if (name.len != NAME_SIZE || table_get(&push->names, name))
-		return;
-	char *copy = arena_copy(&push->arena, name);
-	push->arena.failed |= !copy || table_add(&push->names, span_of(copy, name.len), copy) < 0;
+	if (name.len == NAME_SIZE)
+		table_put(&push->names, &push->arena, name, arena_copy(&push->arena, name));
 }
 
 static int send_batch(struct push *push, const struct buf *names)
@@ -67,12 +65,6 @@ int push_run(struct push *push)
 	return r;
 }
 
-void push_deinit(struct push *push)
-{
-	table_deinit(&push->names, NULL);
-	arena_deinit(&push->arena);
-}
-
 static int take_name(struct selection *selection, struct span name)
 {
 	push_add(&CONTAINER_OF(selection, struct push_command, selection)->push, name);
@@ -99,7 +91,7 @@ static int run_push(int argc, char **argv)
 	if (status == CLI_DONE)
 		status = push_run(&run.push) ? cli_fail("%s", run.push.trouble.text)
 					     : report(&run.push);
-	push_deinit(&run.push);
+	arena_deinit(&run.push.arena);
 	replay_choice_deinit(&run.selection.choice);
 	return status;
 }

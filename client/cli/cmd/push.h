@@ -6,7 +6,7 @@
 #include "proto/util/table.h"
 #include "proto/util/why.h"
 
-/* All zero is an empty one. */
+/* All zero is an empty one. Deinit its arena. */
 struct push {
 	struct table names; /* each a key and an id, in the arena */
 	struct arena arena;
@@ -20,6 +20,5 @@ struct push {
 void push_add(struct push *push, struct span name);
 /* Shows a progress bar. Returns as rpc_command: FAILURE_ABSENT if the daemon uploads nothing. */
 int push_run(struct push *push);
-void push_deinit(struct push *push);
 
 #endif

@@ -39,15 +39,14 @@ static uint64_t longest_wait_us(void)
 static uint64_t count_waiting(bool *remote_is_up)
 {
 	struct command command = { .name = "settings", .connect_flags = CONNECT_NO_START };
-	struct span reply, row = { 0 };
+	struct span reply = { 0 };
 	SCOPED(buf) storage = { 0 };
 	struct why ignored;
 
-	if (rpc_command(&command, &storage, &reply, &ignored) == 0)
-		fields_find(reply, TAG_ROW, &row);
-	uint64_t count = row_number(row, "system") ? 0 : row_number(row, "remote_backlog");
+	bool answered = rpc_command(&command, &storage, &reply, &ignored) == 0;
+	struct span row = row_first(answered ? reply : span_of(NULL, 0));
 	*remote_is_up = row_number(row, "remote_up");
-	return count;
+	return row_number(row, "system") ? 0 : row_number(row, "remote_backlog");
 }
 
 static bool is_interrupted_soon(void)

@@ -107,13 +107,11 @@ static void print_summary(struct whole_entry *entry)
 		print_parts(entry);
 }
 
-static void print_expressions(const struct whole_entry *entry, struct arena *arena)
+static void print_expressions(struct whole_entry *entry)
 {
 	const struct request *request = &entry->outline;
-	const char **lowered = arena_array(arena, request->name_count + 1, sizeof(*lowered));
+	const char **lowered = entry_lowered_names(entry);
 
-	if (lowered)
-		result_lowered_names(&entry->result, lowered, request->name_count);
 	for (size_t i = 0; lowered && i < request->name_count; i++) {
 		print_label(i ? "" : "name expressions");
 		cli_print_word(stdout, request->names[i]);
@@ -161,7 +159,7 @@ static void print_request(struct whole_entry *entry, bool whole)
 	const char **variables = entry_variable_names(entry);
 	for (size_t i = 0; variables && i < request->variable_count; i++)
 		print_field(i ? "" : "variables", variables[i]);
-	print_expressions(entry, &entry->arena);
+	print_expressions(entry);
 }
 
 static void print_symbol(const char *symbol)
@@ -289,7 +287,7 @@ static int take_part(void *part, const char *value)
 static int run_show(int argc, char **argv)
 {
 	const char *output = NULL;
-	struct whole_entry entry;
+	SCOPED(whole_entry) entry = { 0 };
 	struct why why;
 	bool whole = false, json = false;
 	int part = -1;
@@ -309,15 +307,15 @@ static int run_show(int argc, char **argv)
 	if (part >= 0 && (whole || json))
 		return cli_usage_error("--extract goes with neither --trace nor --json");
 
-	int status = entry_fetch(&entry, argv[optind], &why) ? cli_fail("%s", why.text) : CLI_DONE;
-	if (status == CLI_DONE && part >= 0)
-		status = extract(&entry, part, output ? output : "-");
-	else if (status == CLI_DONE && json)
+	if (entry_fetch(&entry, argv[optind], &why))
+		return cli_fail("%s", why.text);
+	if (part >= 0)
+		return extract(&entry, part, output ? output : "-");
+	if (json)
 		show_json(&entry);
-	else if (status == CLI_DONE)
+	else
 		describe(&entry, whole);
-	whole_entry_deinit(&entry);
-	return status;
+	return CLI_DONE;
 }
 
 const struct cli_command cli_show = {

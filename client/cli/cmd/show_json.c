@@ -30,7 +30,6 @@ static void print_element(struct buf *row, size_t index)
 	fputs(index ? ",\n  " : "\n  ", stdout);
 	cli_print_json_row(stdout, buf_span(row));
 	buf_deinit(row);
-	*row = (struct buf){ 0 };
 }
 
 static void print_output(const char *name, size_t bytes, size_t index)
@@ -68,19 +67,19 @@ static void list_inputs(struct whole_entry *entry)
 
 static void list_expressions(struct whole_entry *entry)
 {
+	const char **lowered = entry_lowered_names(entry);
 	struct buf row = { 0 };
 
-	for (size_t i = 0; i < entry->outline.name_count; i++) {
-		const char *lowered = result_lowered_name(&entry->result, i);
+	for (size_t i = 0; lowered && i < entry->outline.name_count; i++) {
 		row_put_text(&row, "expression", entry->outline.names[i]);
-		row_put_text(&row, "lowered", lowered ? lowered : "");
+		row_put_text(&row, "lowered", lowered[i]);
 		print_element(&row, i);
 	}
 }
 
 static void list_kernels(struct whole_entry *entry)
 {
-	struct buf found = { 0 }, row = { 0 };
+	SCOPED(buf) found = { 0 }, row = { 0 };
 
 	entry_kernels(entry, &found);
 	const struct kernel_usage *kernels = (const struct kernel_usage *)found.data;
@@ -91,7 +90,6 @@ static void list_kernels(struct whole_entry *entry)
 		row_put_number(&row, "stack_bytes", kernels[i].stack_bytes);
 		print_element(&row, i);
 	}
-	buf_deinit(&found);
 }
 
 static void list_trace(struct whole_entry *entry)

@@ -3,6 +3,7 @@
 #include "client/record/write.h"
 #include "client/cli/util/atomic_file.h"
 #include "client/cli/util/cli.h"
+#include "proto/util/io.h"
 #include "proto/util/path.h"
 
 #include <dirent.h>
@@ -48,7 +49,7 @@ static int load_if_any(struct record *record, const char *file)
 int record_begin(const char *file, bool append)
 {
 	bool exists = stat(file, &before) == 0;
-	struct record old = { 0 };
+	SCOPED(record) old = { 0 };
 	char pattern[PATH_MAX + 16];
 
 	if (exists && !S_ISREG(before.st_mode))
@@ -57,10 +58,8 @@ int record_begin(const char *file, bool append)
 		return cli_fail("a record needs the name of a file");
 	/* Whatever would keep the record from being written should show now, not after the run. */
 	cli_crypto();
-	int status = append ? load_if_any(&old, file) : CLI_DONE;
-	record_deinit(&old);
-	if (status != CLI_DONE)
-		return status;
+	if (append && load_if_any(&old, file) != CLI_DONE)
+		return CLI_FAILED;
 	snprintf(pattern, sizeof(pattern), "%s.spool-XXXXXX", file);
 	int r = path_absolute(spool, pattern);
 	if (r == 0 && !mkdtemp(spool))
@@ -106,7 +105,7 @@ static int lock_record(const char *file)
 
 static int write_record(const char *file, bool append, struct assembly *made)
 {
-	struct record old = { 0 };
+	SCOPED(record) old = { 0 };
 	struct stat now = { 0 };
 	bool exists = stat(file, &now) == 0 && now.st_size;
 	struct why why;
@@ -116,7 +115,6 @@ static int write_record(const char *file, bool append, struct assembly *made)
 	if (status == CLI_DONE && record_assemble(made, spool, &old, &warnings, &why) < 0)
 		status = cli_fail("cannot write %s: %s", file, why.text);
 	print_warnings(&warnings);
-	record_deinit(&old);
 	if (status != CLI_DONE)
 		return status;
 	if (!made->spooled)
@@ -135,13 +133,11 @@ static int write_record(const char *file, bool append, struct assembly *made)
 int record_finish(const char *file, bool append)
 {
 	struct assembly made = { 0 };
-	int lock = append ? lock_record(file) : 0;
-	int status = lock < 0 ? cli_fail("cannot lock %s: %s", file, strerror(-lock))
-			      : write_record(file, append, &made);
+	SCOPED_FD lock = append ? lock_record(file) : -1;
+	int status = append && lock < 0 ? cli_fail("cannot lock %s: %s", file, strerror(-lock))
+					: write_record(file, append, &made);
 
 	unsetenv(RECORD_VARIABLE);
-	if (append && lock >= 0)
-		close(lock);
 	buf_deinit(&made.bytes);
 	if (status != CLI_DONE)
 		return cli_fail("the requests stay in %s, which can be read as a record", spool);

@@ -22,8 +22,7 @@ struct verification {
 	size_t expected; /* for the bar */
 	size_t checked;
 	size_t damaged;
-	struct buf
-		candidates; /* an array of struct id_text: the sound entries that have a request */
+	struct buf candidates; /* a struct id_text for each sound entry that has a request */
 	size_t outcomes[REBUILD_SKIPPED + 1];
 };
 
@@ -42,16 +41,15 @@ static void print_finding(struct verification *run, struct span row, enum colour
 static int check_file(void)
 {
 	SCOPED(buf) storage = { 0 };
-	struct span reply, row;
+	struct span reply = { 0 };
 	struct why why;
 	int r = rpc_command(&(struct command){ .name = "verify-file" }, &storage, &reply, &why);
-	bool rebuilt = r == 0 && fields_find(reply, TAG_ROW, &row) && row_number(row, "damaged");
 
 	if (r != 0 && r != FAILURE_DENIED)
 		return cli_fail("%s", why.text);
-	return rebuilt ? cli_fail(
-				 "the store was damaged, and has been set aside and started afresh")
-		       : CLI_DONE;
+	if (row_number(row_first(reply), "damaged"))
+		return cli_fail("the store was damaged, and has been set aside and started afresh");
+	return CLI_DONE;
 }
 
 static bool count_entry(void *context, struct span row)
@@ -95,7 +93,7 @@ static int check_entries(struct verification *run)
 
 static int rebuild_one(struct verification *run, const char *id)
 {
-	struct whole_entry entry;
+	SCOPED(whole_entry) entry = { 0 };
 	struct why why;
 	int r = entry_fetch(&entry, id, &why);
 
@@ -107,7 +105,6 @@ static int rebuild_one(struct verification *run, const char *id)
 		print_finding(run, entry.row, RED, "builds otherwise: ", why.text);
 	if (r == REBUILD_SKIPPED && entry.row.len && run->outcomes[r] < SKIPS_PRINTED)
 		print_finding(run, entry.row, YELLOW, "is passed over: ", why.text);
-	whole_entry_deinit(&entry);
 	if (r < 0) {
 		progress_erase(&run->bar);
 		return cli_fail("%s", why.text);

@@ -106,7 +106,7 @@ static int load_step(struct traced_view *view, const struct trace_step *step, st
 
 	if (!file) {
 		file = arena_array(&view->entry->arena, 1, sizeof(*file));
-		if (!file || table_add(&view->files, path, file) < 0)
+		if (!table_put(&view->files, &view->entry->arena, path, file))
 			return -ENOMEM;
 		file->stamp.kind = step->kind == PATH_UNREAD ? PATH_FILE : step->kind;
 		/* Made up, so the daemon must never take it to vouch for any contents. */
@@ -189,6 +189,5 @@ int rebuild_entry(struct whole_entry *entry, struct why *why)
 		r = load_step(&view, &entry->trace.steps[i], why);
 	if (r == 0)
 		r = entry->arena.failed ? -ENOMEM : build(&view, why);
-	table_deinit(&view.files, NULL);
 	return r == -ENOMEM ? why_set(why, r, "out of memory") : r;
 }

@@ -11,9 +11,7 @@
 
 const struct cli_command *cli_current;
 
-static void complain(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
-
-static void complain(const char *format, va_list args)
+__attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list args)
 {
 	SCOPED(buf) text = { 0 };
 
@@ -50,11 +48,11 @@ int cli_usage_error(const char *format, ...)
 	return CLI_USAGE;
 }
 
-void cli_print_help(const struct cli_command *command)
+int cli_print_help(const struct cli_command *command)
 {
-	printf("usage: cubinctl %s %s\n\n%s.\n", command->name, command->usage, command->summary);
-	if (command->help)
-		printf("\n%s", command->help);
+	printf("usage: cubinctl %s %s\n\n%s.\n\n%s", command->name, command->usage,
+	       command->summary, command->help);
+	return CLI_DONE;
 }
 
 static int refuse_flag(const char *word, const struct option *longs)
@@ -88,28 +86,6 @@ static const char *refused_word(int argc, char **argv, int before)
 	return argv[stepped || optind >= argc ? optind - 1 : optind];
 }
 
-int cli_option(int argc, char **argv, const char *shorts, const struct option *longs)
-{
-	struct option all[FLAGS_MAX] = { { "help", no_argument, NULL, 'h' } };
-	int mode = shorts[0] == '+' || shorts[0] == '-';
-	char spec[2 * FLAGS_MAX + 4];
-
-	for (size_t i = 0; longs && longs[i].name && i + 2 < COUNT_OF(all); i++)
-		all[i + 1] = longs[i];
-	snprintf(spec, sizeof(spec), "%.*s:h%s", mode, shorts, shorts + mode);
-
-	int before = optind, option = getopt_long(argc, argv, spec, all, NULL);
-	if (option == 'h') {
-		cli_print_help(cli_current);
-		exit(CLI_DONE);
-	}
-	if (option == ':')
-		exit(cli_usage_error("%s needs a value", argv[optind - 1]));
-	if (option == '?')
-		exit(refuse_flag(refused_word(argc, argv, before), all));
-	return option;
-}
-
 static int take_flag(const struct cli_flag *flag)
 {
 	switch (flag->type) {
@@ -136,21 +112,28 @@ static int take_flag(const struct cli_flag *flag)
 
 void cli_parse(int argc, char **argv, const struct cli_flag *flags, int least, int most)
 {
-	struct option longs[FLAGS_MAX] = { 0 };
-	char shorts[2 * FLAGS_MAX] = "", *end = stpcpy(shorts, most == CLI_COMMAND_LINE ? "+" : "");
+	struct option longs[FLAGS_MAX] = { { "help", no_argument, NULL, 'h' } };
+	char shorts[2 * FLAGS_MAX], *end = stpcpy(shorts, most == CLI_COMMAND_LINE ? "+:h" : ":h");
 
 	for (int i = 0; flags && flags[i].name; i++) {
 		int has_arg = flags[i].type == CLI_CALL_OPTIONAL ? optional_argument
 								 : flags[i].type != CLI_SWITCH;
-		longs[i] = (struct option){ flags[i].name, has_arg, NULL,
-					    flags[i].letter ? flags[i].letter : 256 + i };
+		longs[i + 1] = (struct option){ flags[i].name, has_arg, NULL,
+						flags[i].letter ? flags[i].letter : 256 + i };
 		if (flags[i].letter)
 			end += sprintf(end, "%c%s", flags[i].letter, has_arg ? ":" : "");
 	}
-	for (int option; (option = cli_option(argc, argv, shorts, longs)) != -1;) {
+	for (int before = optind, option;
+	     (option = getopt_long(argc, argv, shorts, longs, NULL)) != -1; before = optind) {
 		int status = CLI_DONE;
+		if (option == 'h')
+			exit(cli_print_help(cli_current));
+		if (option == ':')
+			status = cli_usage_error("%s needs a value", argv[optind - 1]);
+		if (option == '?')
+			status = refuse_flag(refused_word(argc, argv, before), longs);
 		for (int i = 0; flags && flags[i].name; i++)
-			if (longs[i].val == option)
+			if (longs[i + 1].val == option)
 				status = take_flag(&flags[i]);
 		if (status != CLI_DONE)
 			exit(status);

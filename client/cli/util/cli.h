@@ -25,12 +25,6 @@ struct cli_command {
 /* The command being run. */
 extern const struct cli_command *cli_current;
 
-/*
- * getopt_long, which also handles --help and exits on wrong usage. `shorts` may begin with "+",
- * to stop at the first operand, or with "-", to have each operand returned as option 1.
- */
-int cli_option(int argc, char **argv, const char *shorts, const struct option *longs);
-
 /* One of a command's options. A table of them ends with one that has no name. */
 struct cli_flag {
 	const char *name;
@@ -50,10 +44,10 @@ struct cli_flag {
 /* As `most`: the options end at the first operand, which begins a command line. */
 #define CLI_COMMAND_LINE (-1)
 
-/* Reads the options, and checks the number of operands, which start at argv[optind]. It may exit.
- */
+/* Reads the options, and counts the operands from argv[optind] on. It may exit. */
 void cli_parse(int argc, char **argv, const struct cli_flag *flags, int least, int most);
-void cli_print_help(const struct cli_command *command);
+/* Returns CLI_DONE. */
+int cli_print_help(const struct cli_command *command);
 /* The index of optarg among the names; or -1, once it has said what they are. */
 int cli_take_choice(const char *flag, const char *const *names, size_t count);
 

@@ -46,7 +46,7 @@ static void fill_parts(struct whole_entry *entry)
 {
 	struct result *result = &entry->result;
 	struct reader reader = reader_of(result->encoded);
-	struct buf log = { 0 };
+	SCOPED(buf) log = { 0 };
 	struct result_file file;
 	struct field field;
 
@@ -54,7 +54,6 @@ static void fill_parts(struct whole_entry *entry)
 		if (field.tag == RESULT_TAG_STDOUT || field.tag == RESULT_TAG_STDERR)
 			buf_append(&log, field.value.data, field.value.len);
 	result->parts[PART_LOG] = terminated(entry, buf_span(&log));
-	buf_deinit(&log);
 	for (reader = reader_of(result->encoded); result_next_file(&reader, &file);) {
 		cubind_format format = sniff_format(file.data);
 		if (format == CUBIND_FORMAT_CUBIN)
@@ -206,4 +205,14 @@ const char **entry_variable_names(struct whole_entry *entry)
 		names[i] = arena_copy(&entry->arena, span_of(request->variables[i],
 							     strcspn(request->variables[i], "=")));
 	return entry->arena.failed ? NULL : names;
+}
+
+const char **entry_lowered_names(struct whole_entry *entry)
+{
+	const char **names =
+		arena_array(&entry->arena, entry->outline.name_count + 1, sizeof(*names));
+
+	if (names)
+		result_lowered_names(&entry->result, names, entry->outline.name_count);
+	return names;
 }

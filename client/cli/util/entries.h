@@ -37,6 +37,8 @@ int entry_fetch(struct whole_entry *entry, const char *id, struct why *why);
 void whole_entry_deinit(struct whole_entry *entry);
 /* Those of its request's variables, whose values may be secrets. NULL if memory runs out. */
 const char **entry_variable_names(struct whole_entry *entry);
+/* One for each name expression, as result_lowered_names gives them. NULL likewise. */
+const char **entry_lowered_names(struct whole_entry *entry);
 /* The text with its virtual roots spelled as the entry's client had them. Lasts as the entry. */
 const char *entry_spell(struct whole_entry *entry, const char *text);
 /* "cubin", "log": a word for people, and for `show --extract`. */
