@@ -245,7 +245,7 @@ static int open_shared_tiers(struct daemon *daemon, struct why *why)
 	const struct config *config = &daemon->config;
 	/* Nobody is there to see that a daemon which a request has started would not come up. */
 	bool on_request = config->on_demand || daemon->service.listen_path[0];
-	int r = load_keys(&daemon->keyring, config, why);
+	int r = load_keys(&daemon->keyring, config, false, why);
 
 	if (r == 0)
 		r = load_bundles(&daemon->bundles, config, on_request, why);

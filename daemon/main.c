@@ -157,7 +157,7 @@ static int check(const struct config *config)
 	int r = location_prepare(&place, config->dir, &why);
 
 	if (r == 0)
-		r = load_keys(&keyring, config, &why);
+		r = load_keys(&keyring, config, false, &why);
 	if (r == 0 && config->remote && (r = backend_new(&backend, config, &why)) < 0)
 		why_set(&why, r, "cannot use the remote: %s", why.text);
 	if (r < 0)

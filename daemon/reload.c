@@ -10,14 +10,20 @@ struct reload {
 	struct keyring *keyring;
 };
 
-int load_keys(struct keyring *keyring, const struct config *config, struct why *why)
+/* A file that is missing or damaged gives no keys: keeping the old ones would undo a revocation. */
+int load_keys(struct keyring *keyring, const struct config *config, bool lenient, struct why *why)
 {
 	int r = config->sign_key ? keyring_load_secret(keyring, config->sign_key, why) : 0;
 
 	keyring->serves_others = config->system;
-	for (size_t i = 0; r == 0 && i < config->trust_keys.count; i++)
+	if (r < 0 && lenient)
+		log_error("%s; nothing is signed from now on", why->text);
+	for (size_t i = 0; (r == 0 || lenient) && i < config->trust_keys.count; i++) {
 		r = keyring_load_trusted(keyring, config->trust_keys.paths[i], why);
-	return r;
+		if (r < 0 && lenient)
+			log_error("%s; the keys that it no longer gives are revoked", why->text);
+	}
+	return lenient ? 0 : r;
 }
 
 int load_bundles(struct bundles *bundles, const struct config *config, bool lenient,
@@ -27,24 +33,8 @@ int load_bundles(struct bundles *bundles, const struct config *config, bool leni
 		int r = bundles_add(bundles, config->bundles.paths[i], why);
 		if (r < 0 && !lenient)
 			return r;
-		if (r < 0)
-			bundles_add_absent(bundles, config->bundles.paths[i], why);
 	}
 	return 0;
-}
-
-/* A file that has gone or is damaged gives no keys: keeping them would undo a revocation. */
-static void reload_keys(struct keyring *keyring, const struct config *config)
-{
-	struct keyring fresh = { .serves_others = config->system };
-	struct why why;
-
-	if (config->sign_key && keyring_load_secret(&fresh, config->sign_key, &why) < 0)
-		log_error("%s; nothing is signed from now on", why.text);
-	for (size_t i = 0; i < config->trust_keys.count; i++)
-		if (keyring_load_trusted(&fresh, config->trust_keys.paths[i], &why) < 0)
-			log_error("%s; the keys that it no longer gives are revoked", why.text);
-	keyring_succeed(keyring, &fresh);
 }
 
 static void reload_work(struct work_item *item)
@@ -52,9 +42,11 @@ static void reload_work(struct work_item *item)
 	const struct reload *reload = CONTAINER_OF(item, struct reload, item);
 	const struct memcache *memcache = reload->memcache;
 	SCOPED(bundles) fresh = { 0 };
+	struct keyring keys = { 0 };
 	struct why why;
 
-	reload_keys(reload->keyring, memcache->config);
+	load_keys(&keys, memcache->config, true, &why);
+	keyring_succeed(reload->keyring, &keys);
 	load_bundles(&fresh, memcache->config, true, &why);
 	bundles_log_absent(&fresh);
 	bundles_swap(memcache->bundles, &fresh);

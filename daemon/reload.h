@@ -4,12 +4,12 @@
 
 #include "daemon/cache/memcache.h"
 
-/* These return 0 or -errno. With `lenient`, a bundle that cannot be opened is listed as absent. */
-int load_keys(struct keyring *keyring, const struct config *config, struct why *why);
+/* These return 0 or -errno. With `lenient`, they go on past a file that cannot be read. */
+int load_keys(struct keyring *keyring, const struct config *config, bool lenient, struct why *why);
 int load_bundles(struct bundles *bundles, const struct config *config, bool lenient,
 		 struct why *why);
 
-/* Reads both again, off the loop. If a key cannot be read, the old keys stay. */
+/* Reads both again, off the loop. The new keys replace all of the old ones. */
 void reload_start(struct memcache *memcache, struct keyring *keyring);
 
 #endif

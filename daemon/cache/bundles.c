@@ -108,11 +108,6 @@ static struct open_bundle *add_file(struct bundles *bundles, const char *path, i
 	return &bundles->at[bundles->count++];
 }
 
-void bundles_add_absent(struct bundles *bundles, const char *path, const struct why *why)
-{
-	add_file(bundles, path, -1)->trouble = *why;
-}
-
 void bundles_log_absent(const struct bundles *bundles)
 {
 	for (size_t i = 0; i < bundles->count; i++)
@@ -151,8 +146,10 @@ int bundles_add(struct bundles *bundles, const char *path, struct why *why)
 	}
 	bundle_close(&bundle);
 	if (bundles->places.failed)
-		return why_set(why, -ENOMEM, "the index of %s does not fit in memory", path);
-	if (r == 0 && bundles->places.len)
+		r = why_set(why, -ENOMEM, "the index of %s does not fit in memory", path);
+	if (r < 0)
+		add_file(bundles, path, -1)->trouble = *why;
+	else if (bundles->places.len)
 		qsort(bundles->places.data, bundles_entry_count(bundles), sizeof(entry),
 		      compare_entries);
 	return r;
@@ -326,7 +323,7 @@ int bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struct
 		if (r == -ETIMEDOUT)
 			continue;
 		if (r == 0 && !listed(out, variant)) {
-			variant->origin = ORIGIN_BUNDLE;
+			variant->next_hit_origin = ORIGIN_BUNDLE;
 			variants_add(out, variant);
 			continue;
 		}

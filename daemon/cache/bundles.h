@@ -19,10 +19,8 @@ struct bundles {
 	struct buf places; /* an array of struct bundled_entry, by key */
 };
 
-/* Borrows the path. Returns 0 or -errno. */
+/* Borrows the path. Returns 0; or -errno, and lists it as absent for `cubinctl doctor`. */
 int bundles_add(struct bundles *bundles, const char *path, struct why *why);
-/* Lists one that could not be added, for `cubinctl doctor`. */
-void bundles_add_absent(struct bundles *bundles, const char *path, const struct why *why);
 void bundles_log_absent(const struct bundles *bundles);
 /* Exchanges their files. Blocks until no other thread is reading one. */
 void bundles_swap(struct bundles *bundles, struct bundles *other);

@@ -288,7 +288,7 @@ void memcache_forget(struct memcache *memcache, const struct store_losses *losse
 	for (struct slot *slot; (slot = table_next(&memcache->slots, &cursor));)
 		for (size_t i = slot->variants.count; i--;)
 			if (!slot->variants.at[i]->saving &&
-			    slot->variants.at[i]->origin != ORIGIN_BUNDLE)
+			    slot->variants.at[i]->next_hit_origin != ORIGIN_BUNDLE)
 				remove_at(slot, i);
 }
 

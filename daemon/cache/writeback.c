@@ -99,7 +99,7 @@ void writeback_hit(struct writeback *writeback, struct slot *slot, struct varian
 	struct store_hit wanted = { .viewer = viewer };
 	size_t key_len = offsetof(struct store_hit, hits);
 
-	if (variant->origin == ORIGIN_BUNDLE)
+	if (variant->next_hit_origin == ORIGIN_BUNDLE)
 		return;
 	if (variant->unsaved && !workqueue_pending(writeback->queue))
 		writeback_put(writeback, slot, variant, viewer);

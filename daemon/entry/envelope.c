@@ -73,7 +73,7 @@ static int sign(struct buf *out, size_t start, const struct entry_source *source
 		memcpy(back->signature, source->signature, SIGNATURE_SIZE);
 	else if (!keyring->secret)
 		statement = name_signer(out, start, keyring->signer);
-	else if (source->origin != FROM_COMPILE)
+	else if (source->arrival != FROM_COMPILE)
 		return -EKEYREJECTED;
 	else if (!keyring_sign(keyring, message, back->signature))
 		return -ENOMEM;
@@ -107,7 +107,7 @@ static const uint8_t nobody[PUBLIC_KEY_SIZE];
 static struct entry_source source_of(const struct front *front, const struct statement *statement,
 				     const struct back *back, const struct keyring *keyring)
 {
-	struct entry_source source = { .origin = FROM_BUNDLE };
+	struct entry_source source = { .arrival = FROM_BUNDLE };
 
 	if (memcmp(front->signer, nobody, sizeof(nobody)) != 0 &&
 	    signature_holds(front->signer, span_of(statement, sizeof(*statement)),

@@ -7,15 +7,15 @@
 #include <string.h>
 
 /* The names are stored. */
-static const char *const names[ENTRY_ORIGIN_COUNT] = { [FROM_UNKNOWN] = "unknown",
-						       [FROM_COMPILE] = "compiled",
-						       [FROM_REMOTE] = "remote",
-						       [FROM_BUNDLE] = "bundle" };
+static const char *const names[ENTRY_ARRIVAL_COUNT] = { [FROM_UNKNOWN] = "unknown",
+							[FROM_COMPILE] = "compiled",
+							[FROM_REMOTE] = "remote",
+							[FROM_BUNDLE] = "bundle" };
 
 struct source_text source_format(const struct entry_source *source)
 {
 	struct source_text out;
-	char *end = stpcpy(out.text, names[source->origin]);
+	char *end = stpcpy(out.text, names[source->arrival]);
 
 	if (source->is_signed) {
 		end = stpcpy(end, source->taken_on_trust ? " trusted " : " signed ");
@@ -48,15 +48,15 @@ struct entry_source source_parse(const char *text)
 		hex_decode(source.signer, PUBLIC_KEY_SIZE, signer) &&
 		hex_decode(source.signature, SIGNATURE_SIZE, signature);
 	source.taken_on_trust = source.is_signed && strcmp(how, "trusted") == 0;
-	for (enum entry_origin each = 0; each < ENTRY_ORIGIN_COUNT; each++)
+	for (enum entry_arrival each = 0; each < ENTRY_ARRIVAL_COUNT; each++)
 		if (strcmp(name, names[each]) == 0)
-			source.origin = each;
+			source.arrival = each;
 	return source;
 }
 
 bool source_is_revoked(const struct entry_source *source, const struct keyring *keyring)
 {
-	if (source->origin == FROM_UNKNOWN || source->origin == FROM_COMPILE)
+	if (source->arrival == FROM_UNKNOWN || source->arrival == FROM_COMPILE)
 		return false;
 	keyring = keyring_latest(keyring);
 	return (source->taken_on_trust || keyring_demands_signature(keyring)) &&
@@ -65,8 +65,8 @@ bool source_is_revoked(const struct entry_source *source, const struct keyring *
 
 bool source_replaces(const struct entry_source *source, const struct entry_source *stored)
 {
-	return stored->origin != FROM_COMPILE &&
-	       (source->origin == FROM_COMPILE ||
+	return stored->arrival != FROM_COMPILE &&
+	       (source->arrival == FROM_COMPILE ||
 		source->taken_on_trust != stored->taken_on_trust ||
 		memcmp(source->signer, stored->signer, PUBLIC_KEY_SIZE) != 0);
 }
@@ -78,7 +78,7 @@ void source_put_cells(const struct entry_source *source, const struct keyring *k
 
 	if (source->is_signed)
 		hex_encode(signer, source->signer, PUBLIC_KEY_SIZE);
-	row_put_text(row, "origin", names[source->origin]);
+	row_put_text(row, "origin", names[source->arrival]);
 	row_put_text(row, "signer", signer);
 	row_put_number(row, "revoked", source_is_revoked(source, keyring));
 }

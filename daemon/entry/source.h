@@ -4,16 +4,16 @@
 
 #include "daemon/entry/keyring.h"
 
-enum entry_origin {
+enum entry_arrival {
 	FROM_UNKNOWN, /* it was stored by a release that did not say */
 	FROM_COMPILE,
 	FROM_REMOTE,
 	FROM_BUNDLE,
-	ENTRY_ORIGIN_COUNT
+	ENTRY_ARRIVAL_COUNT
 };
 
 struct entry_source {
-	enum entry_origin origin;
+	enum entry_arrival arrival;
 	bool is_signed; /* and the signature holds */
 	bool taken_on_trust; /* it was accepted only because its signer is trusted */
 	uint8_t signer[PUBLIC_KEY_SIZE];

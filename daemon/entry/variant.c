@@ -30,7 +30,7 @@ int variant_from_head(struct variant **out, struct span head)
 
 	*out = NULL;
 	variant->refs = 1;
-	variant->origin = ORIGIN_CACHE;
+	variant->next_hit_origin = ORIGIN_CACHE;
 	variant->head = blob_new(head);
 	head = blob_span(variant->head);
 	if (!variant->head)

@@ -26,9 +26,7 @@ struct variant {
 	_Atomic unsigned refs;
 	uint8_t key[DIGEST_SIZE];
 	uint8_t id[DIGEST_SIZE]; /* SHA-256 of the key, the owner if it has one, and the trace */
-	principal_id
-		owner; /* the one user to be served what that user's client made; it never travels
-			*/
+	principal_id owner; /* an entry with an owner is served to nobody else, and not exported */
 	struct blob *head;
 	struct span label; /* in the head, as is trace_bytes */
 	struct span trace_bytes;
@@ -44,7 +42,7 @@ struct variant {
 	bool withdrawn; /* daemon/entry/withdrawn.h */
 
 	/* The loop's. */
-	enum origin origin; /* what the next hit reports: ORIGIN_CACHE, _BUNDLE or _REMOTE */
+	enum origin next_hit_origin; /* ORIGIN_CACHE, _BUNDLE or _REMOTE */
 	uint64_t serial; /* its slot's count when it was added */
 	bool loading;
 	bool lost; /* its result could not be read back */

@@ -144,7 +144,7 @@ void miss_log(struct writeback *writeback, struct counters *counters, const stru
 	};
 	/* A bundle may hold anybody's paths. */
 	for (size_t i = 0; record->viewer == PRINCIPAL_ANYONE && i < slot->variants.count; i++)
-		if (slot->variants.at[i]->origin == ORIGIN_BUNDLE)
+		if (slot->variants.at[i]->next_hit_origin == ORIGIN_BUNDLE)
 			variants_add(&record->bundled, variant_ref(slot->variants.at[i]));
 	writeback->backlog += miss->submission->message.len;
 	writeback_submit(writeback, &record->item);

@@ -4,7 +4,6 @@
 #include "proto/limits.h"
 #include "proto/util/units.h"
 #include "daemon/util/alloc.h"
-#include "daemon/util/digest.h"
 
 #include <stdlib.h>
 
@@ -139,7 +138,7 @@ static void on_closed(struct channel *channel)
 	charge(client, &client->incoming, 0);
 	charge(client, &client->outgoing, 0);
 	list_remove(&client->link);
-	user_forget(client->user, &client->stamps.entries);
+	user_forget(client->user, &client->stamps);
 	free(client);
 }
 
@@ -250,25 +249,4 @@ void connection_fail(struct connection *client, enum failure failure, const char
 
 	message_put_failure(&frame, failure, text);
 	channel_send_buf(&client->channel, &frame);
-}
-
-void connection_learn(struct connection *client, const struct stamp *stamp, struct span contents,
-		      uint8_t digest[DIGEST_SIZE])
-{
-	digest_of(digest, contents, span_of(NULL, 0));
-	if (client->owner->config->system)
-		user_note_supplied(client->user, digest);
-	if (stamp->flags & STAMP_UNSETTLED)
-		return;
-	stat_cache_note(client->user,
-			stamp->flags & STAMP_MOUNT_REUSABLE ? &client->stamps
-							    : &client->user->stamps,
-			stamp, digest);
-}
-
-const uint8_t *connection_recall(const struct connection *client, const struct stamp *stamp)
-{
-	return stat_cache_find(stamp->flags & STAMP_MOUNT_REUSABLE ? &client->stamps
-								   : &client->user->stamps,
-			       stamp);
 }

@@ -58,8 +58,7 @@ struct connection {
 	bool leased; /* it may send heartbeats, and one MSG_MADE */
 	unsigned stale_answers; /* due to questions that no longer matter; they come first */
 
-	/* Without unique mount ids, a stamp is believed only as long as the connection lasts. */
-	struct stat_cache stamps;
+	struct table stamps; /* daemon/trace/stat_cache.h */
 };
 
 void connection_open(struct connections *owner, int fd, struct user *user);
@@ -77,11 +76,5 @@ void connection_withdraw_question(struct connection *client);
 /* Ends a request or command. */
 void connection_reply(struct connection *client, struct span head, struct blob *body);
 void connection_fail(struct connection *client, enum failure failure, const char *text);
-
-/* Hashes contents that the client has sent, and remembers the stamp that came with them. */
-void connection_learn(struct connection *client, const struct stamp *stamp, struct span contents,
-		      uint8_t digest[DIGEST_SIZE]);
-/* The digest of the file with that stamp, if this user has shown it; or NULL. */
-const uint8_t *connection_recall(const struct connection *client, const struct stamp *stamp);
 
 #endif

@@ -46,7 +46,7 @@ static struct container *free_place(struct containers *containers)
 			oldest = each;
 	if (oldest) {
 		close(oldest->namespace_fd);
-		user_forget(oldest->user, &oldest->user->stamps.entries);
+		user_forget(oldest->user, &oldest->user->stamps);
 		user_forget(oldest->user, &oldest->user->supplied);
 	}
 	return oldest;

@@ -9,11 +9,6 @@
 #define REMEMBERED_MAX 32768
 #define BYTES_PER_VALUE 160
 
-struct stat_cache_entry {
-	struct stamp stamp;
-	uint8_t digest[DIGEST_SIZE];
-};
-
 void user_forget(struct user *user, struct table *table)
 {
 	user->remembered -= table->count * BYTES_PER_VALUE;
@@ -21,11 +16,15 @@ void user_forget(struct user *user, struct table *table)
 	table_deinit(table, free);
 }
 
-/* Keeps a copy of the value, which begins with its key, if there is room. */
-static void remember(struct user *user, struct table *table, struct span value, size_t key_len)
+void user_remember(struct user *user, struct table *table, struct span value, size_t key_len)
 {
 	size_t most = user->memory_limit / 4; /* The rest is for its requests. */
+	void *known = table_get(table, span_of(value.data, key_len));
 
+	if (known) {
+		memcpy(known, value.data, value.len);
+		return;
+	}
 	if (table->count >= REMEMBERED_MAX || user->remembered + BYTES_PER_VALUE > most)
 		user_forget(user, table);
 	if (user->remembered + BYTES_PER_VALUE > most)
@@ -34,25 +33,6 @@ static void remember(struct user *user, struct table *table, struct span value, 
 	must_succeed(table_add(table, span_of(copy, key_len), copy));
 	user->remembered += BYTES_PER_VALUE;
 	user->memory += BYTES_PER_VALUE;
-}
-
-const uint8_t *stat_cache_find(const struct stat_cache *cache, const struct stamp *stamp)
-{
-	struct stat_cache_entry *entry = table_get(&cache->entries, span_of(stamp, sizeof(*stamp)));
-
-	return entry ? entry->digest : NULL;
-}
-
-void stat_cache_note(struct user *user, struct stat_cache *cache, const struct stamp *stamp,
-		     const uint8_t digest[DIGEST_SIZE])
-{
-	struct stat_cache_entry *entry = table_get(&cache->entries, span_of(stamp, sizeof(*stamp)));
-	struct stat_cache_entry added = { .stamp = *stamp };
-
-	memcpy(entry ? entry->digest : added.digest, digest, DIGEST_SIZE);
-	if (!entry)
-		remember(user, &cache->entries, span_of(&added, sizeof(added)),
-			 sizeof(added.stamp));
 }
 
 struct user *user_get(struct table *users, struct principal principal, size_t memory_limit)
@@ -75,7 +55,7 @@ void user_free(void *pointer)
 {
 	struct user *user = pointer;
 
-	table_deinit(&user->stamps.entries, free);
+	table_deinit(&user->stamps, free);
 	table_deinit(&user->supplied, free);
 	free(user);
 }
@@ -83,10 +63,4 @@ void user_free(void *pointer)
 bool user_has_supplied(const struct user *user, const uint8_t digest[DIGEST_SIZE])
 {
 	return table_get(&user->supplied, span_of(digest, DIGEST_SIZE)) != NULL;
-}
-
-void user_note_supplied(struct user *user, const uint8_t digest[DIGEST_SIZE])
-{
-	if (!user_has_supplied(user, digest))
-		remember(user, &user->supplied, span_of(digest, DIGEST_SIZE), DIGEST_SIZE);
 }

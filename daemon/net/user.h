@@ -7,16 +7,6 @@
 #include "proto/util/table.h"
 #include "proto/trace.h"
 
-/*
- * Stamps, each with the digest of the contents that came with it. It is how a hit avoids reading
- * files. Never stored, and never shared between users, so nobody is believed about another's file.
- */
-struct stat_cache {
-	struct table entries;
-};
-
-const uint8_t *stat_cache_find(const struct stat_cache *cache, const struct stamp *stamp);
-
 struct user {
 	struct principal principal;
 	size_t connections;
@@ -29,7 +19,7 @@ struct user {
 	size_t queued_count;
 	size_t running;
 
-	struct stat_cache stamps;
+	struct table stamps; /* daemon/trace/stat_cache.h */
 	struct table supplied; /* digests of contents that it has sent */
 };
 
@@ -37,13 +27,13 @@ struct user {
 struct user *user_get(struct table *users, struct principal principal, size_t memory_limit);
 void user_free(void *user);
 
-/* The cache is the user's or one of its connections'. Its memory counts against the user's quota.
+/*
+ * Copies a value, which begins with its key, into a table of the user's or of one of its
+ * connections, if the user's quota has room. It replaces any value with that key.
  */
-void stat_cache_note(struct user *user, struct stat_cache *cache, const struct stamp *stamp,
-		     const uint8_t digest[DIGEST_SIZE]);
+void user_remember(struct user *user, struct table *table, struct span value, size_t key_len);
 void user_forget(struct user *user, struct table *table);
 
 bool user_has_supplied(const struct user *user, const uint8_t digest[DIGEST_SIZE]);
-void user_note_supplied(struct user *user, const uint8_t digest[DIGEST_SIZE]);
 
 #endif

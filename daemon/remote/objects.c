@@ -62,8 +62,8 @@ static bool accept_entry(struct objects *objects, const uint8_t key[DIGEST_SIZE]
 	if (r == 0 && (id ? memcmp(id, variant->id, DIGEST_SIZE) != 0 : variant->trace.count > 0))
 		r = why_set(&why, -EBADMSG, "is filed under another name");
 	if (r == 0) {
-		variant->origin = ORIGIN_REMOTE;
-		variant->source.origin = FROM_REMOTE;
+		variant->next_hit_origin = ORIGIN_REMOTE;
+		variant->source.arrival = FROM_REMOTE;
 		variants_add(out, variant);
 		return true;
 	}

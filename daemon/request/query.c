@@ -173,8 +173,8 @@ static void finish(struct query *query, struct variant *variant, enum origin ori
 
 	reply_send(spec->client, spec->submission, variant, origin);
 	if (reply_count(spec->client->owner->counters, spec->submission, variant, origin)) {
-		if (variant->origin == ORIGIN_REMOTE)
-			variant->origin = ORIGIN_CACHE;
+		if (variant->next_hit_origin == ORIGIN_REMOTE)
+			variant->next_hit_origin = ORIGIN_CACHE;
 		slot_promote(spec->slot, variant);
 		if (origin != ORIGIN_COMPILED)
 			writeback_hit(query->queries->writeback, spec->slot, variant,
@@ -355,7 +355,7 @@ static void on_job_ended(struct job_spec *spec, const struct job_outcome *outcom
 	enter(query, query->made ? QUERY_SAVING : QUERY_LOOKING);
 	if (!query->made || has_flag(query, COMPILE_AFRESH))
 		return;
-	query->made->source.origin = FROM_COMPILE;
+	query->made->source.arrival = FROM_COMPILE;
 	query->made->replaces = has_flag(query, COMPILE_REPLACE) && is_client_made(query);
 	if (slot_add(spec->slot, query->made) && query->made->owner == PRINCIPAL_ANYONE)
 		tier_offer(query->queries->tier, spec->slot, query->made);

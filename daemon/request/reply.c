@@ -18,7 +18,8 @@ void reply_send(struct connection *client, const struct submission *submission,
 	SCOPED(buf) head = { 0 };
 	size_t frame = field_open(&head, MSG_RESULT);
 
-	field_put_number(&head, TAG_ORIGIN, origin == ORIGIN_CACHE ? variant->origin : origin);
+	field_put_number(&head, TAG_ORIGIN,
+			 origin == ORIGIN_CACHE ? variant->next_hit_origin : origin);
 	if (submission->flags & COMPILE_WANT_TRACE)
 		field_put(&head, TAG_TRACE, variant->trace_bytes);
 	if (submission->flags & COMPILE_WANT_ENTRY) {
@@ -56,8 +57,8 @@ bool reply_count(struct counters *counters, const struct submission *submission,
 	} else if (origin == ORIGIN_CACHE) {
 		counters_count(counters, COUNT_HITS, &submission->request);
 		counters->values[COUNT_SAVED_US] += variant->compile_us;
-		counters->values[COUNT_BUNDLE_HITS] += variant->origin == ORIGIN_BUNDLE;
-		counters->values[COUNT_REMOTE_HITS] += variant->origin == ORIGIN_REMOTE;
+		counters->values[COUNT_BUNDLE_HITS] += variant->next_hit_origin == ORIGIN_BUNDLE;
+		counters->values[COUNT_REMOTE_HITS] += variant->next_hit_origin == ORIGIN_REMOTE;
 		counters_time(counters, COUNT_HIT_LATENCY, monotonic_us() - submission->arrived_us);
 	}
 	return true;

@@ -1,5 +1,6 @@
 #include "daemon/trace/check.h"
 
+#include "daemon/trace/stat_cache.h"
 #include "daemon/util/alloc.h"
 #include "daemon/util/digest.h"
 
@@ -91,10 +92,10 @@ static bool same_kind(const struct trace_step *step, const struct path_state *pa
 	return path_state->stamp.kind == (step->kind == PATH_UNREAD ? PATH_FILE : step->kind);
 }
 
-static bool digest_known(struct path_state *path_state, const struct connection *client)
+static bool digest_known(struct path_state *path_state, struct connection *client)
 {
 	const uint8_t *digest =
-		path_state->has_digest ? NULL : connection_recall(client, &path_state->stamp);
+		path_state->has_digest ? NULL : stat_cache_recall(client, &path_state->stamp);
 
 	if (digest)
 		memcpy(path_state->digest, digest, DIGEST_SIZE);
@@ -195,7 +196,7 @@ static bool take_contents(struct path_state **asked, size_t count, struct connec
 		struct path_state *path_state = asked[taken++];
 		path_state->has_digest = path_state->stamp.kind == PATH_FILE;
 		if (path_state->has_digest)
-			connection_learn(client, &path_state->stamp, contents, path_state->digest);
+			stat_cache_learn(client, &path_state->stamp, contents, path_state->digest);
 	}
 	return taken > 0 && !reader.bad;
 }

@@ -1,5 +1,6 @@
 #include "daemon/trace/file_proxy.h"
 
+#include "daemon/trace/stat_cache.h"
 #include "proto/worker.h"
 #include "proto/limits.h"
 #include "daemon/util/alloc.h"
@@ -145,7 +146,7 @@ int file_proxy_answer(struct file_proxy *proxy, const struct field *answer,
 		}
 		found.read = reading && found.stamp.kind == PATH_FILE;
 		if (found.read)
-			connection_learn(client, &found.stamp, contents, found.digest);
+			stat_cache_learn(client, &found.stamp, contents, found.digest);
 		found.stamp.size = contents.len;
 		r = count++ ? keep_guess(proxy, path, &found) : trace(proxy, path, &found);
 		put_file(proxy, &reply, &found, contents);

@@ -52,7 +52,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	if (variant_decode(&variant, span_of(data, size)) < 0)
 		return 0;
-	variant->source.origin = FROM_COMPILE;
+	variant->source.arrival = FROM_COMPILE;
 	assert(envelope_write(&entry, variant, keyring()) == 0);
 	assert(receive(buf_span(&entry), variant->key) == (variant->trace.count == 0));
 	entry.data[short_digest_of(span_of(data, size), span_of("", 0)) % entry.len] ^= 1;
