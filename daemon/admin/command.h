@@ -34,8 +34,7 @@ struct command_call {
 	struct blob *message;
 
 	struct admin *admin;
-	principal_id
-		viewer; /* PRINCIPAL_ANYONE for the administrator: root, or the daemon's own user */
+	principal_id viewer; /* PRINCIPAL_ANYONE for the administrator */
 	const char **arguments;
 	size_t argument_count;
 	struct span data;
@@ -47,12 +46,12 @@ struct command_call {
 	void *awaited; /* set by `work`: the handler itself then calls call_end, from `finish` on */
 };
 
+/* Either function may be NULL. */
 struct command_handler {
 	const char *name;
 	bool admin_only;
-	void (*work)(struct command_call *call); /* on the write queue; may be NULL */
-	void (*finish)(
-		struct command_call *call); /* then on the loop, unless it failed; may be NULL */
+	void (*work)(struct command_call *call); /* on the write queue */
+	void (*finish)(struct command_call *call); /* then on the loop, unless that failed */
 };
 
 /* Each ends with a handler that has no name. */

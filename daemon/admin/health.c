@@ -87,18 +87,18 @@ static void finish_health(struct command_call *call)
 static void finish_settings(struct command_call *call)
 {
 	const struct admin *admin = call->admin;
+	const struct remote *remote = admin->tier->remote;
 	size_t row = field_open(&call->reply, TAG_ROW), mounted = 0;
 
 	for (size_t i = 0; i < call->argument_count; i++)
 		mounted += bundles_is_mounted(admin->bundles, call->arguments[i]);
 	row_put_number(&call->reply, "system", admin->config->system);
 	row_put_number(&call->reply, "mounted", mounted);
-	if (admin->tier->remote) {
-		row_put_number(&call->reply, "remote_up", remote_is_up(admin->tier->remote));
-		row_put_number(&call->reply, "remote_backlog", remote_backlog(admin->tier->remote));
+	if (remote) {
+		row_put_number(&call->reply, "remote_up", remote_is_up(remote));
+		row_put_number(&call->reply, "remote_backlog", remote_backlog(remote));
 	}
-	row_put_text(&call->reply, "remote",
-		     admin->tier->remote ? remote_label(admin->tier->remote) : "");
+	row_put_text(&call->reply, "remote", remote ? remote_label(remote) : "");
 	field_close(&call->reply, row);
 }
 

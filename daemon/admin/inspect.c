@@ -2,6 +2,7 @@
 
 #include "daemon/explain/explain.h"
 #include "daemon/store/history.h"
+#include "daemon/util/digest.h"
 #include "proto/result.h"
 #include "proto/row.h"
 #include "proto/util/units.h"
@@ -28,21 +29,13 @@ struct stored_entry {
 	struct provenance provenance;
 };
 
-static void put_hex(struct buf *out, const char *name, const uint8_t *digest)
-{
-	char hex[2 * DIGEST_SIZE + 1] = "";
-
-	if (digest)
-		hex_encode(hex, digest, DIGEST_SIZE);
-	row_put_text(out, name, hex);
-}
-
-void inspect_put_entry(struct command_call *call, const struct entry *entry)
+size_t inspect_open_row(struct command_call *call, const struct entry *entry)
 {
 	struct buf *out = &call->reply;
+	size_t row = field_open(out, TAG_ROW);
 
-	put_hex(out, "id", entry->id);
-	put_hex(out, "key", entry->key);
+	row_put_text(out, "id", digest_format(entry->id).text);
+	row_put_text(out, "key", digest_format(entry->key).text);
 	row_put_number(out, "number", (uint64_t)entry->row);
 	row_put_text(out, "kind", entry->kind);
 	row_put_text(out, "name", entry->name);
@@ -55,6 +48,7 @@ void inspect_put_entry(struct command_call *call, const struct entry *entry)
 	row_put_number(out, "pinned", entry->pinned);
 	row_put_number(out, "failed", entry->failed);
 	source_put_cells(&entry->source, call->admin->tier->keyring, out);
+	return row;
 }
 
 bool inspect_resolve(struct command_call *call, const char *prefix, struct entries *found)
@@ -73,25 +67,20 @@ bool inspect_resolve(struct command_call *call, const char *prefix, struct entri
 struct variant *inspect_find_bundled(struct command_call *call, const struct entry_name *name)
 {
 	SCOPED(variants) bundled = { 0 };
-	struct variant *found = NULL;
 
 	if (call->viewer == PRINCIPAL_ANYONE)
 		bundles_find(call->admin->bundles, name->key, &bundled);
-	for (size_t i = 0; !found && i < bundled.count; i++)
-		if (memcmp(bundled.at[i]->id, name->id, DIGEST_SIZE) == 0)
-			found = variant_ref(bundled.at[i]);
-	return found;
+	size_t at = variants_index_of(&bundled, name->id);
+	return at < bundled.count ? variant_ref(bundled.at[at]) : NULL;
 }
 
 bool inspect_find_stored(struct command_call *call, const struct entry_name *name,
 			 struct entries *found)
 {
-	char hex[2 * DIGEST_SIZE + 1];
+	int r = catalog_match(call->admin->store, call->viewer, digest_format(name->id).text, 1,
+			      found);
 
-	hex_encode(hex, name->id, DIGEST_SIZE);
-	return call_store_ok(call,
-			     catalog_match(call->admin->store, call->viewer, hex, 1, found)) &&
-	       found->count;
+	return call_store_ok(call, r) && found->count;
 }
 
 static bool next_page(struct command_call *call, size_t limit, struct entries *page)
@@ -108,31 +97,26 @@ static bool next_page(struct command_call *call, size_t limit, struct entries *p
 
 static void do_ls(struct command_call *call)
 {
-	struct entries page = { 0 };
+	SCOPED(entries) page = { 0 };
 
-	for (size_t i = 0, ok = next_page(call, LIST_PAGE, &page); ok && i < page.count; i++) {
-		size_t row = field_open(&call->reply, TAG_ROW);
-		inspect_put_entry(call, &page.at[i]);
-		field_close(&call->reply, row);
-	}
-	arena_deinit(&page.arena);
+	for (size_t i = 0, ok = next_page(call, LIST_PAGE, &page); ok && i < page.count; i++)
+		field_close(&call->reply, inspect_open_row(call, &page.at[i]));
 }
 
-static void whole_deinit(struct stored_entry *whole)
+static void stored_entry_deinit(struct stored_entry *whole)
 {
 	provenance_deinit(&whole->provenance);
 	blob_unref(whole->provenance_bytes);
 	variant_unref(whole->variant);
 }
 
-/* Returns as catalog_read. Deinit it either way. */
+/* Returns as catalog_read does. */
 static int whole_read(struct stored_entry *whole, struct command_call *call,
 		      const struct entry *entry)
 {
 	struct store *store = call->admin->store;
-
-	*whole = (struct stored_entry){ 0 };
 	int r = catalog_read(store, entry, &whole->variant);
+
 	if (r == 0 &&
 	    history_read_provenance(store, entry->id, &whole->provenance_bytes) == -EBADMSG) {
 		catalog_discard(store, entry);
@@ -160,20 +144,17 @@ static const char *request_kept(const struct provenance *provenance)
 
 static void do_verify(struct command_call *call)
 {
-	struct entries page = { 0 };
+	SCOPED(entries) page = { 0 };
 
 	for (size_t i = 0, ok = next_page(call, VERIFY_PAGE, &page); ok && i < page.count; i++) {
-		struct stored_entry whole;
+		SCOPED(stored_entry) whole = { 0 };
 		int r = whole_read(&whole, call, &page.at[i]);
 		ok = r != -EIO || call_store_ok(call, r);
-		size_t row = field_open(&call->reply, TAG_ROW);
-		inspect_put_entry(call, &page.at[i]);
+		size_t row = inspect_open_row(call, &page.at[i]);
 		row_put_number(&call->reply, "damaged", r < 0);
 		row_put_text(&call->reply, "request_kept", request_kept(&whole.provenance));
 		field_close(&call->reply, row);
-		whole_deinit(&whole);
 	}
-	arena_deinit(&page.arena);
 }
 
 static void put_details(struct command_call *call, const struct entry *entry,
@@ -189,8 +170,7 @@ static void put_details(struct command_call *call, const struct entry *entry,
 	struct result result;
 
 	result_decode(&result, blob_span(variant->result));
-	size_t row = field_open(out, TAG_ROW);
-	inspect_put_entry(call, entry);
+	size_t row = inspect_open_row(call, entry);
 	row_put_text(out, "compiler", row_text(variant->label, "compiler"));
 	row_put_text(out, "options", row_text(variant->label, "options"));
 	row_put_text(out, "request_kept", request_kept(&whole->provenance));
@@ -235,8 +215,8 @@ static void put_contents(struct command_call *call, const struct stored_entry *w
 
 static void do_show(struct command_call *call)
 {
-	struct stored_entry whole = { 0 };
-	struct entries found = { 0 };
+	SCOPED(stored_entry) whole = { 0 };
+	SCOPED(entries) found = { 0 };
 
 	if (inspect_resolve(call, call->argument_count ? call->arguments[0] : "", &found) &&
 	    whole_need(&whole, call, found.at)) {
@@ -244,27 +224,21 @@ static void do_show(struct command_call *call)
 		if (call->argument_count > 1 && strcmp(call->arguments[1], "whole") == 0)
 			put_contents(call, &whole);
 	}
-	whole_deinit(&whole);
-	arena_deinit(&found.arena);
 }
 
 /* With the cells of its entry, while there is one that the user may see. */
 static void put_miss(struct command_call *call, const struct past_miss *miss)
 {
 	struct buf *out = &call->reply;
-	char id[2 * DIGEST_SIZE + 1];
-	struct entries found = { 0 };
-	size_t row = field_open(out, TAG_ROW);
+	struct digest_text id = digest_format(miss->id);
+	SCOPED(entries) found = { 0 };
 
-	if (miss->id) {
-		hex_encode(id, miss->id, DIGEST_SIZE);
-		catalog_match(call->admin->store, call->viewer, id, 1, &found);
-	}
-	if (found.count) {
-		inspect_put_entry(call, found.at);
-	} else {
-		put_hex(out, "id", miss->id);
-		put_hex(out, "key", miss->key);
+	if (miss->id)
+		catalog_match(call->admin->store, call->viewer, id.text, 1, &found);
+	size_t row = found.count ? inspect_open_row(call, found.at) : field_open(out, TAG_ROW);
+	if (!found.count) {
+		row_put_text(out, "id", id.text);
+		row_put_text(out, "key", digest_format(miss->key).text);
 		row_put_text(out, "kind", miss->kind);
 		row_put_text(out, "name", miss->name);
 		row_put_text(out, "arch", miss->arch);
@@ -277,36 +251,27 @@ static void put_miss(struct command_call *call, const struct past_miss *miss)
 	}
 	row_put_text(out, "reason", miss->reason);
 	row_put_text(out, "cause", miss->cause);
-	put_hex(out, "nearest", miss->nearest);
+	row_put_text(out, "nearest", digest_format(miss->nearest).text);
 	field_close(out, row);
-	arena_deinit(&found.arena);
 }
 
 /* For an entry whose miss is forgotten, or was not this user's: against what is there now. */
 static void explain_anew(struct command_call *call, const struct entry *entry)
 {
-	struct explanation explanation;
-	struct stored_entry whole;
+	struct past_miss miss = { .time_us = entry->created_us, .id = entry->id };
+	SCOPED(stored_entry) whole = { 0 };
+	SCOPED(arena) arena = { 0 };
 
-	if (whole_need(&whole, call, entry)) {
-		explain(call->admin->store,
-			&(struct inquiry){ .viewer = call->viewer,
-					   .key = entry->key,
-					   .side = { whole.variant->label, &whole.provenance },
-					   .made = whole.variant,
-					   .row = entry->row,
-					   .asked_us = entry->created_us },
-			&explanation);
-		put_miss(call,
-			 &(struct past_miss){
-				 .time_us = entry->created_us,
-				 .id = entry->id,
-				 .nearest = explanation.has_nearest ? explanation.nearest : NULL,
-				 .reason = miss_reason_name(explanation.report.reason),
-				 .cause = report_close(&explanation.report) });
-		report_deinit(&explanation.report);
-	}
-	whole_deinit(&whole);
+	if (!whole_need(&whole, call, entry))
+		return;
+	struct inquiry inquiry = { .viewer = call->viewer,
+				   .key = entry->key,
+				   .side = { whole.variant->label, &whole.provenance },
+				   .made = whole.variant,
+				   .row = entry->row,
+				   .asked_us = entry->created_us };
+	explain(call->admin->store, &inquiry, &miss, &arena);
+	put_miss(call, &miss);
 }
 
 /* The data may be a row with the most misses to give, as "last". */
@@ -314,21 +279,19 @@ static void do_explain(struct command_call *call)
 {
 	uint64_t last = row_number(call->data, "last");
 	struct past_misses misses = { 0 };
-	struct entries found = { 0 };
+	SCOPED(entries) found = { 0 };
 
-	if (!call->argument_count || inspect_resolve(call, call->arguments[0], &found))
-		call_store_ok(call, history_misses(call->admin->store, call->viewer,
-						   found.count ? found.at->id : NULL,
-						   last		 ? last
-						   : found.count ? 1
-								 : EXPLAINED,
-						   &misses));
+	if (call->argument_count && !inspect_resolve(call, call->arguments[0], &found))
+		return;
+	if (!last)
+		last = found.count ? 1 : EXPLAINED;
+	call_store_ok(call, history_misses(call->admin->store, call->viewer,
+					   found.count ? found.at->id : NULL, last, &misses));
 	for (size_t i = misses.count; !call->failure && i--;)
 		put_miss(call, &misses.at[i]);
 	if (!call->failure && found.count && !misses.count)
 		explain_anew(call, found.at);
 	arena_deinit(&misses.arena);
-	arena_deinit(&found.arena);
 }
 
 const struct command_handler inspect_commands[] = {

@@ -8,8 +8,8 @@
 /* Finds the one entry that a prefix names; or fails the call. */
 bool inspect_resolve(struct command_call *call, const char *prefix, struct entries *found);
 
-/* Adds the entry's cells to an open row of the reply. */
-void inspect_put_entry(struct command_call *call, const struct entry *entry);
+/* Opens a row of the reply, with the entry's cells. Pass the result to field_close. */
+size_t inspect_open_row(struct command_call *call, const struct entry *entry);
 
 /* Fails the call if the store cannot be used. */
 bool inspect_find_stored(struct command_call *call, const struct entry_name *name,

@@ -10,13 +10,19 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Does nothing unless every argument names an entry that may be changed. */
-static void change_each(struct command_call *call,
-			int (*change)(struct command_call *, const struct entry *))
+static int change(struct command_call *call, const struct entry *entry)
+{
+	if (strcmp(call->handler->name, "rm") == 0)
+		return catalog_remove(call->admin->store, call->viewer, entry);
+	return catalog_pin(call->admin->store, entry, strcmp(call->handler->name, "pin") == 0);
+}
+
+/* rm, pin and unpin. Does nothing unless every argument names an entry that may be changed. */
+static void change_each(struct command_call *call)
 {
 	for (int pass = 0; pass < 2; pass++) {
 		for (size_t i = 0; i < call->argument_count && !call->failure; i++) {
-			struct entries found = { 0 };
+			SCOPED(entries) found = { 0 };
 			if (inspect_resolve(call, call->arguments[i], &found) && pass == 1)
 				call_store_ok(call, change(call, found.at));
 			else if (pass == 1 && call->failure == FAILURE_INVALID)
@@ -25,29 +31,8 @@ static void change_each(struct command_call *call,
 				 call->viewer != PRINCIPAL_ANYONE)
 				call_fail(call, FAILURE_DENIED, "permission denied: %s is pinned",
 					  call->arguments[i]);
-			arena_deinit(&found.arena);
 		}
 	}
-}
-
-static int remove_one(struct command_call *call, const struct entry *entry)
-{
-	return catalog_remove(call->admin->store, call->viewer, entry);
-}
-
-static int pin_one(struct command_call *call, const struct entry *entry)
-{
-	return catalog_pin(call->admin->store, entry, strcmp(call->handler->name, "pin") == 0);
-}
-
-static void do_rm(struct command_call *call)
-{
-	change_each(call, remove_one);
-}
-
-static void do_pin(struct command_call *call)
-{
-	change_each(call, pin_one);
 }
 
 static void do_clear(struct command_call *call)
@@ -150,10 +135,10 @@ static void finish_stop(struct command_call *call)
 
 const struct command_handler manage_commands[] = {
 	{ .name = "stats", .work = do_stats, .finish = finish_stats },
-	{ .name = "rm", .work = do_rm },
+	{ .name = "rm", .work = change_each },
 	{ .name = "verify-file", .admin_only = true, .work = do_verify_file },
-	{ .name = "pin", .admin_only = true, .work = do_pin },
-	{ .name = "unpin", .admin_only = true, .work = do_pin },
+	{ .name = "pin", .admin_only = true, .work = change_each },
+	{ .name = "unpin", .admin_only = true, .work = change_each },
 	{ .name = "clear", .admin_only = true, .work = do_clear },
 	{ .name = "zero", .admin_only = true, .work = do_zero },
 	{ .name = "stop", .admin_only = true, .finish = finish_stop },

@@ -18,7 +18,7 @@ struct push {
 /* NULL if it has gone meanwhile, or is not one that travels. */
 static struct variant *find_shared(struct command_call *call, struct span given)
 {
-	struct entries found = { 0 };
+	SCOPED(entries) found = { 0 };
 	struct variant *variant = NULL;
 	struct entry_name name;
 
@@ -29,7 +29,6 @@ static struct variant *find_shared(struct command_call *call, struct span given)
 		catalog_read(call->admin->store, found.at, &variant);
 	else
 		variant = inspect_find_bundled(call, &name);
-	arena_deinit(&found.arena);
 	if (variant && variant->owner == PRINCIPAL_ANYONE && !variant->withdrawn)
 		return variant;
 	variant_unref(variant);

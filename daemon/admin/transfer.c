@@ -126,7 +126,7 @@ static void put_page(struct export_page *page)
 {
 	struct command_call *call = page->call;
 	int64_t after = (int64_t)fields_number(call->data, TRANSFER_CURSOR, 0);
-	struct entries entries = { 0 };
+	SCOPED(entries) entries = { 0 };
 	size_t done = 0;
 
 	if (catalog_after(call->admin->store, call->viewer, after, PAGE_ENTRIES, &entries) < 0)
@@ -135,12 +135,11 @@ static void put_page(struct export_page *page)
 		put_entry(page, &entries.at[done++]);
 	if (done)
 		field_put_number(&call->reply, TRANSFER_CURSOR, (uint64_t)entries.at[done - 1].row);
-	arena_deinit(&entries.arena);
 }
 
 static void put_one(struct export_page *page, const struct entry_name *name)
 {
-	struct entries entries = { 0 };
+	SCOPED(entries) entries = { 0 };
 	struct variant *bundled = NULL;
 
 	if (inspect_find_stored(page->call, name, &entries))
@@ -148,7 +147,6 @@ static void put_one(struct export_page *page, const struct entry_name *name)
 	else if (!page->used_since_us && (bundled = inspect_find_bundled(page->call, name)))
 		put_variant(page, bundled);
 	variant_unref(bundled);
-	arena_deinit(&entries.arena);
 }
 
 static void do_export(struct command_call *call)
@@ -242,9 +240,7 @@ static void do_describe(struct command_call *call)
 				       .source = variant->source };
 		memcpy(entry.id, variant->id, DIGEST_SIZE);
 		memcpy(entry.key, variant->key, DIGEST_SIZE);
-		size_t row = field_open(&call->reply, TAG_ROW);
-		inspect_put_entry(call, &entry);
-		field_close(&call->reply, row);
+		field_close(&call->reply, inspect_open_row(call, &entry));
 		variant_unref(variant);
 	}
 }

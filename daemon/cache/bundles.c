@@ -62,14 +62,6 @@ static void digest_of_bytes(uint8_t digest[DIGEST_SIZE], struct span bytes)
 	digest_of(digest, bytes, span_of("", 0));
 }
 
-static uint64_t start_of(const uint8_t key[DIGEST_SIZE])
-{
-	uint64_t start;
-
-	memcpy(&start, key, sizeof(start));
-	return start;
-}
-
 /* Within a key: the bundles in the order given, and in each the latest stored first. */
 static int compare_entries(const void *left, const void *right)
 {
@@ -134,7 +126,7 @@ int bundles_add(struct bundles *bundles, const char *path, struct why *why)
 	int r = bundle_open(&bundle, path, digest_of_bytes, why);
 
 	for (size_t i = 0; r == 0 && i < bundle.count; i++, entry.offset += entry.size) {
-		entry.key_start = start_of(bundle.rows[i].key);
+		entry.key_start = digest_start(bundle.rows[i].key);
 		entry.size = (uint32_t)bundle.rows[i].size;
 		buf_append(&bundles->places, &entry, sizeof(entry));
 	}
@@ -245,7 +237,7 @@ static const struct bundled_entry *search(const struct bundles *bundles,
 {
 	const struct bundled_entry *entries = (const struct bundled_entry *)bundles->places.data;
 	size_t total = bundles_entry_count(bundles), low = 0;
-	uint64_t start = start_of(key);
+	uint64_t start = digest_start(key);
 
 	for (size_t high = total; low < high;) {
 		size_t middle = low + (high - low) / 2;
@@ -258,14 +250,6 @@ static const struct bundled_entry *search(const struct bundles *bundles,
 			 entries[low + *count].key_start == start;)
 		++*count;
 	return *count ? entries + low : NULL;
-}
-
-static bool listed(const struct variants *list, const struct variant *variant)
-{
-	for (size_t i = 0; i < list->count; i++)
-		if (memcmp(list->at[i]->id, variant->id, DIGEST_SIZE) == 0)
-			return true;
-	return false;
 }
 
 bool bundles_may_have(const struct bundles *bundles, const uint8_t key[DIGEST_SIZE])
@@ -318,21 +302,18 @@ int bundles_find(struct bundles *bundles, const uint8_t key[DIGEST_SIZE], struct
 		struct variant *variant = NULL;
 		struct why why;
 		int r = open_entry(&variant, file, &entries[i], key, bundles->keyring, &why);
-		if (r < 0)
-			error = r;
-		if (r == -ETIMEDOUT)
-			continue;
-		if (r == 0 && !listed(out, variant)) {
+		if (r == 0 && variants_index_of(out, variant->id) == out->count) {
 			variant->next_hit_origin = ORIGIN_BUNDLE;
-			variants_add(out, variant);
-			continue;
+			variants_add(out, variant_ref(variant));
 		}
 		variant_unref(variant);
 		if (r < 0)
-			bundles->counters
-				->values[r == -EKEYREJECTED || r == -ESTALE ? COUNT_BUNDLE_REFUSED
-									    : COUNT_CORRUPT]++;
-		if (r < 0 && !atomic_exchange(&file->complained, true))
+			error = r;
+		if (r == 0 || r == -ETIMEDOUT)
+			continue;
+		bool refused = r == -EKEYREJECTED || r == -ESTALE;
+		bundles->counters->values[refused ? COUNT_BUNDLE_REFUSED : COUNT_CORRUPT]++;
+		if (!atomic_exchange(&file->complained, true))
 			log_warn("an entry of %s %s; such entries are passed over", file->path,
 				 why.text);
 	}

@@ -84,15 +84,6 @@ static void slot_recount(struct slot *slot)
 	slot->memory = memory;
 }
 
-static size_t position_of(const struct slot *slot, const uint8_t id[DIGEST_SIZE])
-{
-	size_t at = 0;
-
-	while (at < slot->variants.count && memcmp(slot->variants.at[at]->id, id, DIGEST_SIZE) != 0)
-		at++;
-	return at;
-}
-
 static void remove_at(struct slot *slot, size_t at)
 {
 	struct variants *variants = &slot->variants;
@@ -108,7 +99,7 @@ static void remove_at(struct slot *slot, size_t at)
 void slot_promote(struct slot *slot, const struct variant *variant)
 {
 	struct variant **at = slot->variants.at;
-	size_t position = position_of(slot, variant->id);
+	size_t position = variants_index_of(&slot->variants, variant->id);
 
 	if (position == 0 || position == slot->variants.count)
 		return;
@@ -120,9 +111,9 @@ void slot_promote(struct slot *slot, const struct variant *variant)
 bool slot_add(struct slot *slot, struct variant *variant)
 {
 	if (variant->replaces)
-		remove_at(slot, position_of(slot, variant->id));
+		remove_at(slot, variants_index_of(&slot->variants, variant->id));
 	if (variant->withdrawn || source_is_revoked(&variant->source, slot->memcache->keyring) ||
-	    position_of(slot, variant->id) < slot->variants.count)
+	    variants_index_of(&slot->variants, variant->id) < slot->variants.count)
 		return false;
 	variant->serial = ++slot->serial;
 	variants_add(&slot->variants, variant_ref(variant));
@@ -163,7 +154,7 @@ static void take_result(struct slot *slot, struct variant *variant, struct blob 
 {
 	variant->loading = false;
 	variant->lost = !result || variant_set_result(variant, result) < 0 || variant->withdrawn;
-	size_t at = position_of(slot, variant->id);
+	size_t at = variants_index_of(&slot->variants, variant->id);
 	if (variant->lost && at < slot->variants.count && slot->variants.at[at] == variant)
 		remove_at(slot, at);
 	slot_recount(slot);
@@ -279,7 +270,7 @@ void memcache_forget(struct memcache *memcache, const struct store_losses *losse
 		if (slot && slot->refs == 0)
 			drop(memcache, slot);
 		else if (slot)
-			remove_at(slot, position_of(slot, names[i].id));
+			remove_at(slot, variants_index_of(&slot->variants, names[i].id));
 	}
 	if (!losses->all && !losses->names.failed)
 		return;

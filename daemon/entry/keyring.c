@@ -10,15 +10,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Without this, libcrypto would ask the terminal for a passphrase. */
-static int no_passphrase(char *out, int size, int writing, void *context)
-{
-	(void)out;
-	(void)size;
-	(void)writing;
-	(void)context;
-	return -1;
-}
+/* Given no passphrase at all, libcrypto would ask the terminal for one. */
+#define NO_PASSPHRASE ((void *)"")
+
+struct pem {
+	struct buf text;
+	BIO *bio;
+};
 
 static bool public_half(EVP_PKEY *key, uint8_t out[PUBLIC_KEY_SIZE])
 {
@@ -28,73 +26,72 @@ static bool public_half(EVP_PKEY *key, uint8_t out[PUBLIC_KEY_SIZE])
 	       EVP_PKEY_get_raw_public_key(key, out, &len) == 1;
 }
 
-/* NULL on failure. */
-static BIO *open_pem(struct buf *text, const char *path, struct why *why)
+/* Deinit it either way. */
+static int pem_open(struct pem *pem, const char *path, struct why *why)
 {
-	int r = buf_read_file(text, path, MIB);
-	BIO *pem = r == 0 && buf_text(text) ? BIO_new_mem_buf(text->data, (int)text->len) : NULL;
+	int r = buf_read_file(&pem->text, path, MIB);
 
-	if (!pem)
-		why_set(why, 0, "cannot read the key %s: %s", path, strerror(r ? -r : ENOMEM));
-	return pem;
+	if (r == 0 && buf_text(&pem->text))
+		pem->bio = BIO_new_mem_buf(pem->text.data, (int)pem->text.len);
+	if (!pem->bio)
+		return why_set(why, -EIO, "cannot read the key %s: %s", path,
+			       strerror(r ? -r : ENOMEM));
+	return 0;
 }
 
-static void close_pem(BIO *pem, struct buf *text)
+static void pem_deinit(struct pem *pem)
 {
-	BIO_free(pem);
-	if (text->len)
-		OPENSSL_cleanse(text->data, text->len);
-	buf_deinit(text);
+	BIO_free(pem->bio);
+	if (pem->text.len)
+		OPENSSL_cleanse(pem->text.data, pem->text.len);
+	buf_deinit(&pem->text);
 	ERR_clear_error();
 }
 
 int keyring_load_secret(struct keyring *keyring, const char *path, struct why *why)
 {
-	struct buf text = { 0 };
-	BIO *pem = open_pem(&text, path, why);
-	int r = pem ? 0 : -EIO;
+	SCOPED(pem) pem = { 0 };
 
-	if (pem)
-		keyring->secret = PEM_read_bio_PrivateKey(pem, NULL, no_passphrase, NULL);
-	if (pem && !public_half(keyring->secret, keyring->signer)) {
-		EVP_PKEY_free(keyring->secret);
-		keyring->secret = NULL;
-		r = why_set(why, -EINVAL,
-			    "%s is not a secret Ed25519 key without a passphrase, such as the .key "
-			    "file of `cubinctl keygen`",
-			    path);
-	}
-	close_pem(pem, &text);
-	return r;
+	if (pem_open(&pem, path, why) < 0)
+		return -EIO;
+	keyring->secret = PEM_read_bio_PrivateKey(pem.bio, NULL, NULL, NO_PASSPHRASE);
+	if (public_half(keyring->secret, keyring->signer))
+		return 0;
+	EVP_PKEY_free(keyring->secret);
+	keyring->secret = NULL;
+	return why_set(why, -EINVAL,
+		       "%s is not a secret Ed25519 key without a passphrase, such as the .key "
+		       "file of `cubinctl keygen`",
+		       path);
 }
 
 int keyring_load_trusted(struct keyring *keyring, const char *path, struct why *why)
 {
-	struct buf text = { 0 };
-	BIO *pem = open_pem(&text, path, why);
+	SCOPED(pem) pem = { 0 };
 	uint8_t public[PUBLIC_KEY_SIZE];
 	size_t blocks = 0, keys = 0;
 
 	keyring->has_key_files = true;
-	for (const char *at = pem ? buf_text(&text) : ""; (at = strstr(at, "-----BEGIN ")); at++)
+	if (pem_open(&pem, path, why) < 0)
+		return -EIO;
+	const char *text = buf_text(&pem.text);
+	for (const char *at = text; (at = strstr(at, "-----BEGIN ")); at++)
 		blocks++;
 	/* libcrypto would derive a public key from a secret one, which must not be handed round. */
-	for (bool good = pem && !strstr(buf_text(&text), "PRIVATE KEY"); good; keys += good) {
-		EVP_PKEY *key = PEM_read_bio_PUBKEY(pem, NULL, no_passphrase, NULL);
+	for (bool good = !strstr(text, "PRIVATE KEY"); good; keys += good) {
+		EVP_PKEY *key = PEM_read_bio_PUBKEY(pem.bio, NULL, NULL, NO_PASSPHRASE);
 		good = public_half(key, public);
 		if (good)
 			buf_append(&keyring->trusted, public, sizeof(public));
 		EVP_PKEY_free(key);
 	}
-	int r = pem ? 0 : -EIO;
-	bool is_blank = pem && !buf_text(&text)[strspn(buf_text(&text), " \t\r\n")];
-	if (pem && ((keys == 0 && !is_blank) || keys != blocks || keyring->trusted.failed))
-		r = why_set(why, -EINVAL,
-			    "%s must hold only public Ed25519 keys, as the .pub file of `cubinctl "
-			    "keygen` does",
-			    path);
-	close_pem(pem, &text);
-	return r;
+	bool is_blank = !text[strspn(text, " \t\r\n")];
+	if ((keys || is_blank) && keys == blocks && !keyring->trusted.failed)
+		return 0;
+	return why_set(why, -EINVAL,
+		       "%s must hold only public Ed25519 keys, as the .pub file of `cubinctl "
+		       "keygen` does",
+		       path);
 }
 
 void keyring_deinit(struct keyring *keyring)

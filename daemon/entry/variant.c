@@ -121,9 +121,7 @@ void variant_encode(const struct variant *variant, struct buf *out)
 
 bool variant_is_client_made(const struct variant *variant)
 {
-	struct span result = blob_span(variant->result);
-
-	return fields_count(result, RESULT_TAG_CLIENT_MADE) > 0;
+	return fields_count(blob_span(variant->result), RESULT_TAG_CLIENT_MADE) > 0;
 }
 
 size_t variant_memory(const struct variant *variant)
@@ -134,7 +132,8 @@ size_t variant_memory(const struct variant *variant)
 
 struct variant *variant_ref(struct variant *variant)
 {
-	variant->refs++;
+	if (variant)
+		variant->refs++;
 	return variant;
 }
 
@@ -152,6 +151,15 @@ void variants_add(struct variants *list, struct variant *variant)
 {
 	list->at = must(reallocarray(list->at, list->count + 1, sizeof(struct variant *)));
 	list->at[list->count++] = variant;
+}
+
+size_t variants_index_of(const struct variants *list, const uint8_t id[DIGEST_SIZE])
+{
+	size_t at = 0;
+
+	while (at < list->count && memcmp(list->at[at]->id, id, DIGEST_SIZE) != 0)
+		at++;
+	return at;
 }
 
 void variants_deinit(struct variants *list)

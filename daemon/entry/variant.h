@@ -74,12 +74,14 @@ void variant_encode(const struct variant *variant, struct buf *out);
 bool variant_is_client_made(const struct variant *variant);
 size_t variant_memory(const struct variant *variant);
 
+/* These accept NULL. */
 struct variant *variant_ref(struct variant *variant);
-/* Accepts NULL. */
 void variant_unref(struct variant *variant);
 
 /* Takes over the caller's reference. */
 void variants_add(struct variants *list, struct variant *variant);
+/* The index of the variant with that id; or list->count. */
+size_t variants_index_of(const struct variants *list, const uint8_t id[DIGEST_SIZE]);
 void variants_deinit(struct variants *list);
 
 #endif

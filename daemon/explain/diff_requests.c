@@ -32,14 +32,6 @@ struct side {
 	struct arena arena;
 };
 
-static const char *keep(struct side *side, struct buf *text)
-{
-	const char *kept = arena_text(&side->arena, buf_text(text));
-
-	buf_deinit(text);
-	return kept ? kept : "";
-}
-
 static const char *spelled(struct side *side, const char *text)
 {
 	const char *kept = roots_spell(&side->provenance->roots, text ? text : "", &side->arena);
@@ -86,17 +78,16 @@ static struct elements options_of(struct side *side, bool real)
 
 	for (size_t cursor = 0; option_next(&side->request, &cursor, &use);) {
 		const char *const *options = side->request.options;
-		struct buf joined = { 0 };
 		if (use.role == OPTION_ARCH)
 			continue;
 		bool takes_next = use.first == use.last &&
 				  !request_type(&side->request)->client_made &&
 				  cursor < side->request.option_count && options[cursor][0] != '-';
 		cursor += takes_next;
-		for (size_t i = use.first; i < cursor; i++)
-			buf_printf(&joined, "%s%s", i > use.first ? " " : "", options[i]);
-
-		const char *text = keep(side, &joined), *shown = spelled(side, text);
+		const char *text = options[use.first];
+		if (use.first + 1 < cursor)
+			text = arena_printf(&side->arena, "%s %s", text, options[use.first + 1]);
+		const char *shown = spelled(side, text);
 		list.at[list.count++] =
 			(struct element){ .value = span_of_text(real ? shown : text),
 					  .stem = stem_of(text, use.role),
@@ -144,13 +135,13 @@ static struct elements items_of(struct side *side)
 
 	for (; list.count < side->request.item_count; list.count++) {
 		const struct request_item *item = &side->request.items[list.count];
-		struct buf value = { 0 }, number = { 0 };
-		buf_printf(&value, "%u %s %s", item->type, (const char *)item->data.data,
-			   headers ? item->name : "");
-		buf_printf(&number, "%zu", list.count + 1);
-		const char *place = keep(side, &number), *name = spelled(side, item->name);
+		const char *value =
+			arena_printf(&side->arena, "%u %s %s", item->type,
+				     (const char *)item->data.data, headers ? item->name : "");
+		const char *place = arena_printf(&side->arena, "%zu", list.count + 1);
+		const char *name = spelled(side, item->name);
 		list.at[list.count] = (struct element){
-			.value = span_of_text(keep(side, &value)),
+			.value = span_of_text(value),
 			.stem = span_of_text(headers ? item->name : place),
 			.shown = *name && !text_starts_with(name, "<root ") ? name : place,
 		};

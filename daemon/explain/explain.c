@@ -2,7 +2,7 @@
 
 #include "daemon/entry/label.h"
 #include "daemon/store/catalog.h"
-#include "daemon/store/history.h"
+#include "daemon/util/alloc.h"
 
 #include <errno.h>
 #include <string.h>
@@ -69,7 +69,7 @@ static void search_among(struct nearest_search *search, enum kinship kinship,
 {
 	const struct inquiry *inquiry = search->inquiry;
 	struct kin kin = { kinship, inquiry->key, inquiry->side.label, inquiry->row };
-	struct entries page = { 0 };
+	SCOPED(entries) page = { 0 };
 
 	catalog_kin(search->store, inquiry->viewer, &kin,
 		    kinship == KIN_BY_ORIGIN ? CANDIDATES_OF_SOURCE : CANDIDATES, &page);
@@ -79,7 +79,6 @@ static void search_among(struct nearest_search *search, enum kinship kinship,
 			consider(search, candidate);
 		variant_unref(candidate);
 	}
-	arena_deinit(&page.arena);
 }
 
 /* `name` is an entry's id; or the key of a compile that gave none. */
@@ -162,24 +161,26 @@ static bool explain_request(struct nearest_search *search, struct report *report
 	return true;
 }
 
-void explain(struct store *store, const struct inquiry *inquiry, struct explanation *out)
+enum miss_reason explain(struct store *store, const struct inquiry *inquiry, struct past_miss *miss,
+			 struct arena *arena)
 {
 	struct nearest_search search = { .store = store, .inquiry = inquiry };
-	struct report *report = &out->report;
+	SCOPED(report) report = { 0 };
 
-	*out = (struct explanation){ 0 };
 	if (!history_is_kept(store))
-		report_add(report, MISSED_UNKNOWN, "the store could not be used");
-	else if (!(inquiry->made && explain_departure(&search, inquiry->made->id, report)) &&
-		 !explain_files(&search, report) &&
-		 !explain_passed_over(&inquiry->passed_over, report) &&
-		 !explain_departure(&search, inquiry->key, report) &&
-		 !explain_request(&search, report))
-		report_add(report, MISSED_FIRST_SIGHT,
+		report_add(&report, MISSED_UNKNOWN, "the store could not be used");
+	else if (!(inquiry->made && explain_departure(&search, inquiry->made->id, &report)) &&
+		 !explain_files(&search, &report) &&
+		 !explain_passed_over(&inquiry->passed_over, &report) &&
+		 !explain_departure(&search, inquiry->key, &report) &&
+		 !explain_request(&search, &report))
+		report_add(&report, MISSED_FIRST_SIGHT,
 			   "first sight: the cache held nothing like it");
 
-	out->has_nearest = search.nearest != NULL;
 	if (search.nearest)
-		memcpy(out->nearest, search.nearest->id, DIGEST_SIZE);
+		miss->nearest = must(arena_copy(arena, span_of(search.nearest->id, DIGEST_SIZE)));
+	miss->reason = miss_reason_name(report.reason);
+	miss->cause = arena_printf(arena, "%s", report_close(&report));
 	variant_unref(search.nearest);
+	return report.reason;
 }

@@ -9,7 +9,7 @@
 
 #include "daemon/entry/envelope.h"
 #include "daemon/explain/diff.h"
-#include "daemon/store/store.h"
+#include "daemon/store/history.h"
 
 /* The request that missed. */
 struct inquiry {
@@ -24,13 +24,8 @@ struct inquiry {
 	struct passed_over passed_over; /* likewise of its key */
 };
 
-struct explanation {
-	struct report report;
-	bool has_nearest;
-	uint8_t nearest[DIGEST_SIZE];
-};
-
-/* Deinit the report. */
-void explain(struct store *store, const struct inquiry *inquiry, struct explanation *out);
+/* Fills in the miss's `nearest`, `reason` and `cause`, which it allocates in the arena. */
+enum miss_reason explain(struct store *store, const struct inquiry *inquiry, struct past_miss *miss,
+			 struct arena *arena);
 
 #endif

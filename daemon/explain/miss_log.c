@@ -46,9 +46,9 @@ static void write_record(struct miss_record *record, struct span label)
 	const struct miss *miss = &record->miss;
 	const struct submission *submission = miss->submission;
 	struct store *store = record->item.writeback->memcache->store;
-	struct explanation explanation;
 	SCOPED(buf) bytes = { 0 };
-	struct provenance provenance;
+	SCOPED(provenance) provenance = { 0 };
+	SCOPED(arena) arena = { 0 };
 
 	size_t brief =
 		provenance_write(&bytes, submission->message, &submission->request,
@@ -57,8 +57,7 @@ static void write_record(struct miss_record *record, struct span label)
 	int64_t row = miss->made ? history_row_of(store, miss->made->id) : 0;
 
 	provenance_read(&provenance, whole, PRINCIPAL_ANYONE);
-	explain(store,
-		&(struct inquiry){ .viewer = record->viewer,
+	struct inquiry inquiry = { .viewer = record->viewer,
 				   .key = submission->key,
 				   .side = { label, &provenance },
 				   .made = miss->made,
@@ -66,30 +65,25 @@ static void write_record(struct miss_record *record, struct span label)
 				   .row = row ? row : INT64_MAX,
 				   .asked_us = record->asked_us,
 				   .bundled = record->bundled,
-				   .passed_over = record->passed_over },
-		&explanation);
-	record->counters->values[COUNT_MISSED_FOR + explanation.report.reason]++;
-
+				   .passed_over = record->passed_over };
 	struct past_miss past = { .time_us = record->asked_us,
 				  .took_us = record->took_us,
 				  .viewer = submission->from.id,
 				  .key = submission->key,
 				  .id = miss->made ? miss->made->id : NULL,
-				  .nearest = explanation.has_nearest ? explanation.nearest : NULL,
 				  .kind = row_text(label, "kind"),
 				  .name = row_text(label, "name"),
 				  .arch = row_text(label, "arch"),
-				  .outcome = outcome_of(miss, row != 0),
-				  .reason = miss_reason_name(explanation.report.reason),
-				  .cause = report_close(&explanation.report) };
+				  .outcome = outcome_of(miss, row != 0) };
+	enum miss_reason reason = explain(store, &inquiry, &past, &arena);
+	record->counters->values[COUNT_MISSED_FOR + reason]++;
+
 	/* Some programs fail hundreds of times, each with one more header than the last. */
 	if (miss->made && miss->made->failed &&
 	    request_header_bytes(&submission->request) > FAILED_HEADER_BYTES_MAX)
 		whole.len = brief;
 	history_add_miss(store, &past, whole, brief);
 	log_debug("%s for uid %u missed: %s", past.name, submission->from.uid, past.cause);
-	report_deinit(&explanation.report);
-	provenance_deinit(&provenance);
 }
 
 static void record_work(struct store_work *item)
@@ -131,17 +125,15 @@ void miss_log(struct writeback *writeback, struct counters *counters, const stru
 	}
 
 	struct miss_record *record = must(malloc(sizeof(*record)));
-	*record = (struct miss_record){
-		.item = { .work = record_work, .done = record_done },
-		.counters = counters,
-		.miss = { submission_ref(miss->submission), miss->cwd ? blob_ref(miss->cwd) : NULL,
-			  miss->made ? variant_ref(miss->made) : NULL, miss->failure,
-			  miss->stopped_at ? blob_ref(miss->stopped_at) : NULL },
-		.viewer = principal_as_viewer(&miss->submission->from),
-		.passed_over = slot->passed_over,
-		.asked_us = wall_clock_us() - (int64_t)took_us,
-		.took_us = took_us
-	};
+	*record = (struct miss_record){ .item = { .work = record_work, .done = record_done },
+					.counters = counters,
+					.miss = { submission_ref(miss->submission),
+						  blob_ref(miss->cwd), variant_ref(miss->made),
+						  miss->failure, blob_ref(miss->stopped_at) },
+					.viewer = principal_as_viewer(&miss->submission->from),
+					.passed_over = slot->passed_over,
+					.asked_us = wall_clock_us() - (int64_t)took_us,
+					.took_us = took_us };
 	/* A bundle may hold anybody's paths. */
 	for (size_t i = 0; record->viewer == PRINCIPAL_ANYONE && i < slot->variants.count; i++)
 		if (slot->variants.at[i]->next_hit_origin == ORIGIN_BUNDLE)

@@ -14,14 +14,12 @@ enum provenance_tag {
 	PROVENANCE_TAG_PLACES = 2,
 };
 
-static struct span hex_digest(struct arena *arena, struct span contents)
+static const char *hex_digest(struct arena *arena, struct span contents)
 {
-	char *hex = must(arena_array(arena, 2 * DIGEST_SIZE + 1, 1));
 	uint8_t digest[DIGEST_SIZE];
 
 	digest_of(digest, contents, span_of(NULL, 0));
-	hex_encode(hex, digest, DIGEST_SIZE);
-	return span_of_text(hex);
+	return must(arena_text(arena, digest_format(digest).text));
 }
 
 static void put_outline(struct buf *out, const struct request *request)
@@ -32,12 +30,11 @@ static void put_outline(struct buf *out, const struct request *request)
 		must(arena_array(&arena, request->item_count + 1, sizeof(*items)));
 
 	if (request->source)
-		outline.source =
-			(const char *)hex_digest(&arena, span_of_text(request->source)).data;
+		outline.source = hex_digest(&arena, span_of_text(request->source));
 	for (size_t i = 0; i < request->item_count; i++) {
 		items[i] = request->items[i];
 		if (!request_type(request)->client_made)
-			items[i].data = hex_digest(&arena, items[i].data);
+			items[i].data = span_of_text(hex_digest(&arena, items[i].data));
 	}
 	outline.items = items;
 	size_t opened = field_open(out, TAG_OUTLINE);

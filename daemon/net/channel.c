@@ -169,7 +169,7 @@ void channel_send(struct channel *channel, struct span head, struct blob *body)
 	struct pending_write *write = must(calloc(1, sizeof(*write)));
 	write->request.data = channel;
 	write->head = blob_new(head);
-	write->body = body ? blob_ref(body) : NULL;
+	write->body = blob_ref(body);
 	parts[0] = part_after(blob_span(write->head), done);
 	parts[1] = part_after(blob_span(body), done > head.len ? done - head.len : 0);
 	channel->progress_ms = uv_now(stream->loop);

@@ -43,6 +43,11 @@ static int fill_page(struct store *store, sqlite3_stmt *rows, size_t limit, stru
 	return store_settle(store, &store->writer);
 }
 
+void entries_deinit(struct entries *page)
+{
+	arena_deinit(&page->arena);
+}
+
 int catalog_after(struct store *store, principal_id viewer, int64_t row, size_t limit,
 		  struct entries *out)
 {
@@ -104,24 +109,20 @@ int catalog_match(struct store *store, principal_id viewer, const char *prefix, 
 	struct db *db = store_writer(store);
 	if (!db)
 		return -EIO;
-	return fill_page(store,
-			 db_query(db, sql, "iibb", viewer, (int64_t)limit,
-				  span_of(low, sizeof(low)), span_of(high, sizeof(high))),
-			 limit, out);
+	sqlite3_stmt *rows = db_query(db, sql, "iibb", viewer, (int64_t)limit,
+				      span_of(low, sizeof(low)), span_of(high, sizeof(high)));
+	return fill_page(store, rows, limit, out);
 }
 
 struct variant *catalog_read_head(struct store *store, const struct entry *entry)
 {
 	struct db *db = store_writer(store);
-	struct variant *variant = NULL;
-	struct blob *head = NULL;
+	struct variant *variant;
 
 	if (!db)
 		return NULL;
-	if (store_read_blob(db, entry->id, BLOB_HEAD, &head) == 0)
-		variant_from_head(&variant, blob_span(head));
+	store_read_variant(db, entry->key, entry->id, false, &variant);
 	store_settle(store, db);
-	blob_unref(head);
 	return variant;
 }
 
@@ -140,31 +141,16 @@ void catalog_discard(struct store *store, const struct entry *entry)
 int catalog_read(struct store *store, const struct entry *entry, struct variant **out)
 {
 	struct db *db = store_writer(store);
-	struct blob *head = NULL, *result = NULL;
 
 	*out = NULL;
 	if (!db)
 		return -EIO;
-	int r = store_read_blob(db, entry->id, BLOB_HEAD, &head);
-	if (r == 0)
-		r = store_read_blob(db, entry->id, BLOB_RESULT, &result);
+	int r = store_read_variant(db, entry->key, entry->id, true, out);
 	if (store_settle(store, db) < 0 || r == -ENOMEM)
-		r = -EIO;
+		return -EIO;
 	if (r == 0)
-		r = variant_from_head(out, blob_span(head));
-	if (r == 0)
-		r = memcmp((*out)->key, entry->key, DIGEST_SIZE) ? -EBADMSG
-								 : variant_set_result(*out, result);
-	blob_unref(head);
-	blob_unref(result);
-	if (r == 0) {
 		(*out)->source = entry->source;
-		return 0;
-	}
-
-	variant_unref(*out);
-	*out = NULL;
-	if (r == -EBADMSG)
+	else if (r == -EBADMSG)
 		catalog_discard(store, entry);
 	return r;
 }
@@ -177,10 +163,10 @@ int catalog_remove(struct store *store, principal_id viewer, const struct entry 
 		return -EIO;
 	db_exec(db, "BEGIN IMMEDIATE");
 	if (viewer != PRINCIPAL_ANYONE &&
-	    db_value(db, db_query(db, "SELECT 1 FROM viewers WHERE entry = ? AND uid != ? LIMIT 1",
-				  "ii", entry->row, viewer)))
-		db_value(db, db_query(db, "DELETE FROM viewers WHERE entry = ? AND uid = ?", "ii",
-				      entry->row, viewer));
+	    db_run(db, "SELECT 1 FROM viewers WHERE entry = ? AND uid != ? LIMIT 1", "ii",
+		   entry->row, viewer))
+		db_run(db, "DELETE FROM viewers WHERE entry = ? AND uid = ?", "ii", entry->row,
+		       viewer);
 	else
 		store_delete(store, span_of(entry->id, DIGEST_SIZE), DEPARTURE_REMOVED);
 	return store_commit(store);
@@ -192,8 +178,8 @@ int catalog_pin(struct store *store, const struct entry *entry, bool pinned)
 
 	if (!db)
 		return -EIO;
-	db_value(db, db_query(db, "UPDATE entries SET pinned = ? WHERE number = ?", "ii",
-			      (int64_t)pinned, entry->row));
+	db_run(db, "UPDATE entries SET pinned = ? WHERE number = ?", "ii", (int64_t)pinned,
+	       entry->row);
 	return store_settle(store, db);
 }
 
@@ -203,8 +189,7 @@ uint64_t catalog_pinned_bytes(struct store *store)
 
 	if (!db)
 		return 0;
-	int64_t bytes =
-		db_value(db, db_query(db, "SELECT sum(size) FROM entries WHERE pinned = 1", ""));
+	int64_t bytes = db_run(db, "SELECT sum(size) FROM entries WHERE pinned = 1", "");
 	return store_settle(store, db) == 0 ? (uint64_t)bytes : 0;
 }
 

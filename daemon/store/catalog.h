@@ -24,12 +24,14 @@ struct entry {
 	struct entry_source source;
 };
 
-/* All zero is an empty page. Deinit the arena. */
+/* All zero is an empty page. */
 struct entries {
 	struct entry *at;
 	size_t count;
 	struct arena arena;
 };
+
+void entries_deinit(struct entries *page);
 
 enum kinship {
 	KIN_BY_KEY,

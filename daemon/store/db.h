@@ -31,8 +31,10 @@ void db_exec(struct db *db, const char *sql);
 sqlite3_stmt *db_query(struct db *db, const char *sql, const char *types, ...);
 /* Steps to the next row. Accepts NULL, which is what db_query gives after a fault. */
 bool db_row(struct db *db, sqlite3_stmt *statement);
-/* Runs a query for its effect, and gives the first column of its first row, or 0. */
+/* Steps through all the rows, and gives the first column of the first, or 0. */
 int64_t db_value(struct db *db, sqlite3_stmt *statement);
+/* db_query and then db_value: for a statement's effect, or its one number. */
+#define db_run(db, ...) db_value(db, db_query(db, __VA_ARGS__))
 
 struct span db_blob(sqlite3_stmt *statement, int column);
 const char *db_text(sqlite3_stmt *statement, int column);

@@ -62,8 +62,8 @@ int store_unpack_row(struct db *db, sqlite3_stmt *row, const uint8_t id[DIGEST_S
 	return r;
 }
 
-int store_read_blob(struct db *db, const uint8_t id[DIGEST_SIZE], enum blob_part part,
-		    struct blob **out)
+static int read_blob(struct db *db, const uint8_t id[DIGEST_SIZE], enum blob_part part,
+		     struct blob **out)
 {
 	sqlite3_stmt *row = db_query(db,
 				     "SELECT checksum, data FROM entries LEFT JOIN blobs"
@@ -81,42 +81,26 @@ static void report_damaged(struct store *store, const uint8_t id[DIGEST_SIZE])
 	store->counters->values[COUNT_CORRUPT]++;
 }
 
-static struct blob *read_or_report(struct store *store, const uint8_t id[DIGEST_SIZE],
-				   enum blob_part part)
-{
-	struct blob *blob;
-
-	if (store_read_blob(&store->reader, id, part, &blob) == -EBADMSG)
-		report_damaged(store, id);
-	return blob;
-}
-
-static struct variant *read_variant(struct store *store, const uint8_t key[DIGEST_SIZE],
-				    const uint8_t id[DIGEST_SIZE], bool whole)
+int store_read_variant(struct db *db, const uint8_t key[DIGEST_SIZE], const uint8_t id[DIGEST_SIZE],
+		       bool whole, struct variant **out)
 {
 	struct blob *head, *result = NULL;
 	struct variant *variant = NULL;
+	int r = read_blob(db, id, BLOB_HEAD, &head);
 
-	/* The id came from the table, so not finding it again means a damaged index. */
-	int r = store_read_blob(&store->reader, id, BLOB_HEAD, &head);
-	if (r == -ENOENT && !store->reader.fault)
-		store->damaged = true;
 	if (r == 0)
 		r = variant_from_head(&variant, blob_span(head));
 	if (r == 0 && memcmp(variant->key, key, DIGEST_SIZE) != 0)
 		r = -EBADMSG;
 	if (r == 0 && whole)
-		r = store_read_blob(&store->reader, id, BLOB_RESULT, &result);
+		r = read_blob(db, id, BLOB_RESULT, &result);
 	if (r == 0 && whole)
 		r = variant_set_result(variant, result);
-	if (r == -EBADMSG)
-		report_damaged(store, id);
+	*out = r == 0 ? variant_ref(variant) : NULL;
+	variant_unref(variant);
 	blob_unref(head);
 	blob_unref(result);
-	if (r == 0)
-		return variant;
-	variant_unref(variant);
-	return NULL;
+	return r;
 }
 
 void store_find(struct store *store, const uint8_t key[DIGEST_SIZE], struct variants *out)
@@ -132,14 +116,18 @@ void store_find(struct store *store, const uint8_t key[DIGEST_SIZE], struct vari
 			"bi", span_of(key, DIGEST_SIZE), (int64_t)STORE_VARIANTS_MAX);
 	for (bool first = true; db_row(db, rows); first = false) {
 		struct span id = db_blob(rows, 0);
-		struct variant *variant = NULL;
-		if (id.len == DIGEST_SIZE)
-			variant = read_variant(store, key, id.data, first);
-		else
-			store->damaged = true;
-		if (variant) {
+		struct variant *variant;
+		int r = id.len == DIGEST_SIZE
+				? store_read_variant(db, key, id.data, first, &variant)
+				: -ENOENT;
+		if (r == 0) {
 			variant->source = source_parse(db_text(rows, 1));
 			variants_add(out, variant);
+		} else if (r == -EBADMSG) {
+			report_damaged(store, id.data);
+		} else if (r == -ENOENT && !db->fault) {
+			/* The id came from the table, so the table or its index is damaged. */
+			store->damaged = true;
 		}
 	}
 	store_settle(store, db);
@@ -148,8 +136,11 @@ void store_find(struct store *store, const uint8_t key[DIGEST_SIZE], struct vari
 
 struct blob *store_read_result(struct store *store, const uint8_t id[DIGEST_SIZE])
 {
+	struct blob *result = NULL;
+
 	pthread_mutex_lock(&store->reader_lock);
-	struct blob *result = store->reader.handle ? read_or_report(store, id, BLOB_RESULT) : NULL;
+	if (store->reader.handle && read_blob(&store->reader, id, BLOB_RESULT, &result) == -EBADMSG)
+		report_damaged(store, id);
 	store_settle(store, &store->reader);
 	pthread_mutex_unlock(&store->reader_lock);
 	return result;
@@ -168,16 +159,16 @@ void store_delete(struct store *store, struct span id, enum departure how)
 		buf_append(&store->losses.names, id.data, id.len);
 	}
 	history_note_departure(store, id, how);
-	db_value(db, db_query(db, "DELETE FROM entries WHERE id = ?", "b", id));
+	db_run(db, "DELETE FROM entries WHERE id = ?", "b", id);
 }
 
 /* Pages count as well as bytes: small entries leave much of a page unused. */
 static bool over_cap(struct store *store)
 {
 	struct db *db = &store->writer;
-	int64_t bytes = db_value(db, db_query(db, "SELECT bytes FROM totals", ""));
-	int64_t pages = db_value(db, db_query(db, "PRAGMA page_count", "")) -
-			db_value(db, db_query(db, "PRAGMA freelist_count", ""));
+	int64_t bytes = db_run(db, "SELECT bytes FROM totals", "");
+	int64_t pages =
+		db_run(db, "PRAGMA page_count", "") - db_run(db, "PRAGMA freelist_count", "");
 
 	return bytes > (int64_t)store->max_size ||
 	       (pages - EMPTY_STORE_PAGES) * STORE_PAGE_SIZE > (int64_t)store->max_size;
@@ -228,10 +219,10 @@ struct blob *store_pack(struct span plain)
 static void add_viewer(struct db *db, const uint8_t id[DIGEST_SIZE], principal_id viewer)
 {
 	if (viewer != PRINCIPAL_ANYONE)
-		db_value(db, db_query(db,
-				      "INSERT OR IGNORE INTO viewers SELECT number, ?2 FROM entries"
-				      " WHERE id = ?1",
-				      "bi", span_of(id, DIGEST_SIZE), viewer));
+		db_run(db,
+		       "INSERT OR IGNORE INTO viewers SELECT number, ?2 FROM entries"
+		       " WHERE id = ?1",
+		       "bi", span_of(id, DIGEST_SIZE), viewer);
 }
 
 static void insert(struct store *store, const struct variant *variant, struct blob *const packed[2],
@@ -241,21 +232,18 @@ static void insert(struct store *store, const struct variant *variant, struct bl
 	struct db *db = &store->writer;
 	int64_t now = wall_clock_us();
 
-	db_value(db,
-		 db_query(db,
-			  "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?)",
-			  "bbttttiiiii", span_of(variant->id, DIGEST_SIZE),
-			  span_of(variant->key, DIGEST_SIZE), row_text(variant->label, "kind"),
-			  row_text(variant->label, "name"), row_text(variant->label, "arch"),
-			  source.text, size, now, now, pinned, (int64_t)variant->failed));
+	db_run(db, "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?)",
+	       "bbttttiiiii", span_of(variant->id, DIGEST_SIZE), span_of(variant->key, DIGEST_SIZE),
+	       row_text(variant->label, "kind"), row_text(variant->label, "name"),
+	       row_text(variant->label, "arch"), source.text, size, now, now, pinned,
+	       (int64_t)variant->failed);
 	int64_t number = sqlite3_last_insert_rowid(db->handle);
 	history_note_arrival(store, number, variant);
 	for (enum blob_part part = BLOB_HEAD; part <= BLOB_RESULT; part++) {
 		uint8_t checksum[DIGEST_SIZE];
 		store_checksum(checksum, variant->id, part, blob_span(packed[part]));
-		db_value(db, db_query(db, "INSERT INTO blobs VALUES (?, ?, ?)", "ibb",
-				      2 * number + part, span_of(checksum, DIGEST_SIZE),
-				      blob_span(packed[part])));
+		db_run(db, "INSERT INTO blobs VALUES (?, ?, ?)", "ibb", 2 * number + part,
+		       span_of(checksum, DIGEST_SIZE), blob_span(packed[part]));
 	}
 }
 
@@ -264,7 +252,7 @@ static bool stored_is_withdrawn(struct store *store, const struct variant *varia
 {
 	struct result result;
 	struct blob *stored;
-	bool withdrawn = store_read_blob(&store->writer, variant->id, BLOB_RESULT, &stored) == 0 &&
+	bool withdrawn = read_blob(&store->writer, variant->id, BLOB_RESULT, &stored) == 0 &&
 			 result_decode(&result, blob_span(stored)) == 0 &&
 			 entry_is_withdrawn(variant->label, &variant->trace, &result);
 
@@ -383,20 +371,16 @@ void store_flush(struct store *store, const struct store_hit *hits_due, size_t c
 
 	db_exec(db, "BEGIN IMMEDIATE");
 	for (const struct store_hit *hit = hits_due; count--; hit++) {
-		db_value(db,
-			 db_query(db,
-				  "UPDATE entries SET hits = hits + ?2, used = max(used, ?3)"
-				  " WHERE id = ?1",
-				  "bii", span_of(hit->id, DIGEST_SIZE), hit->hits, hit->used_us));
+		db_run(db,
+		       "UPDATE entries SET hits = hits + ?2, used = max(used, ?3)"
+		       " WHERE id = ?1",
+		       "bii", span_of(hit->id, DIGEST_SIZE), hit->hits, hit->used_us);
 		add_viewer(db, hit->id, hit->viewer);
 	}
-	for (enum counter each = 0; each < COUNTER_COUNT; each++) {
-		if (values[each] == store->saved_counters[each])
-			continue;
-		struct counter_name name = counter_name(each);
-		db_value(db, db_query(db, "REPLACE INTO counters VALUES (?, ?)", "ti", name.text,
-				      (int64_t)values[each]));
-	}
+	for (enum counter each = 0; each < COUNTER_COUNT; each++)
+		if (values[each] != store->saved_counters[each])
+			db_run(db, "REPLACE INTO counters VALUES (?, ?)", "ti",
+			       counter_name(each).text, (int64_t)values[each]);
 	db_exec(db, "COMMIT");
 	if (store_settle(store, db) == 0)
 		memcpy(store->saved_counters, values, sizeof(values));
@@ -419,8 +403,8 @@ void store_maintain(struct store *store)
 	}
 	store_settle(store, db);
 
-	int64_t pages = db_value(db, db_query(db, "PRAGMA page_count", ""));
-	int64_t spare = db_value(db, db_query(db, "PRAGMA freelist_count", ""));
+	int64_t pages = db_run(db, "PRAGMA page_count", "");
+	int64_t spare = db_run(db, "PRAGMA freelist_count", "");
 	if (store_settle(store, db) == 0 && spare > EMPTY_STORE_PAGES && spare > pages / 8)
 		store_shrink_file(store);
 }
@@ -445,8 +429,8 @@ struct store_totals store_totals(struct store *store)
 
 	if (!db)
 		return totals;
-	totals.entries = (uint64_t)db_value(db, db_query(db, "SELECT entries FROM totals", ""));
-	totals.bytes = (uint64_t)db_value(db, db_query(db, "SELECT bytes FROM totals", ""));
+	totals.entries = (uint64_t)db_run(db, "SELECT entries FROM totals", "");
+	totals.bytes = (uint64_t)db_run(db, "SELECT bytes FROM totals", "");
 	totals.open = store_settle(store, db) == 0;
 	return totals;
 }

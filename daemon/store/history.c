@@ -8,10 +8,12 @@
 #include "daemon/entry/label.h"
 #include "daemon/store/internal.h"
 #include "daemon/util/alloc.h"
+#include "daemon/util/digest.h"
 #include "proto/util/clock.h"
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define RETRY_US 60000000
 
@@ -36,27 +38,15 @@ static const char tables[] =
 	"COMMIT";
 
 /* The history takes a few hundredths of a small cap, and some 20 MB of a large one. */
-static int64_t share_of_cap(const struct store *store, uint64_t divisor, int64_t least,
-			    int64_t most)
+static int64_t share_of_cap(const struct store *store, uint64_t divisor, uint64_t least,
+			    uint64_t most)
 {
-	uint64_t share = store->max_size / divisor;
-
-	return share < (uint64_t)least ? least : share > (uint64_t)most ? most : (int64_t)share;
+	return (int64_t)MIN(MAX(store->max_size / divisor, least), most);
 }
 
 static int64_t misses_kept(const struct store *store)
 {
 	return share_of_cap(store, 32768, 20, 10000);
-}
-
-static int64_t departures_kept(const struct store *store)
-{
-	return share_of_cap(store, 4096, 100, 250000);
-}
-
-static size_t largest_provenance(const struct store *store)
-{
-	return (size_t)share_of_cap(store, 256, 2048, 256 << 10);
 }
 
 void history_open(struct store *store)
@@ -85,45 +75,34 @@ bool history_is_kept(struct store *store)
 	return store_writer(store) && store->has_history;
 }
 
-/* Enough to know an id again; a mistake would cost no more than a wrong explanation. */
-static int64_t start_of(const uint8_t id[DIGEST_SIZE])
-{
-	int64_t start;
-
-	memcpy(&start, id, sizeof(start));
-	return start;
-}
-
 void history_note_arrival(struct store *store, int64_t row, const struct variant *variant)
 {
-	struct db *db = &store->writer;
-
 	if (store->has_history)
-		db_value(db, db_query(db, "REPLACE INTO requests VALUES (?, ?, NULL, NULL)", "ii",
-				      row, (int64_t)label_origin(variant->label)));
+		db_run(&store->writer, "REPLACE INTO requests VALUES (?, ?, NULL, NULL)", "ii", row,
+		       (int64_t)label_origin(variant->label));
 }
 
 static void trim_departures(struct store *store)
 {
-	struct db *db = &store->writer;
+	int64_t kept = share_of_cap(store, 4096, 100, 250000);
 
-	db_value(db, db_query(db,
-			      "DELETE FROM departures"
-			      " WHERE number <= (SELECT max(number) FROM departures) - ?",
-			      "i", departures_kept(store)));
+	db_run(&store->writer,
+	       "DELETE FROM departures WHERE number <= (SELECT max(number) FROM departures) - ?",
+	       "i", kept);
 }
 
-/* A row for each viewer, as nobody else may learn that it was there. */
+/*
+ * A row for each viewer, as nobody else may learn that it was there. It has only the start of the
+ * id, as a collision would cost no more than a wrong explanation.
+ */
 void history_note_departure(struct store *store, struct span id, enum departure how)
 {
-	struct db *db = &store->writer;
-
 	if (!store->has_history || id.len != DIGEST_SIZE)
 		return;
-	db_value(db, db_query(db,
-			      "INSERT INTO departures SELECT NULL, ?2, uid, ?3, ?4 FROM entries"
-			      " LEFT JOIN viewers ON entry = number WHERE id = ?1",
-			      "biii", id, start_of(id.data), (int64_t)how, wall_clock_us()));
+	db_run(&store->writer,
+	       "INSERT INTO departures SELECT NULL, ?2, uid, ?3, ?4 FROM entries"
+	       " LEFT JOIN viewers ON entry = number WHERE id = ?1",
+	       "biii", id, (int64_t)digest_start(id.data), (int64_t)how, wall_clock_us());
 	trim_departures(store);
 }
 
@@ -135,20 +114,18 @@ enum departure history_departure(struct store *store, principal_id viewer,
 
 	if (!history_is_kept(store))
 		return DEPARTURE_NONE;
-	int64_t how = db_value(
-		db, db_query(db,
+	int64_t how = db_run(db,
 			     "SELECT how FROM departures WHERE id = ?2 AND (?1 < 0 OR uid = ?1)"
 			     " AND (time <= ?3 OR how IN (?4, ?5)) ORDER BY number DESC LIMIT 1",
-			     "iiiii", viewer, start_of(id), asked_us, (int64_t)DEPARTURE_DAMAGED,
-			     (int64_t)DEPARTURE_REVOKED));
+			     "iiiii", viewer, (int64_t)digest_start(id), asked_us,
+			     (int64_t)DEPARTURE_DAMAGED, (int64_t)DEPARTURE_REVOKED);
 	store_settle(store, db);
 	return how > 0 && how < DEPARTURE_COUNT ? (enum departure)how : DEPARTURE_NONE;
 }
 
 static int64_t row_of(struct db *db, const uint8_t id[DIGEST_SIZE])
 {
-	return db_value(db, db_query(db, "SELECT number FROM entries WHERE id = ?", "b",
-				     span_of(id, DIGEST_SIZE)));
+	return db_run(db, "SELECT number FROM entries WHERE id = ?", "b", span_of(id, DIGEST_SIZE));
 }
 
 int64_t history_row_of(struct store *store, const uint8_t id[DIGEST_SIZE])
@@ -162,8 +139,9 @@ int64_t history_row_of(struct store *store, const uint8_t id[DIGEST_SIZE])
 static struct blob *pack_provenance(const struct store *store, struct span provenance, size_t brief)
 {
 	struct blob *packed = provenance.len ? store_pack(provenance) : NULL;
+	int64_t largest = share_of_cap(store, 256, 2048, 256 << 10);
 
-	if (packed && packed->len <= largest_provenance(store))
+	if (packed && packed->len <= (size_t)largest)
 		return packed;
 	blob_unref(packed);
 	return brief < provenance.len
@@ -177,29 +155,25 @@ static void attach_provenance(struct db *db, int64_t row, const uint8_t id[DIGES
 	uint8_t checksum[DIGEST_SIZE];
 
 	store_checksum(checksum, id, BLOB_PROVENANCE, packed);
-	db_value(db, db_query(db,
-			      "UPDATE requests SET checksum = ?, data = ?"
-			      " WHERE number = ? AND data IS NULL",
-			      "bbi", span_of(checksum, DIGEST_SIZE), packed, row));
+	db_run(db,
+	       "UPDATE requests SET checksum = ?, data = ?"
+	       " WHERE number = ? AND data IS NULL",
+	       "bbi", span_of(checksum, DIGEST_SIZE), packed, row);
 	if (db->fault || sqlite3_changes(db->handle) == 0)
 		return;
-	db_value(db, db_query(db, "UPDATE entries SET size = size + ? WHERE number = ?", "ii",
-			      (int64_t)packed.len, row));
-	db_value(db, db_query(db, "UPDATE totals SET bytes = bytes + ?", "i", (int64_t)packed.len));
+	db_run(db, "UPDATE entries SET size = size + ? WHERE number = ?", "ii", (int64_t)packed.len,
+	       row);
+	db_run(db, "UPDATE totals SET bytes = bytes + ?", "i", (int64_t)packed.len);
 }
 
 static void note_no_entry(struct store *store, const struct past_miss *miss)
 {
-	struct db *db = &store->writer;
-
 	/* It may have been stored, and have left already. */
-	db_value(db,
-		 db_query(db,
-			  "INSERT INTO departures SELECT NULL, ?1, ?2, ?3, ?4 WHERE NOT EXISTS"
-			  " (SELECT 1 FROM departures WHERE id = ?1 AND uid = ?2 AND time > ?4)",
-			  "iiii", start_of(miss->id ? miss->id : miss->key), miss->viewer,
-			  (int64_t)(miss->id ? DEPARTURE_UNSTORED : DEPARTURE_UNFINISHED),
-			  miss->time_us));
+	db_run(&store->writer,
+	       "INSERT INTO departures SELECT NULL, ?1, ?2, ?3, ?4 WHERE NOT EXISTS"
+	       " (SELECT 1 FROM departures WHERE id = ?1 AND uid = ?2 AND time > ?4)",
+	       "iiii", (int64_t)digest_start(miss->id ? miss->id : miss->key), miss->viewer,
+	       (int64_t)(miss->id ? DEPARTURE_UNSTORED : DEPARTURE_UNFINISHED), miss->time_us);
 	trim_departures(store);
 }
 
@@ -219,15 +193,12 @@ void history_add_miss(struct store *store, const struct past_miss *miss, struct 
 	struct blob *packed = row ? pack_provenance(store, provenance, brief) : NULL;
 
 	db_exec(db, "BEGIN IMMEDIATE");
-	db_value(db,
-		 db_query(db,
-			  "INSERT INTO misses VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-			  "iiibbbtttttt", miss->time_us, (int64_t)miss->took_us, miss->viewer,
-			  digest_or_none(miss->key), digest_or_none(miss->id),
-			  digest_or_none(miss->nearest), miss->kind, miss->name, miss->arch,
-			  miss->outcome, miss->reason, miss->cause));
-	db_value(db, db_query(db, "DELETE FROM misses WHERE number <= ?", "i",
-			      sqlite3_last_insert_rowid(db->handle) - misses_kept(store)));
+	db_run(db, "INSERT INTO misses VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+	       "iiibbbtttttt", miss->time_us, (int64_t)miss->took_us, miss->viewer,
+	       digest_or_none(miss->key), digest_or_none(miss->id), digest_or_none(miss->nearest),
+	       miss->kind, miss->name, miss->arch, miss->outcome, miss->reason, miss->cause);
+	db_run(db, "DELETE FROM misses WHERE number <= ?", "i",
+	       sqlite3_last_insert_rowid(db->handle) - misses_kept(store));
 	if (packed)
 		attach_provenance(db, row, miss->id, blob_span(packed));
 	if (!row)
@@ -261,8 +232,7 @@ int history_misses(struct store *store, principal_id viewer, const uint8_t *id, 
 		" FROM misses WHERE (?1 < 0 OR uid = ?1) AND (?2 = x'' OR id = ?2)"
 		" ORDER BY number DESC",
 		"ib", viewer, digest_or_none(id));
-	if (limit > (size_t)misses_kept(store))
-		limit = (size_t)misses_kept(store);
+	limit = MIN(limit, (size_t)misses_kept(store));
 	out->at = must(arena_array(arena, limit + 1, sizeof(*out->at)));
 	while (out->count < limit && db_row(db, rows))
 		out->at[out->count++] =

@@ -45,7 +45,7 @@ struct store {
 	atomic_bool has_damaged_ids;
 };
 
-/* file.c: the connection, open and fit for use; or NULL. */
+/* open.c: the connection, open and fit for use; or NULL. */
 struct db *store_writer(struct store *store);
 /* False once another directory has its name: the files there are another daemon's. */
 bool store_is_in_place(const struct store *store);
@@ -63,8 +63,9 @@ void store_checksum(uint8_t checksum[DIGEST_SIZE], const uint8_t id[DIGEST_SIZE]
 /* From a query for a checksum and its data. These return 0, -ENOENT, -EBADMSG or -ENOMEM. */
 int store_unpack_row(struct db *db, sqlite3_stmt *row, const uint8_t id[DIGEST_SIZE],
 		     enum blob_part part, struct blob **out);
-int store_read_blob(struct db *db, const uint8_t id[DIGEST_SIZE], enum blob_part part,
-		    struct blob **out);
+/* With `whole`, its result too. *out is NULL unless it returns 0. */
+int store_read_variant(struct db *db, const uint8_t key[DIGEST_SIZE], const uint8_t id[DIGEST_SIZE],
+		       bool whole, struct variant **out);
 /* These two within a transaction of the writer's. The second returns how many it evicted. */
 void store_delete(struct store *store, struct span id, enum departure how);
 uint64_t store_evict(struct store *store, uint64_t most);

@@ -8,6 +8,7 @@
 #include "daemon/store/internal.h"
 
 #include "daemon/util/alloc.h"
+#include "proto/util/io.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -62,25 +63,22 @@ static struct file_path path_of(const struct store *store, const char *suffix)
 	return path;
 }
 
-static ino_t inode_of(const struct store *store, const char *suffix)
+static ino_t inode_of(const char *path)
 {
 	struct stat st;
 
-	return stat(path_of(store, suffix).text, &st) == 0 ? st.st_ino : 0;
+	return stat(path, &st) == 0 ? st.st_ino : 0;
 }
 
 /* Read from the header itself, since even opening a database can write beside it. */
 static uint32_t version_in_header(const struct store *store)
 {
-	int fd = open(path_of(store, "").text, O_RDONLY | O_CLOEXEC);
-	uint32_t words[18] = { 0 };
-
-	if (fd < 0)
-		return 0;
-	bool ours = read(fd, words, sizeof(words)) == sizeof(words) &&
+	SCOPED_FD fd = open(path_of(store, "").text, O_RDONLY | O_CLOEXEC);
+	uint32_t words[18];
+	bool ours = fd >= 0 && read(fd, words, sizeof(words)) == sizeof(words) &&
 		    memcmp(words, "SQLite format 3", 16) == 0 &&
 		    be32toh(words[17]) == APPLICATION_ID;
-	close(fd);
+
 	return ours ? be32toh(words[15]) : 0;
 }
 
@@ -92,8 +90,7 @@ static void close_files(struct store *store, bool checkpoint)
 	db_close(&store->reader);
 	pthread_mutex_unlock(&store->reader_lock);
 	db_close(&store->writer);
-	if (store->serial_fd >= 0)
-		close(store->serial_fd);
+	io_close(&store->serial_fd);
 	store->serial_fd = -1;
 }
 
@@ -150,8 +147,8 @@ int store_commit(struct store *store)
 {
 	struct db *db = &store->writer;
 
-	db_value(db, db_query(db, "UPDATE totals SET serial = serial + 1", ""));
-	int64_t serial = db_value(db, db_query(db, "SELECT serial FROM totals", ""));
+	db_run(db, "UPDATE totals SET serial = serial + 1", "");
+	int64_t serial = db_run(db, "SELECT serial FROM totals", "");
 	db_exec(db, "COMMIT");
 	int r = store_settle(store, db);
 	if (r == 0) {
@@ -182,7 +179,7 @@ static void configure_writer(struct store *store)
 static void check_serial(struct store *store)
 {
 	struct db *db = &store->writer;
-	int64_t serial = db_value(db, db_query(db, "SELECT serial FROM totals", ""));
+	int64_t serial = db_run(db, "SELECT serial FROM totals", "");
 	int64_t expected = 0;
 
 	store->serial_fd = open(path_of(store, "-serial").text, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -205,10 +202,9 @@ static void load_counters(struct store *store)
 	struct db *db = &store->writer;
 
 	for (enum counter each = 0; each < COUNTER_COUNT; each++) {
-		struct counter_name name = counter_name(each);
-		store->saved_counters[each] = (uint64_t)db_value(
-			db,
-			db_query(db, "SELECT value FROM counters WHERE name = ?", "t", name.text));
+		store->saved_counters[each] =
+			(uint64_t)db_run(db, "SELECT value FROM counters WHERE name = ?", "t",
+					 counter_name(each).text);
 		if (!store->counters_loaded)
 			store->counters->values[each] += store->saved_counters[each];
 	}
@@ -241,8 +237,8 @@ static int64_t open_files(struct store *store)
 	if (version > FORMAT_VERSION)
 		return version;
 	db_open(db, path_of(store, "").text);
-	version = db_value(db, db_query(db, "PRAGMA user_version", ""));
-	int64_t application = db_value(db, db_query(db, "PRAGMA application_id", ""));
+	version = db_run(db, "PRAGMA user_version", "");
+	int64_t application = db_run(db, "PRAGMA application_id", "");
 	if (version > FORMAT_VERSION && application == APPLICATION_ID) {
 		close_files(store, false);
 		return version;
@@ -261,8 +257,8 @@ static int64_t open_files(struct store *store)
 		return FORMAT_VERSION;
 	}
 
-	store->inodes[0] = inode_of(store, "");
-	store->inodes[1] = inode_of(store, "-wal");
+	store->inodes[0] = inode_of(path_of(store, "").text);
+	store->inodes[1] = inode_of(path_of(store, "-wal").text);
 	open_reader(store);
 	return FORMAT_VERSION;
 }
@@ -296,16 +292,9 @@ static void set_aside(struct store *store)
 	store->counters->values[COUNT_CORRUPT]++;
 }
 
-static ino_t dir_inode(const struct store *store)
-{
-	struct stat st;
-
-	return stat(store->dir, &st) == 0 ? st.st_ino : 0;
-}
-
 bool store_is_in_place(const struct store *store)
 {
-	return dir_inode(store) == store->dir_inode;
+	return inode_of(store->dir) == store->dir_inode;
 }
 
 struct db *store_writer(struct store *store)
@@ -313,8 +302,8 @@ struct db *store_writer(struct store *store)
 	if (!store_is_in_place(store))
 		return NULL;
 	if (store->writer.handle && !store->damaged &&
-	    (inode_of(store, "") != store->inodes[0] ||
-	     inode_of(store, "-wal") != store->inodes[1])) {
+	    (inode_of(path_of(store, "").text) != store->inodes[0] ||
+	     inode_of(path_of(store, "-wal").text) != store->inodes[1])) {
 		log_warn("the store's files were deleted or replaced");
 		store->damaged = true;
 	}
@@ -350,7 +339,7 @@ int store_open(struct store **out, const char *dir, uint64_t max_size, struct co
 
 	*out = NULL;
 	snprintf(store->dir, sizeof(store->dir), "%s", dir);
-	store->dir_inode = dir_inode(store);
+	store->dir_inode = inode_of(store->dir);
 	store->max_size = max_size;
 	store->counters = counters;
 	store->serial_fd = -1;

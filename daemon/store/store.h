@@ -32,7 +32,7 @@ struct store_losses {
 
 struct store_hit {
 	uint8_t id[DIGEST_SIZE];
-	principal_id viewer; /* with the id, what touches are merged by */
+	principal_id viewer; /* with the id, what hits are merged by */
 	int64_t hits;
 	int64_t used_us;
 };
@@ -60,7 +60,7 @@ struct blob *store_read_result(struct store *store, const uint8_t id[DIGEST_SIZE
  */
 int store_put(struct store *store, const struct variants *variants, principal_id viewer);
 
-/* Saves the touches and the counters. */
+/* Saves the hits and the counters. */
 void store_flush(struct store *store, const struct store_hit *hits_due, size_t count);
 
 /* Reopens, rebuilds or trims as needed. Call it now and then. */

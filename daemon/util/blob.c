@@ -28,7 +28,8 @@ struct blob *blob_adopt(struct buf *holder, struct span bytes)
 
 struct blob *blob_ref(struct blob *blob)
 {
-	blob->refs++;
+	if (blob)
+		blob->refs++;
 	return blob;
 }
 

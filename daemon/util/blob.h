@@ -15,8 +15,8 @@ struct blob {
 struct blob *blob_new(struct span bytes);
 /* Takes over the buf, inside which `bytes` lie; or copies them, if it is empty. */
 struct blob *blob_adopt(struct buf *holder, struct span bytes);
-struct blob *blob_ref(struct blob *blob);
 /* These accept NULL. */
+struct blob *blob_ref(struct blob *blob);
 void blob_unref(struct blob *blob);
 struct span blob_span(const struct blob *blob);
 

@@ -16,12 +16,26 @@ void digest_of(uint8_t digest[DIGEST_SIZE], struct span first, struct span secon
 	SHA256_Final(digest, &context);
 }
 
+uint64_t digest_start(const uint8_t digest[DIGEST_SIZE])
+{
+	uint64_t start;
+
+	memcpy(&start, digest, sizeof(start));
+	return start;
+}
+
 uint64_t short_digest_of(struct span first, struct span second)
 {
 	uint8_t digest[DIGEST_SIZE];
-	uint64_t start;
 
 	digest_of(digest, first, second);
-	memcpy(&start, digest, sizeof(start));
-	return start;
+	return digest_start(digest);
+}
+
+struct digest_text digest_format(const uint8_t *digest)
+{
+	struct digest_text hex;
+
+	hex_encode(hex.text, digest, digest ? DIGEST_SIZE : 0);
+	return hex;
 }
