@@ -158,8 +158,8 @@ static int check(const struct config *config)
 
 	if (r == 0)
 		r = load_keys(&keyring, config, false, &why);
-	if (r == 0 && config->remote && (r = backend_new(&backend, config, &why)) < 0)
-		why_set(&why, r, "cannot use the remote: %s", why.text);
+	if (r == 0 && config->remote)
+		r = backend_new(&backend, config, &why);
 	if (r < 0)
 		fprintf(stderr, "%s\n", why.text);
 	backend_free(backend);

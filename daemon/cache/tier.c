@@ -35,10 +35,9 @@ static void conclude(struct slot *slot, bool found_new)
 	slot_unref(slot);
 }
 
-static void on_answer(void *context, const struct variants *found)
+static void on_answer(void *context, const struct variants *found, int error)
 {
 	struct slot_fetch *state = context;
-	int error = fetch_refusal_error(state->fetch);
 
 	if (error)
 		state->slot->passed_over = (struct passed_over){ error, .in_remote = true };
@@ -73,10 +72,7 @@ static void begin_fetch(struct tier *tier, struct slot *slot, bool can_compile)
 	*state = (struct slot_fetch){ tier, slot,
 				      fetch_new(tier->remote, slot->key, on_answer, state),
 				      LIST_INIT(state->link) };
-	if (!can_compile)
-		fetch_forgo_lease(state->fetch);
-	for (size_t i = 0; i < slot->variants.count; i++)
-		fetch_skip(state->fetch, slot->variants.at[i]->id);
+	fetch_prepare(state->fetch, &slot->variants, can_compile);
 	list_append(&tier->fetches, &state->link);
 	slot->fetch = state;
 	slot->released = on_released;

@@ -21,7 +21,7 @@ static void say_compile(struct fetch *fetch, enum counter why)
 	remote_count(fetch->remote, why);
 	fetch->asking = false;
 	fetch->spent = true;
-	fetch->answer(fetch->context, &(struct variants){ 0 });
+	fetch->answer(fetch->context, &(struct variants){ 0 }, fetch->refusal_error);
 }
 
 static void wait_for_holder(struct fetch *fetch)
@@ -61,7 +61,7 @@ static void ask_done(struct remote_task *task)
 		wait_for_holder(fetch);
 	} else if (fetch->asking && found.count) {
 		fetch->asking = false;
-		fetch->answer(fetch->context, &found);
+		fetch->answer(fetch->context, &found, fetch->refusal_error);
 	} else if (fetch->asking) {
 		say_compile(fetch, task->outcome < 0 ? COUNT_REMOTE_ERRORS : COUNT_REMOTE_MISSES);
 	}
@@ -80,12 +80,8 @@ struct fetch *fetch_new(struct remote *remote, const uint8_t key[DIGEST_SIZE],
 {
 	struct fetch *fetch = must(calloc(1, sizeof(*fetch)));
 
-	*fetch = (struct fetch){ .remote = remote,
-				 .steps.use_leases = backend_has_leases(remote->conn_pool.backend),
-				 .answer = answer,
-				 .context = context,
-				 .spent = keyring_latest(remote->conn_pool.keyring)->trusted.len ==
-					  0 };
+	*fetch = (struct fetch){ .remote = remote, .answer = answer, .context = context };
+	fetch->spent = keyring_latest(remote->conn_pool.keyring)->trusted.len == 0;
 	memcpy(fetch->steps.key, key, DIGEST_SIZE);
 	list_init(&fetch->link);
 	list_append(&remote->open, &fetch->link);
@@ -93,20 +89,11 @@ struct fetch *fetch_new(struct remote *remote, const uint8_t key[DIGEST_SIZE],
 	return fetch;
 }
 
-int fetch_refusal_error(const struct fetch *fetch)
+void fetch_prepare(struct fetch *fetch, const struct variants *known, bool may_lease)
 {
-	return fetch->refusal_error;
-}
-
-void fetch_forgo_lease(struct fetch *fetch)
-{
-	fetch->steps.use_leases = false;
-}
-
-void fetch_skip(struct fetch *fetch, const uint8_t id[DIGEST_SIZE])
-{
-	if (!fetch->spent)
-		buf_append(&fetch->steps.known, id, DIGEST_SIZE);
+	fetch->steps.use_leases = may_lease && backend_has_leases(fetch->remote->conn_pool.backend);
+	for (size_t i = 0; i < known->count; i++)
+		buf_append(&fetch->steps.known, known->at[i]->id, DIGEST_SIZE);
 }
 
 bool fetch_ask(struct fetch *fetch)

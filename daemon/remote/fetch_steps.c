@@ -25,7 +25,7 @@ static int fetch_batch(struct fetch_steps *steps, struct objects *objects)
 	int r = 0;
 
 	while (r == 0 && steps->found.count <= steps->batch && steps->fetched < steps->listed.len &&
-	       steps->fetching_us < objects->deadline->timeout_us) {
+	       steps->fetching_us < objects->link->deadline->timeout_us) {
 		const uint8_t *id = steps->listed.data + steps->fetched;
 		uint64_t started = monotonic_us();
 		steps->fetched += DIGEST_SIZE;
@@ -54,7 +54,7 @@ static int settle(struct fetch_steps *steps, struct objects *objects)
 {
 	/* Without a signing key it could not deliver what others would wait for. */
 	bool take = objects->keyring->secret && !steps->waiting;
-	int r = objects_lease(objects, steps->key, take ? LEASE_TAKE : LEASE_LOOK, LEASE_MS);
+	int r = objects_lease(objects, steps->key, take ? LEASE_TAKE : LEASE_LOOK);
 
 	if (r < 0)
 		return r;

@@ -7,9 +7,6 @@
 
 #include "daemon/remote/objects.h"
 
-/* A holder renews its lease, so this is only how long a dead one is waited for. */
-#define LEASE_MS 5000
-
 enum step_outcome {
 	STEP_FOUND,
 	STEP_WAIT, /* another node is compiling: step again soon */

@@ -1,9 +1,11 @@
 #include "daemon/remote/objects.h"
 
+#include "daemon/util/digest.h"
 #include "proto/filemark.h"
 
 #include <errno.h>
 #include <openssl/rand.h>
+#include <stdio.h>
 #include <string.h>
 
 /* A later format takes other names, so that old and new daemons can share a remote. */
@@ -17,35 +19,31 @@ struct name {
 static struct name name_of(const uint8_t key[DIGEST_SIZE], const uint8_t *id)
 {
 	struct name name;
-	char *end = stpcpy(name.text, NAME_PREFIX);
 
-	hex_encode(end, key, DIGEST_SIZE);
-	if (id)
-		hex_encode(stpcpy(end + 2 * DIGEST_SIZE, "-"), id, DIGEST_SIZE);
+	snprintf(name.text, sizeof(name.text), NAME_PREFIX "%s%s%s", digest_format(key).text,
+		 id ? "-" : "", digest_format(id).text);
 	return name;
 }
 
 /* Stops the clock: the time that checking an entry takes is not the remote's. */
 static int timed(struct objects *objects, int outcome)
 {
-	objects->deadline->deadline_us = 0;
+	objects->link->deadline->deadline_us = 0;
 	return outcome;
 }
 
 static int get(struct objects *objects, struct name name, struct buf *out)
 {
-	deadline_start(objects->deadline);
-	return timed(objects,
-		     backend_get(objects->link, name.text, out, objects->deadline, &objects->why));
+	deadline_start(objects->link->deadline);
+	return timed(objects, backend_get(objects->link, name.text, out));
 }
 
 static int put(struct objects *objects, struct name name, const struct buf *bytes)
 {
 	if (bytes->failed)
 		return why_set(&objects->why, BACKEND_REFUSED, "out of memory");
-	deadline_start(objects->deadline);
-	return timed(objects, backend_put(objects->link, name.text, buf_span(bytes),
-					  objects->deadline, &objects->why));
+	deadline_start(objects->link->deadline);
+	return timed(objects, backend_put(objects->link, name.text, buf_span(bytes)));
 }
 
 /* `id` is NULL for the entry under the key's own name. */
@@ -102,9 +100,8 @@ int objects_look(struct objects *objects, const uint8_t key[DIGEST_SIZE], struct
 	int r = get(objects, name_of(key, NULL), &bytes);
 
 	ids->len = 0;
-	bool refused = r == 0 && !objects_read_head(objects, key, buf_span(&bytes), out, ids);
-	/* Is it one bad entry, or a server that has a page for every name? */
-	if (refused)
+	/* A probe tells one bad entry from a server that has a page for every name. */
+	if (r == 0 && !objects_read_head(objects, key, buf_span(&bytes), out, ids))
 		return objects_probe(objects);
 	return r < 0 ? r : 0;
 }
@@ -137,9 +134,7 @@ static int list_first(struct objects *objects, const struct variant *variant)
 			count++;
 		}
 	}
-	if (r >= 0)
-		r = put(objects, name_of(variant->key, NULL), &index);
-	return r;
+	return r < 0 ? r : put(objects, name_of(variant->key, NULL), &index);
 }
 
 int objects_put(struct objects *objects, const struct variant *variant)
@@ -193,12 +188,10 @@ int objects_have(struct objects *objects, const struct variant *variant)
 	return r;
 }
 
-int objects_lease(struct objects *objects, const uint8_t key[DIGEST_SIZE], enum lease_action action,
-		  unsigned milliseconds)
+int objects_lease(struct objects *objects, const uint8_t key[DIGEST_SIZE], enum lease_action action)
 {
-	deadline_start(objects->deadline);
-	return timed(objects, backend_lease(objects->link, name_of(key, NULL).text, action,
-					    milliseconds, objects->deadline, &objects->why));
+	deadline_start(objects->link->deadline);
+	return timed(objects, backend_lease(objects->link, name_of(key, NULL).text, action));
 }
 
 int objects_probe(struct objects *objects)

@@ -18,10 +18,9 @@
 #define OBJECTS_INDEX_MAX 256
 
 struct objects {
-	struct backend_conn *link;
+	struct backend_conn *link; /* its `why` points to the one below */
 	const struct keyring *keyring;
 	struct counters *counters;
-	struct deadline *deadline;
 	struct why why;
 	struct why refusal; /* of the latest entry that was refused; or empty */
 	int refusal_error; /* the same, as envelope_open gave it */
@@ -38,8 +37,8 @@ int objects_fetch(struct objects *objects, const uint8_t key[DIGEST_SIZE],
 int objects_put(struct objects *objects, const struct variant *variant);
 /* 0 if the variant is there, whole and signed by a trusted key or our own; or BACKEND_ABSENT. */
 int objects_have(struct objects *objects, const struct variant *variant);
-int objects_lease(struct objects *objects, const uint8_t key[DIGEST_SIZE], enum lease_action action,
-		  unsigned milliseconds);
+int objects_lease(struct objects *objects, const uint8_t key[DIGEST_SIZE],
+		  enum lease_action action);
 /* Whether the remote can say that it lacks something. */
 int objects_probe(struct objects *objects);
 

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define ASKING_THREADS 16
 
@@ -46,7 +47,7 @@ static void plan_probe(struct remote *remote)
 	uint64_t pause = remote->probe_pause_ms;
 
 	remote->probe.due_ms = remote_now_ms(remote) + pause - uv_hrtime() % (pause / 2);
-	remote->probe_pause_ms = 2 * pause < PROBE_MAX_MS ? 2 * pause : PROBE_MAX_MS;
+	remote->probe_pause_ms = MIN(2 * pause, PROBE_MAX_MS);
 }
 
 void remote_mark_down(struct remote *remote, const char *trouble)
@@ -107,11 +108,10 @@ static void probe_done(struct remote_task *task)
 
 	maintenance_done(task);
 	remote_set_pace(remote);
-	why_set(&remote->probe_trouble, 0, "%s",
-		task->outcome >= 0 ? ""
-		: task->trouble	   ? task->trouble
-				   : "it failed");
+	remote->probe_trouble.text[0] = 0;
 	if (task->outcome < 0) {
+		why_set(&remote->probe_trouble, 0, "%s",
+			task->trouble ? task->trouble : "it failed");
 		if (was_down)
 			plan_probe(remote);
 		if (remote->flush_until_ms)
@@ -132,7 +132,7 @@ static int renewal_work(struct remote_task *task, struct objects *objects)
 	int r = 0;
 
 	for (size_t at = 0; r >= 0 && at < keys->len; at += DIGEST_SIZE)
-		r = objects_lease(objects, keys->data + at, LEASE_RENEW, LEASE_MS);
+		r = objects_lease(objects, keys->data + at, LEASE_RENEW);
 	return r;
 }
 
@@ -140,7 +140,7 @@ static int renewal_work(struct remote_task *task, struct objects *objects)
 static int tidying_work(struct remote_task *task, struct objects *objects)
 {
 	backend_conn_free(objects->link);
-	objects->link = must(backend_conn_new(task->conn_pool->backend));
+	objects->link = backend_conn_new(task->conn_pool->backend);
 	conn_pool_close_idle(task->conn_pool);
 	return 0;
 }
@@ -234,17 +234,17 @@ int remote_new(struct remote **out, uv_loop_t *loop, const struct config *config
 	int r = backend_new(&backend, config, why);
 
 	if (r < 0)
-		return why_set(why, r, "cannot use the remote: %s", why->text);
+		return r;
 	struct remote *remote = *out = must(calloc(1, sizeof(*remote)));
 	*remote = (struct remote){
 		.conn_pool = { .backend = backend,
 			       .keyring = keyring,
 			       .counters = counters,
-			       .timeout_us = config->remote_timeout * 1000 },
+			       .timeout_us = config->remote_timeout * 1000,
+			       .mutex = PTHREAD_MUTEX_INITIALIZER },
 		.asking = workqueue_new(loop, ASKING_THREADS),
 		.uploading = workqueue_new(loop, UPLOAD_THREADS),
-		.wait_max_ms = config->compile_timeout < WAIT_MAX_MS ? config->compile_timeout
-								     : WAIT_MAX_MS,
+		.wait_max_ms = MIN(config->compile_timeout, WAIT_MAX_MS),
 		.open = LIST_INIT(remote->open),
 		.backlog = LIST_INIT(remote->backlog),
 		.sending = LIST_INIT(remote->sending),
@@ -258,7 +258,6 @@ int remote_new(struct remote **out, uv_loop_t *loop, const struct config *config
 					  .even_if_down = true },
 				.remote = remote },
 	};
-	conn_pool_init(&remote->conn_pool);
 	must_succeed(uv_timer_init(loop, &remote->timer));
 	return 0;
 }

@@ -45,20 +45,17 @@ typedef void push_done_fn(void *context, enum push_outcome outcome, const char *
  */
 void remote_push(struct remote *remote, struct variant *variant, push_done_fn *done, void *context);
 
-/* `found` is borrowed. If it is empty, the remote has no more to offer: compile. */
-typedef void fetch_answer_fn(void *context, const struct variants *found);
+/*
+ * `found` is borrowed. If it is empty, the remote has no more to offer: compile. `refusal_error` is
+ * envelope_open's error for the latest entry that was refused, or 0.
+ */
+typedef void fetch_answer_fn(void *context, const struct variants *found, int refusal_error);
 
 struct fetch *fetch_new(struct remote *remote, const uint8_t key[DIGEST_SIZE],
 			fetch_answer_fn *answer, void *context);
 
-/* Why an entry that it came upon was refused, as envelope_open gave it; or 0. */
-int fetch_refusal_error(const struct fetch *fetch);
-
-/* Before the first question. */
-void fetch_forgo_lease(struct fetch *fetch);
-
-/* The variant with that id is not to be fetched. Not while a question is open. */
-void fetch_skip(struct fetch *fetch, const uint8_t id[DIGEST_SIZE]);
+/* Before the first question. The `known` variants are not fetched again. */
+void fetch_prepare(struct fetch *fetch, const struct variants *known, bool may_lease);
 
 /*
  * Asks for variants that this fetch has not brought yet. When there are none it takes the key's

@@ -9,31 +9,26 @@
 
 #define OVERDUE_US 500000
 
-void conn_pool_init(struct conn_pool *conn_pool)
-{
-	must_succeed(uv_mutex_init(&conn_pool->mutex));
-}
-
 /* The one used last, so that a quiet daemon keeps to one connection. */
 static struct backend_conn *take_idle(struct conn_pool *conn_pool)
 {
 	void *link = NULL;
 
-	uv_mutex_lock(&conn_pool->mutex);
+	pthread_mutex_lock(&conn_pool->mutex);
 	if (conn_pool->idle.len) {
 		conn_pool->idle.len -= sizeof(link);
 		memcpy(&link, conn_pool->idle.data + conn_pool->idle.len, sizeof(link));
 	}
-	uv_mutex_unlock(&conn_pool->mutex);
+	pthread_mutex_unlock(&conn_pool->mutex);
 	return link;
 }
 
 static void leave_idle(struct conn_pool *conn_pool, void *link)
 {
-	uv_mutex_lock(&conn_pool->mutex);
+	pthread_mutex_lock(&conn_pool->mutex);
 	buf_append(&conn_pool->idle, &link, sizeof(link));
 	must_succeed(conn_pool->idle.failed ? -ENOMEM : 0);
-	uv_mutex_unlock(&conn_pool->mutex);
+	pthread_mutex_unlock(&conn_pool->mutex);
 }
 
 void conn_pool_close_idle(struct conn_pool *conn_pool)
@@ -46,7 +41,7 @@ void conn_pool_deinit(struct conn_pool *conn_pool)
 {
 	conn_pool_close_idle(conn_pool);
 	buf_deinit(&conn_pool->idle);
-	uv_mutex_destroy(&conn_pool->mutex);
+	pthread_mutex_destroy(&conn_pool->mutex);
 	backend_free(conn_pool->backend);
 }
 
@@ -59,10 +54,11 @@ static void task_work(struct work_item *item)
 		return;
 	struct objects objects = { .link = take_idle(conn_pool),
 				   .keyring = keyring_latest(conn_pool->keyring),
-				   .counters = conn_pool->counters,
-				   .deadline = &task->deadline };
+				   .counters = conn_pool->counters };
 	if (!objects.link)
-		objects.link = must(backend_conn_new(conn_pool->backend));
+		objects.link = backend_conn_new(conn_pool->backend);
+	objects.link->deadline = &task->deadline;
+	objects.link->why = &objects.why;
 	task->outcome = task->work(task, &objects);
 	/* At once, or this thread would set out on the next task before the loop had heard. */
 	if (task->outcome < 0)

@@ -5,17 +5,18 @@
 #include "daemon/util/workqueue.h"
 #include "daemon/remote/objects.h"
 
+#include <pthread.h>
+
 /* What all tasks share. */
 struct conn_pool {
 	struct backend *backend;
 	const struct keyring *keyring;
 	struct counters *counters;
 	uint64_t timeout_us;
-	atomic_bool
-		down; /* a task that has not set out yet does not, unless it is `even_if_down` */
-	atomic_bool stop; /* and those under way give up */
+	atomic_bool down; /* queued tasks are skipped, unless they are `even_if_down` */
+	atomic_bool stop; /* all queued tasks are skipped, and running ones give up */
 
-	uv_mutex_t mutex;
+	pthread_mutex_t mutex;
 	struct buf idle; /* an array of struct backend_conn * */
 };
 
@@ -33,7 +34,6 @@ struct remote_task {
 	struct deadline deadline;
 };
 
-void conn_pool_init(struct conn_pool *conn_pool);
 /* Blocks. */
 void conn_pool_close_idle(struct conn_pool *conn_pool);
 void conn_pool_deinit(struct conn_pool *conn_pool);

@@ -41,7 +41,7 @@ static int upload_work(struct remote_task *task, struct objects *objects)
 	struct why why = objects->why;
 	/* If this fails the lease expires. */
 	if (r >= 0 && fetch->steps.leased)
-		objects_lease(objects, fetch->steps.key, LEASE_DROP, 0);
+		objects_lease(objects, fetch->steps.key, LEASE_DROP);
 	objects->why = why;
 	return r;
 }
@@ -74,16 +74,14 @@ static void upload_done(struct remote_task *task)
 		fetch->tries += task->outcome < 0 || !remote->writes_due_ms;
 		note_whether_writable(remote, task);
 	}
-	if (task->outcome == BACKEND_REFUSED)
+	if (task->outcome == 0) {
+		report_push(fetch, fetch->present ? PUSH_PRESENT : PUSH_UPLOADED, task->trouble);
+	} else if (task->outcome == BACKEND_REFUSED) {
 		remote_complain(remote, true, task->trouble);
-	if (task->outcome == 0 || task->outcome == BACKEND_REFUSED)
-		report_push(fetch,
-			    task->outcome    ? PUSH_FAILED
-			    : fetch->present ? PUSH_PRESENT
-					     : PUSH_UPLOADED,
-			    task->trouble);
-	else
+		report_push(fetch, PUSH_FAILED, task->trouble);
+	} else {
 		report_push(fetch, PUSH_FAILED, remote->trouble.text);
+	}
 	if (again && fetch->compiled && fetch->tries < UPLOAD_TRIES) {
 		fetch->leased = fetch->steps.leased = false;
 		list_append(&remote->backlog, &fetch->link);

@@ -1,5 +1,6 @@
 #include "daemon/remote/backend/ops.h"
 
+#include "daemon/util/alloc.h"
 #include "proto/util/clock.h"
 
 #include <errno.h>
@@ -42,7 +43,7 @@ void deadline_earn(struct deadline *deadline, size_t bytes)
 	uint64_t earned = deadline->deadline_us + bytes;
 	uint64_t most = monotonic_us() + deadline->timeout_us;
 
-	deadline->deadline_us = earned < most ? earned : most;
+	deadline->deadline_us = MIN(earned, most);
 }
 
 int deadline_step(const struct deadline *deadline)
@@ -122,11 +123,8 @@ static int refuse_unused_settings(const struct backend *backend, struct why *why
 
 int backend_new(struct backend **out, const struct config *config, struct why *why)
 {
-	struct backend *backend = calloc(1, sizeof(*backend));
+	struct backend *backend = must(calloc(1, sizeof(*backend)));
 
-	*out = NULL;
-	if (!backend)
-		return why_set(why, -ENOMEM, "out of memory");
 	backend->config = config;
 	int r = url_parse(&backend->url, config->remote, &backend->arena, why);
 	if (r == 0)
@@ -137,11 +135,12 @@ int backend_new(struct backend **out, const struct config *config, struct why *w
 		r = backend->ops->prepare(backend, why);
 	if (backend->arena.failed)
 		r = why_set(why, -ENOMEM, "out of memory");
-	if (r < 0)
-		backend_free(backend);
-	else
+	if (r == 0) {
 		*out = backend;
-	return r;
+		return 0;
+	}
+	backend_free(backend);
+	return why_set(why, r, "cannot use the remote: %s", why->text);
 }
 
 void backend_free(struct backend *backend)
@@ -166,17 +165,15 @@ bool backend_has_leases(const struct backend *backend)
 
 struct backend_conn *backend_conn_new(const struct backend *backend)
 {
-	struct backend_conn *link = calloc(1, backend->ops->link_size);
+	struct backend_conn *link = must(calloc(1, backend->ops->link_size));
 
-	if (link)
-		link->backend = backend;
+	link->backend = backend;
 	return link;
 }
 
 void backend_conn_free(struct backend_conn *link)
 {
-	if (link)
-		link->backend->ops->disconnect(link);
+	link->backend->ops->disconnect(link);
 	free(link);
 }
 
@@ -184,8 +181,7 @@ void backend_conn_free(struct backend_conn *link)
  * Whether to try again after the outcome *r, which it settles if not. Pauses double, and are
  * spread so that nodes which were turned away together do not come back together.
  */
-static bool pause_for_retry(struct backend_conn *link, int *r, unsigned *tries,
-			    const struct deadline *deadline)
+static bool pause_for_retry(struct backend_conn *link, int *r, unsigned *tries)
 {
 	uint64_t now = monotonic_us(), pause = (uint64_t)FIRST_PAUSE_US << *tries;
 	uint64_t until = now + MAX(pause - now % (pause / 2), link->retry_after_us);
@@ -196,52 +192,49 @@ static bool pause_for_retry(struct backend_conn *link, int *r, unsigned *tries,
 	if (*r != -EAGAIN)
 		return false;
 	*r = lasting;
-	if (++*tries == TRIES_MAX || until + pause / 2 >= deadline->deadline_us)
+	if (++*tries == TRIES_MAX || until + pause / 2 >= link->deadline->deadline_us)
 		return false;
-	for (; now < until && deadline_step(deadline); now = monotonic_us())
+	for (; now < until && deadline_step(link->deadline); now = monotonic_us())
 		usleep((useconds_t)MIN(until - now, (uint64_t)DEADLINE_STEP_MS * 1000));
 	return now >= until;
 }
 
-int backend_get(struct backend_conn *link, const char *name, struct buf *out,
-		struct deadline *deadline, struct why *why)
+int backend_get(struct backend_conn *link, const char *name, struct buf *out)
 {
 	unsigned tries = 0;
 	int r;
 
 	do {
 		out->len = 0;
-		r = link->backend->ops->get(link, name, out, deadline, why);
-	} while (pause_for_retry(link, &r, &tries, deadline));
+		r = link->backend->ops->get(link, name, out);
+	} while (pause_for_retry(link, &r, &tries));
 	if (r == 0 && out->failed)
-		return why_set(why, -ENOMEM, "out of memory");
+		return why_set(link->why, -ENOMEM, "out of memory");
 	/* A server that will not be read from is of no use. */
 	return r == BACKEND_REFUSED || r == BACKEND_UNWRITABLE ? -EACCES : r;
 }
 
-int backend_put(struct backend_conn *link, const char *name, struct span bytes,
-		struct deadline *deadline, struct why *why)
+int backend_put(struct backend_conn *link, const char *name, struct span bytes)
 {
 	unsigned tries = 0;
 	int r;
 
 	if (bytes.len > LIMIT_REMOTE_OBJECT)
-		return why_set(why, BACKEND_REFUSED, "an entry is over the limit of %zu MiB",
+		return why_set(link->why, BACKEND_REFUSED, "an entry is over the limit of %zu MiB",
 			       LIMIT_REMOTE_OBJECT / MIB);
 	do
-		r = link->backend->ops->put(link, name, bytes, deadline, why);
-	while (pause_for_retry(link, &r, &tries, deadline));
+		r = link->backend->ops->put(link, name, bytes);
+	while (pause_for_retry(link, &r, &tries));
 	return r;
 }
 
-int backend_lease(struct backend_conn *link, const char *name, enum lease_action action,
-		  unsigned milliseconds, struct deadline *deadline, struct why *why)
+int backend_lease(struct backend_conn *link, const char *name, enum lease_action action)
 {
 	unsigned tries = 0;
 	int r;
 
 	do
-		r = link->backend->ops->lease(link, name, action, milliseconds, deadline, why);
-	while (pause_for_retry(link, &r, &tries, deadline));
+		r = link->backend->ops->lease(link, name, action);
+	while (pause_for_retry(link, &r, &tries));
 	return r;
 }

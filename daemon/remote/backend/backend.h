@@ -24,6 +24,9 @@ enum backend_outcome {
 	BACKEND_UNWRITABLE = 4, /* it can be read, and takes no writes at present */
 };
 
+/* A lease expires this long after it was taken or renewed, so a dead holder delays no longer. */
+#define LEASE_MS 5000
+
 enum lease_action {
 	LEASE_TAKE,
 	LEASE_LOOK, /* as LEASE_TAKE, but leaves a free lease free */
@@ -51,8 +54,20 @@ int deadline_step(const struct deadline *deadline);
 
 /* What --remote names. Any number of threads may share one. */
 struct backend;
-/* A connection to it, which is made when needed and kept. For one thread at a time. */
-struct backend_conn;
+
+/*
+ * A connection to it, which is made when needed and kept. For one thread at a time. Each engine's
+ * own connection begins with this.
+ */
+struct backend_conn {
+	const struct backend *backend;
+	/* Its user sets these before any operation. */
+	struct deadline *deadline;
+	struct why *why;
+	/* An operation that returns -EAGAIN may set these. */
+	uint64_t retry_after_us; /* the pause that the server asks for */
+	int if_it_lasts; /* the outcome once there are no more tries; 0 for -EREMOTEIO */
+};
 
 /*
  * Parses the URL, reads the credentials' variables and loads the library. Connects to nothing, and
@@ -64,20 +79,15 @@ void backend_free(struct backend *backend);
 const char *backend_label(const struct backend *backend);
 bool backend_has_leases(const struct backend *backend);
 
-/* NULL if memory runs out. */
 struct backend_conn *backend_conn_new(const struct backend *backend);
 void backend_conn_free(struct backend_conn *link);
 
 /*
- * Names are made of letters, digits and "-". `why` is set on -errno, BACKEND_REFUSED and
- * BACKEND_UNWRITABLE. What a server means to be tried again is, while the deadline allows.
+ * Names are made of letters, digits and "-". link->why is set on -errno, BACKEND_REFUSED and
+ * BACKEND_UNWRITABLE. A transient failure is retried while the deadline allows.
  */
-int backend_get(struct backend_conn *link, const char *name, struct buf *out,
-		struct deadline *deadline, struct why *why);
-int backend_put(struct backend_conn *link, const char *name, struct span bytes,
-		struct deadline *deadline, struct why *why);
-/* A lease ends by itself `milliseconds` after it was taken or renewed. */
-int backend_lease(struct backend_conn *link, const char *name, enum lease_action action,
-		  unsigned milliseconds, struct deadline *deadline, struct why *why);
+int backend_get(struct backend_conn *link, const char *name, struct buf *out);
+int backend_put(struct backend_conn *link, const char *name, struct span bytes);
+int backend_lease(struct backend_conn *link, const char *name, enum lease_action action);
 
 #endif

@@ -46,11 +46,10 @@ struct http_link {
 };
 
 struct transfer {
-	const struct backend *backend;
+	const struct backend_conn *link;
 	struct credentials renewable; /* with --remote-credentials */
 	const struct span *upload; /* NULL for a GET */
 	struct buf *body;
-	struct deadline *deadline;
 	struct curl_slist *headers;
 	curl_off_t moved;
 	bool incomplete; /* memory ran out while it was being set up */
@@ -107,7 +106,7 @@ static int on_progress(void *context, curl_off_t down_total, curl_off_t down, cu
 	(void)down_total;
 	(void)up_total;
 	if (down + up > transfer->moved) {
-		deadline_earn(transfer->deadline, (size_t)(down + up - transfer->moved));
+		deadline_earn(transfer->link->deadline, (size_t)(down + up - transfer->moved));
 		transfer->moved = down + up;
 	}
 	return 0;
@@ -141,7 +140,7 @@ static bool is_for_uploads_only(const char *line)
 
 static void put_given_headers(const struct transfer *transfer, struct buf *lines)
 {
-	for (const char *at = transfer->backend->config->remote_headers; at && *at;
+	for (const char *at = transfer->link->backend->config->remote_headers; at && *at;
 	     at = strchr(at, '\n') + 1)
 		if (*at != '\n' && (transfer->upload || !is_for_uploads_only(at)))
 			buf_append(lines, at, strcspn(at, "\n") + 1);
@@ -174,7 +173,7 @@ static void set_tls(CURL *easy, const struct backend *backend)
 static void set_credentials(CURL *easy, struct transfer *transfer, const char *url,
 			    struct buf *lines)
 {
-	const struct http_target *target = transfer->backend->settings;
+	const struct http_target *target = transfer->link->backend->settings;
 	const struct credentials *renewable = target->credentials ? &transfer->renewable : NULL;
 	const char *user = renewable ? renewable->key_id : target->user;
 	const char *password = renewable ? renewable->secret : target->password;
@@ -199,7 +198,7 @@ static void set_credentials(CURL *easy, struct transfer *transfer, const char *u
 
 static void set_options(CURL *easy, struct transfer *transfer, const char *name)
 {
-	const struct http_target *target = transfer->backend->settings;
+	const struct http_target *target = transfer->link->backend->settings;
 	SCOPED(buf) url = { 0 }, lines = { 0 };
 
 	buf_printf(&url, "%s/%s%s", target->base, name, target->query);
@@ -214,7 +213,7 @@ static void set_options(CURL *easy, struct transfer *transfer, const char *name)
 	curl.curl_easy_setopt(easy, CURLOPT_XFERINFOFUNCTION, on_progress);
 	curl.curl_easy_setopt(easy, CURLOPT_XFERINFODATA, transfer);
 	curl.curl_easy_setopt(easy, CURLOPT_NOPROGRESS, 0L);
-	set_tls(easy, transfer->backend);
+	set_tls(easy, transfer->link->backend);
 	put_given_headers(transfer, &lines);
 	if (transfer->upload) {
 		curl.curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, "PUT");
@@ -253,26 +252,25 @@ static bool connection_broke(CURLcode code)
 }
 
 /* Returns the HTTP status, or -errno. */
-static int request(struct backend_conn *base, const char *name, struct transfer *transfer,
-		   struct why *why)
+static int request(struct backend_conn *base, const char *name, struct transfer *transfer)
 {
 	struct http_link *link = CONTAINER_OF(base, struct http_link, base);
 	const struct http_target *target = base->backend->settings;
+	struct why *why = base->why;
 	CURLcode code = CURLE_OUT_OF_MEMORY;
 	curl_off_t retry_after = 0;
 	long status = 0;
 
 	if (target->credentials &&
-	    credentials_get(target->credentials, &transfer->renewable, transfer->deadline, why) < 0)
+	    credentials_get(target->credentials, &transfer->renewable, base->deadline, why) < 0)
 		return -EACCES;
 	CURL *easy = curl.curl_easy_init();
 	if (!link->multi)
 		link->multi = curl.curl_multi_init();
-	transfer->backend = base->backend;
 	if (easy)
 		set_options(easy, transfer, name);
 	if (easy && link->multi && !transfer->incomplete) {
-		code = perform(link->multi, easy, transfer->deadline);
+		code = perform(link->multi, easy, base->deadline);
 		curl.curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
 		curl.curl_easy_getinfo(easy, INFO_RETRY_AFTER, &retry_after);
 	}
@@ -317,15 +315,14 @@ static const char *remedy_for_upload(int status, const struct transfer *transfer
 		return "; raise its limit on a request's size (nginx: client_max_body_size 128m)";
 	if (status == 404 || status == 409 || status == 500)
 		return "; its directory may be missing or not writable (nginx: "
-		       "create_full_put_path "
-		       "on)";
+		       "create_full_put_path on)";
 	return status == 405 ? "; allow that method (nginx: dav_methods PUT)" : "";
 }
 
 /* Returns -EAGAIN for a status that is meant to be tried again, or else `outcome`. */
-static int bad_status(int outcome, int status, const struct transfer *transfer, struct why *why)
+static int bad_status(int outcome, int status, const struct transfer *transfer)
 {
-	const struct http_target *target = transfer->backend->settings;
+	const struct http_target *target = transfer->link->backend->settings;
 	struct span code = error_code(transfer->body);
 	bool expired = target->credentials && has_error(transfer, "ExpiredToken");
 
@@ -334,38 +331,36 @@ static int bad_status(int outcome, int status, const struct transfer *transfer, 
 	if (expired || status == 408 || status == 429 || status == 500 ||
 	    (status >= 502 && status <= 504) || has_error(transfer, "RequestTimeout"))
 		outcome = -EAGAIN;
-	return why_set(why, outcome, "it answered %s with HTTP %d%s%.*s%s",
+	return why_set(transfer->link->why, outcome, "it answered %s with HTTP %d%s%.*s%s",
 		       transfer->upload ? "PUT" : "GET", status, code.len ? " " : "", (int)code.len,
 		       (const char *)code.data,
 		       transfer->upload ? remedy_for_upload(status, transfer) : "");
 }
 
-static int http_get(struct backend_conn *link, const char *name, struct buf *out,
-		    struct deadline *deadline, struct why *why)
+static int http_get(struct backend_conn *link, const char *name, struct buf *out)
 {
-	struct transfer transfer = { .body = out, .deadline = deadline };
-	int status = request(link, name, &transfer, why);
+	struct transfer transfer = { .link = link, .body = out };
+	int status = request(link, name, &transfer);
 
 	if (status < 0 || status == 200)
 		return status < 0 ? status : 0;
 	if (status == 404 && !has_error(&transfer, "NoSuchBucket"))
 		return BACKEND_ABSENT;
-	return bad_status(-EREMOTEIO, status, &transfer, why);
+	return bad_status(-EREMOTEIO, status, &transfer);
 }
 
-static int http_put(struct backend_conn *link, const char *name, struct span bytes,
-		    struct deadline *deadline, struct why *why)
+static int http_put(struct backend_conn *link, const char *name, struct span bytes)
 {
 	SCOPED(buf) body = { 0 };
-	struct transfer transfer = { .upload = &bytes, .body = &body, .deadline = deadline };
-	int r = request(link, name, &transfer, why);
+	struct transfer transfer = { .link = link, .upload = &bytes, .body = &body };
+	int r = request(link, name, &transfer);
 
 	/* A server that goes on answering uploads so may still be read from. */
 	if (r >= 400)
 		link->if_it_lasts = r == 500 ? BACKEND_REFUSED : BACKEND_UNWRITABLE;
-	if (r >= 0)
-		r = r / 100 == 2 ? 0 : bad_status(BACKEND_REFUSED, r, &transfer, why);
-	return r;
+	if (r < 0)
+		return r;
+	return r / 100 == 2 ? 0 : bad_status(BACKEND_REFUSED, r, &transfer);
 }
 
 const struct backend_ops http_ops = {

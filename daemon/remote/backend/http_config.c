@@ -7,21 +7,6 @@
 /* What SigV4 signs as it is written. */
 #define UNRESERVED LOWER_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ-._~"
 
-static const char *format_in(struct arena *arena, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
-
-static const char *format_in(struct arena *arena, const char *format, ...)
-{
-	SCOPED(buf) text = { 0 };
-	va_list args;
-
-	va_start(args, format);
-	buf_vprintf(&text, format, args);
-	va_end(args);
-	arena->failed |= text.failed;
-	return arena_copy(arena, buf_span(&text));
-}
-
 static bool made_of(const char *text, const char *characters)
 {
 	return text[strspn(text, characters)] == 0;
@@ -47,16 +32,17 @@ static int locate_bucket(struct http_target *target, struct backend *backend, co
 			       "--remote-virtual-host needs a host name in AWS_ENDPOINT_URL");
 
 	if (endpoint && backend->config->remote_virtual_host)
-		target->base = format_in(&backend->arena, "%s://%s.%s%s%s", parsed.scheme, bucket,
-					 parsed.authority, parsed.path, prefix);
+		target->base = arena_printf(&backend->arena, "%s://%s.%s%s%s", parsed.scheme,
+					    bucket, parsed.authority, parsed.path, prefix);
 	else if (endpoint)
-		target->base = format_in(&backend->arena, "%s/%s%s", parsed.label, bucket, prefix);
+		target->base =
+			arena_printf(&backend->arena, "%s/%s%s", parsed.label, bucket, prefix);
 	else if (made_of(bucket, LOWER_AND_DIGITS "-"))
-		target->base = format_in(&backend->arena, "https://%s.s3.%s.%s%s", bucket, region,
-					 domain, prefix);
+		target->base = arena_printf(&backend->arena, "https://%s.s3.%s.%s%s", bucket,
+					    region, domain, prefix);
 	else /* Amazon's certificate does not cover a name with dots. */
-		target->base = format_in(&backend->arena, "https://s3.%s.%s/%s%s", region, domain,
-					 bucket, prefix);
+		target->base = arena_printf(&backend->arena, "https://s3.%s.%s/%s%s", region,
+					    domain, bucket, prefix);
 	return 0;
 }
 

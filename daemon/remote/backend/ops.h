@@ -17,26 +17,15 @@ struct backend {
 	void *settings; /* the backend's, in the arena */
 };
 
-/* The start of each backend's own connection. */
-struct backend_conn {
-	const struct backend *backend;
-	/* An operation that returns -EAGAIN may set these. */
-	uint64_t retry_after_us; /* the pause that the server asks for */
-	int if_it_lasts; /* the outcome once there are no more tries; 0 for -EREMOTEIO */
-};
-
 struct backend_ops {
 	size_t link_size; /* a new link is all zero */
 	int (*prepare)(struct backend *backend, struct why *why);
 	void (*unprepare)(struct backend *backend); /* may be NULL */
 	void (*disconnect)(struct backend_conn *link);
-	int (*get)(struct backend_conn *link, const char *name, struct buf *out,
-		   struct deadline *deadline, struct why *why);
-	int (*put)(struct backend_conn *link, const char *name, struct span bytes,
-		   struct deadline *deadline, struct why *why);
+	int (*get)(struct backend_conn *link, const char *name, struct buf *out);
+	int (*put)(struct backend_conn *link, const char *name, struct span bytes);
 	/* May be NULL. */
-	int (*lease)(struct backend_conn *link, const char *name, enum lease_action action,
-		     unsigned milliseconds, struct deadline *deadline, struct why *why);
+	int (*lease)(struct backend_conn *link, const char *name, enum lease_action action);
 };
 
 extern const struct backend_ops redis_ops; /* if HAVE_HIREDIS */

@@ -35,7 +35,7 @@ struct settings {
 	const char *user;
 	const char *password;
 	const char *database; /* or NULL */
-	char lifetime[24]; /* in milliseconds; or empty */
+	const char *lifetime; /* in milliseconds; or NULL */
 	struct ssl_ctx_st *tls;
 };
 
@@ -50,11 +50,9 @@ struct redis_link {
 
 /* One command and what came of it. */
 struct redis_call {
-	struct span words[WORDS_MAX];
-	bool is_upload;
+	const char *words[WORDS_MAX]; /* up to the first NULL */
+	const struct span *upload; /* the third word, where that is not text; or NULL */
 	redisReply *reply;
-	struct deadline *deadline;
-	struct why *why;
 };
 
 static int redis_prepare(struct backend *backend, struct why *why)
@@ -72,8 +70,8 @@ static int redis_prepare(struct backend *backend, struct why *why)
 			       "only the number of a database may follow a Redis server's address");
 	settings->database = url->path[0] ? url->path + 1 : NULL;
 	if (backend->config->remote_lifetime)
-		snprintf(settings->lifetime, sizeof(settings->lifetime), "%" PRIu64,
-			 backend->config->remote_lifetime);
+		settings->lifetime =
+			arena_printf(&backend->arena, "%" PRIu64, backend->config->remote_lifetime);
 	settings->user = url->user;
 	settings->password =
 		url->password ? url->password : backend_variable(backend, "REDISCLI_AUTH", NULL);
@@ -119,19 +117,17 @@ static void *refuse_array(const redisReadTask *task, int length)
 
 static int send_command(struct redis_link *link, struct redis_call *call)
 {
-	const char *words[WORDS_MAX];
 	size_t lengths[WORDS_MAX];
 	char *command = NULL;
 	int count = 0;
 
-	for (; count < WORDS_MAX && call->words[count].data; count++) {
-		words[count] = (const char *)call->words[count].data;
-		lengths[count] = call->words[count].len;
-	}
-	long long len = hiredis.redisFormatCommandArgv(&command, count, words, lengths);
+	for (; count < WORDS_MAX && call->words[count]; count++)
+		lengths[count] =
+			call->upload && count == 2 ? call->upload->len : strlen(call->words[count]);
+	long long len = hiredis.redisFormatCommandArgv(&command, count, call->words, lengths);
 	if (len < 0)
-		return why_set(call->why, -ENOMEM, "out of memory");
-	int r = tcp_send(&link->tcp, span_of(command, (size_t)len), call->deadline, call->why);
+		return why_set(link->base.why, -ENOMEM, "out of memory");
+	int r = tcp_send(&link->tcp, span_of(command, (size_t)len));
 	hiredis.redisFreeCommand(command);
 	return r;
 }
@@ -142,24 +138,23 @@ static int receive_reply(struct redis_link *link, struct redis_call *call)
 	void *reply = NULL;
 
 	for (size_t total = 0; !reply;) {
-		ssize_t got =
-			tcp_receive(&link->tcp, chunk, sizeof(chunk), call->deadline, call->why);
+		ssize_t got = tcp_receive(&link->tcp, chunk, sizeof(chunk));
 		if (got < 0)
 			return (int)got;
 		total += (size_t)got;
 		if (total > LIMIT_REMOTE_OBJECT + sizeof(chunk) ||
 		    hiredis.redisReaderFeed(link->reader, chunk, (size_t)got) != REDIS_OK ||
 		    hiredis.redisReaderGetReply(link->reader, &reply) != REDIS_OK)
-			return why_set(call->why, -EPROTO, "it does not answer as Redis does");
+			return why_set(link->base.why, -EPROTO, "it does not answer as Redis does");
 	}
 	call->reply = reply;
 	/* More than was asked for would be taken for the next command's reply. */
 	if (link->reader->pos != link->reader->len)
-		return why_set(call->why, -EPROTO, "it does not answer as Redis does");
+		return why_set(link->base.why, -EPROTO, "it does not answer as Redis does");
 	return 0;
 }
 
-static void call_deinit(struct redis_call *call)
+static void redis_call_deinit(struct redis_call *call)
 {
 	if (call->reply)
 		hiredis.freeReplyObject(call->reply);
@@ -196,45 +191,40 @@ static int converse(struct redis_link *link, struct redis_call *call)
 		return r;
 	/* Only the error's code: its text may quote the command, and so a password. */
 	int len = (int)strspn(call->reply->str, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
-	return why_set(call->why, outcome_of(call->reply->str), "it answered %s with %.*s",
-		       (const char *)call->words[0].data, len < 20 ? len : 20, call->reply->str);
+	return why_set(link->base.why, outcome_of(call->reply->str), "it answered %s with %.*s",
+		       call->words[0], len < 20 ? len : 20, call->reply->str);
 }
 
-static int set_up(struct redis_link *link, const struct redis_call *like, const char *command,
-		  const char *first, const char *second)
+/* `second` may be NULL. */
+static int set_up(struct redis_link *link, const char *command, const char *first,
+		  const char *second)
 {
-	struct redis_call call = { .words = { span_of_text(command), span_of_text(first) },
-				   .deadline = like->deadline,
-				   .why = like->why };
-
-	if (second)
-		call.words[2] = span_of_text(second);
+	SCOPED(redis_call) call = { .words = { command, first, second } };
 	int r = converse(link, &call);
-	call_deinit(&call);
+
 	return r > 0 ? -EACCES : r;
 }
 
-static int connect_link(struct redis_link *link, const struct redis_call *call)
+static int connect_link(struct redis_link *link)
 {
 	const struct backend *backend = link->base.backend;
 	const struct settings *settings = backend->settings;
 
 	link->reader = hiredis.redisReaderCreate();
 	if (!link->reader)
-		return why_set(call->why, -ENOMEM, "out of memory");
+		return why_set(link->base.why, -ENOMEM, "out of memory");
 	link->makers = *link->reader->fn;
 	link->makers.createArray = refuse_array;
 	link->reader->fn = &link->makers;
 
-	int r = tcp_open(&link->tcp, backend->url.host,
-			 backend->url.port ? backend->url.port : "6379", settings->tls,
-			 call->deadline, call->why);
+	int r = tcp_open(&link->tcp, &link->base, backend->url.host,
+			 backend->url.port ? backend->url.port : "6379", settings->tls);
 	if (r == 0 && settings->user)
-		r = set_up(link, call, "AUTH", settings->user, settings->password);
+		r = set_up(link, "AUTH", settings->user, settings->password);
 	else if (r == 0 && settings->password)
-		r = set_up(link, call, "AUTH", settings->password, NULL);
+		r = set_up(link, "AUTH", settings->password, NULL);
 	if (r == 0 && settings->database)
-		r = set_up(link, call, "SELECT", settings->database, NULL);
+		r = set_up(link, "SELECT", settings->database, NULL);
 	return r;
 }
 
@@ -243,39 +233,37 @@ static bool is_on_replica(const struct redis_link *link)
 	return monotonic_us() < link->replica_until_us;
 }
 
-/* Deinit the call afterwards. */
 static int run(struct backend_conn *base, struct redis_call *call)
 {
 	struct redis_link *link = CONTAINER_OF(base, struct redis_link, base);
 	bool kept = link->tcp.open;
-	int r = kept ? 0 : connect_link(link, call);
+	int r = kept ? 0 : connect_link(link);
 
 	if (r == 0)
 		r = converse(link, call);
 	if (!kept)
 		link->replica_until_us = r == BACKEND_UNWRITABLE ? monotonic_us() + REPLICA_US : 0;
 	/* Servers close idle connections; and after a failover, the address leads to another. */
-	bool stale = kept && (r == -ECONNRESET || (r == BACKEND_UNWRITABLE &&
-						   (call->is_upload || !is_on_replica(link))));
+	bool stale = kept && (r == -ECONNRESET ||
+			      (r == BACKEND_UNWRITABLE && (call->upload || !is_on_replica(link))));
 	if (r < 0 || stale)
 		redis_disconnect(base);
 	if (!stale)
 		return r;
-	call_deinit(call);
+	redis_call_deinit(call);
 	return run(base, call);
 }
 
-static struct span key_of(char key[KEY_SIZE], const char *name, const char *suffix)
+static const char *key_of(char key[KEY_SIZE], const char *name, const char *suffix)
 {
 	snprintf(key, KEY_SIZE, KEY_PREFIX "%s%s", name, suffix);
-	return span_of_text(key);
+	return key;
 }
 
 static int unexpected(struct backend_conn *link, const struct redis_call *call)
 {
 	redis_disconnect(link);
-	return why_set(call->why, -EPROTO, "it does not answer %s as Redis does",
-		       (const char *)call->words[0].data);
+	return why_set(link->why, -EPROTO, "it does not answer %s as Redis does", call->words[0]);
 }
 
 static const char *lifetime_of(const struct backend_conn *link)
@@ -283,108 +271,79 @@ static const char *lifetime_of(const struct backend_conn *link)
 	return ((const struct settings *)link->backend->settings)->lifetime;
 }
 
-/* Ends a command whose words so far are `count`. */
-static void add_lifetime(struct redis_call *call, size_t count, const struct backend_conn *link)
-{
-	if (!*lifetime_of(link))
-		return;
-	call->words[count] = span_of_text("PX");
-	call->words[count + 1] = span_of_text(lifetime_of(link));
-}
-
 /* Reading renews an entry's lifetime, unless the server is a replica or the user may only read. */
-static int run_get(struct backend_conn *base, struct span key, struct redis_call *call)
+static int run_get(struct backend_conn *base, const char *key, struct redis_call *call)
 {
 	struct redis_link *link = CONTAINER_OF(base, struct redis_link, base);
 
-	call->words[1] = key;
-	if (*lifetime_of(base) && !link->cannot_renew && !is_on_replica(link)) {
-		call->words[0] = span_of_text("GETEX");
-		add_lifetime(call, 2, base);
+	if (lifetime_of(base) && !link->cannot_renew && !is_on_replica(link)) {
+		*call = (struct redis_call){ .words = { "GETEX", key, "PX", lifetime_of(base) } };
 		int r = run(base, call);
 		link->cannot_renew =
 			r == BACKEND_REFUSED && text_starts_with(call->reply->str, "NOPERM");
 		if (r != BACKEND_UNWRITABLE && !link->cannot_renew)
 			return r;
-		call_deinit(call);
-		call->words[2] = span_of(NULL, 0);
+		redis_call_deinit(call);
 	}
-	call->words[0] = span_of_text("GET");
+	*call = (struct redis_call){ .words = { "GET", key } };
 	return run(base, call);
 }
 
-static int redis_get(struct backend_conn *link, const char *name, struct buf *out,
-		     struct deadline *deadline, struct why *why)
+static int redis_get(struct backend_conn *link, const char *name, struct buf *out)
 {
 	char key[KEY_SIZE];
-	struct redis_call call = { .deadline = deadline, .why = why };
+	SCOPED(redis_call) call = { 0 };
 	int r = run_get(link, key_of(key, name, ""), &call);
 
-	if (r == 0 && call.reply->type == REDIS_REPLY_STRING)
-		buf_append(out, call.reply->str, call.reply->len);
-	else if (r == 0)
-		r = call.reply->type == REDIS_REPLY_NIL ? BACKEND_ABSENT : unexpected(link, &call);
-	/* Something else lies under our name. It is one bad entry, which an upload will replace. */
-	else if (r == BACKEND_REFUSED && text_starts_with(call.reply->str, "WRONGTYPE"))
-		r = 0;
-	call_deinit(&call);
-	return r;
+	/* A value of another type counts as one bad entry, which an upload will replace. */
+	if (r == BACKEND_REFUSED && text_starts_with(call.reply->str, "WRONGTYPE"))
+		return 0;
+	if (r != 0)
+		return r;
+	if (call.reply->type != REDIS_REPLY_STRING)
+		return call.reply->type == REDIS_REPLY_NIL ? BACKEND_ABSENT
+							   : unexpected(link, &call);
+	buf_append(out, call.reply->str, call.reply->len);
+	return 0;
 }
 
-static int redis_put(struct backend_conn *link, const char *name, struct span bytes,
-		     struct deadline *deadline, struct why *why)
+static int redis_put(struct backend_conn *link, const char *name, struct span bytes)
 {
 	char key[KEY_SIZE];
-	struct redis_call call = { .words = { span_of_text("SET"), key_of(key, name, ""), bytes },
-				   .is_upload = true,
-				   .deadline = deadline,
-				   .why = why };
-
-	add_lifetime(&call, 3, link);
+	SCOPED(redis_call) call = { .words = { "SET", key_of(key, name, ""),
+					       (const char *)bytes.data,
+					       lifetime_of(link) ? "PX" : NULL, lifetime_of(link) },
+				    .upload = &bytes };
 	int r = run(link, &call);
-	if (r == 0 && call.reply->type != REDIS_REPLY_STATUS)
-		r = unexpected(link, &call);
-	call_deinit(&call);
-	return r;
+
+	return r == 0 && call.reply->type != REDIS_REPLY_STATUS ? unexpected(link, &call) : r;
 }
 
 /*
  * A lease has no owner's token, so a holder that overran it can drop its successor's. That costs
  * one more compile, and spares the server's administrator from having to allow scripts.
  */
-static int redis_lease(struct backend_conn *link, const char *name, enum lease_action action,
-		       unsigned milliseconds, struct deadline *deadline, struct why *why)
+static int redis_lease(struct backend_conn *link, const char *name, enum lease_action action)
 {
-	static const char *const commands[] = { [LEASE_TAKE] = "SET",
-						[LEASE_LOOK] = "EXISTS",
-						[LEASE_RENEW] = "PEXPIRE",
-						[LEASE_DROP] = "DEL" };
 	char key[KEY_SIZE], expiry[16];
-	struct redis_call call = { .words = { span_of_text(commands[action]),
-					      key_of(key, name, ":lease") },
-				   .deadline = deadline,
-				   .why = why };
+	const struct redis_call calls[] = {
+		[LEASE_TAKE] = { .words = { "SET", key, "1", "NX", "PX", expiry } },
+		[LEASE_LOOK] = { .words = { "EXISTS", key } },
+		[LEASE_RENEW] = { .words = { "PEXPIRE", key, expiry } },
+		[LEASE_DROP] = { .words = { "DEL", key } },
+	};
+	SCOPED(redis_call) call = calls[action];
 
-	snprintf(expiry, sizeof(expiry), "%u", milliseconds);
-	if (action == LEASE_RENEW)
-		call.words[2] = span_of_text(expiry);
-	if (action == LEASE_TAKE) {
-		call.words[2] = span_of_text("1");
-		call.words[3] = span_of_text("NX");
-		call.words[4] = span_of_text("PX");
-		call.words[5] = span_of_text(expiry);
-	}
+	key_of(key, name, ":lease");
+	snprintf(expiry, sizeof(expiry), "%d", LEASE_MS);
 	int r = run(link, &call);
-	int type = r == 0 ? call.reply->type : 0;
-	if (r == 0 && action == LEASE_TAKE && type == REDIS_REPLY_NIL)
-		r = BACKEND_HELD;
-	else if (r == 0 &&
-		 type != (action == LEASE_TAKE ? REDIS_REPLY_STATUS : REDIS_REPLY_INTEGER))
-		r = unexpected(link, &call);
-	else if (r == 0 && action == LEASE_LOOK && call.reply->integer)
-		r = BACKEND_HELD;
-	call_deinit(&call);
-	return r;
+	if (r != 0)
+		return r;
+	if (action == LEASE_TAKE && call.reply->type == REDIS_REPLY_NIL)
+		return BACKEND_HELD;
+	if (call.reply->type != (action == LEASE_TAKE ? REDIS_REPLY_STATUS : REDIS_REPLY_INTEGER))
+		return unexpected(link, &call);
+	return action == LEASE_LOOK && call.reply->integer ? BACKEND_HELD : 0;
 }
 
 const struct backend_ops redis_ops = {

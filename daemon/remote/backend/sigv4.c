@@ -1,10 +1,10 @@
 #include "daemon/remote/backend/sigv4.h"
 
 #include "daemon/util/alloc.h"
+#include "daemon/util/digest.h"
 
 #include <ctype.h>
 #include <openssl/hmac.h>
-#include <openssl/sha.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,22 +16,17 @@ struct header {
 	const char *value;
 };
 
-struct hex_digest {
-	char text[2 * SHA256_DIGEST_LENGTH + 1];
-};
-
 static const char *text_of(struct buf *buf)
 {
 	return must(buf_text(buf));
 }
 
-static struct hex_digest hash(struct span bytes)
+static struct digest_text hash(struct span bytes)
 {
-	uint8_t digest[SHA256_DIGEST_LENGTH];
-	struct hex_digest hex;
+	uint8_t digest[DIGEST_SIZE];
 
-	hex_encode(hex.text, SHA256(bytes.data, bytes.len, digest), sizeof(digest));
-	return hex;
+	digest_of(digest, bytes, span_of(NULL, 0));
+	return digest_format(digest);
 }
 
 /* Headers with one name keep the order in which they are sent. */
@@ -75,7 +70,7 @@ static void put_value(struct buf *out, const char *value)
 static void put_canonical_headers(struct buf *out, struct buf *names, const char *lines)
 {
 	char *copy = must(strdup(lines));
-	struct buf sorted = sorted_headers(copy);
+	SCOPED(buf) sorted = sorted_headers(copy);
 	const struct header *headers = (const struct header *)sorted.data;
 
 	for (size_t i = 0; i < sorted.len / sizeof(*headers); i++) {
@@ -88,18 +83,16 @@ static void put_canonical_headers(struct buf *out, struct buf *names, const char
 		put_value(out, headers[i].value);
 	}
 	out->failed |= sorted.failed;
-	buf_deinit(&sorted);
 	free(copy);
 }
 
 /* The key passes through each part of the scope, and then signs the text. */
-static struct hex_digest sign(const struct sigv4_request *request, const char *day,
-			      const char *text)
+static struct digest_text sign(const struct sigv4_request *request, const char *day,
+			       const char *text)
 {
 	const char *steps[] = { day, request->region, "s3", "aws4_request", text };
-	uint8_t mac[SHA256_DIGEST_LENGTH] = { 0 };
+	uint8_t mac[DIGEST_SIZE] = { 0 };
 	SCOPED(buf) key = { 0 };
-	struct hex_digest hex;
 
 	buf_printf(&key, "AWS4%s", request->secret);
 	for (size_t i = 0; i < COUNT_OF(steps); i++) {
@@ -108,15 +101,14 @@ static struct hex_digest sign(const struct sigv4_request *request, const char *d
 		key.len = 0;
 		buf_append(&key, mac, sizeof(mac));
 	}
-	hex_encode(hex.text, mac, sizeof(mac));
-	return hex;
+	return digest_format(mac);
 }
 
 void sigv4_sign(const struct sigv4_request *request, struct buf *headers)
 {
 	const char *host = strstr(request->url, "://") + strlen("://"), *path = strchr(host, '/');
 	SCOPED(buf) canonical = { 0 }, names = { 0 }, scope = { 0 }, text = { 0 };
-	struct hex_digest payload = hash(request->payload);
+	struct digest_text payload = hash(request->payload);
 	char moment[32], day[16];
 	struct tm utc;
 

@@ -2,6 +2,7 @@
 
 #include "daemon/remote/backend/ops.h"
 #include "proto/util/clock.h"
+#include "proto/util/io.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -89,14 +90,14 @@ void tcp_tls_free(SSL_CTX *context)
 		ssl.SSL_CTX_free(context);
 }
 
-static int await(int fd, short events, const struct deadline *deadline, struct why *why)
+static int await(const struct backend_conn *link, int fd, short events)
 {
 	struct pollfd watched = { .fd = fd, .events = events };
 
-	for (int step; (step = deadline_step(deadline));)
+	for (int step; (step = deadline_step(link->deadline));)
 		if (poll(&watched, 1, step) > 0)
 			return 0;
-	return why_set(why, -ETIMEDOUT, "it did not answer in time");
+	return why_set(link->why, -ETIMEDOUT, "it did not answer in time");
 }
 
 /* Connections that are being made. One that has ended has a descriptor of -1. */
@@ -118,8 +119,7 @@ static void begin_attempt(struct attempts *attempts, const struct addrinfo *addr
 		return;
 	}
 	attempts->error = errno;
-	if (fd >= 0)
-		close(fd);
+	io_close(&fd);
 }
 
 /* Returns a socket that has connected within that time, or -1. */
@@ -142,14 +142,13 @@ static int await_attempts(struct attempts *attempts, int milliseconds)
 	return -1;
 }
 
-static int connect_to_any(const struct addrinfo *next, const struct deadline *deadline,
-			  struct why *why)
+static int connect_to_any(const struct backend_conn *link, const struct addrinfo *next)
 {
 	struct attempts attempts = { .error = EHOSTUNREACH };
 	uint64_t next_due_us = 0;
 	int fd = -1, step = 0;
 
-	while (fd < 0 && (next || attempts.pending) && (step = deadline_step(deadline))) {
+	while (fd < 0 && (next || attempts.pending) && (step = deadline_step(link->deadline))) {
 		if (next && (!attempts.pending || monotonic_us() >= next_due_us)) {
 			begin_attempt(&attempts, next);
 			next = attempts.count < ADDRESSES_MAX ? next->ai_next : NULL;
@@ -159,14 +158,13 @@ static int connect_to_any(const struct addrinfo *next, const struct deadline *de
 		}
 	}
 	for (size_t i = 0; i < attempts.count; i++)
-		if (attempts.at[i].fd >= 0)
-			close(attempts.at[i].fd);
+		io_close(&attempts.at[i].fd);
 	int error = step ? attempts.error : ETIMEDOUT;
-	return fd >= 0 ? fd : why_set(why, -error, "cannot connect: %s", strerror(error));
+	return fd >= 0 ? fd : why_set(link->why, -error, "cannot connect: %s", strerror(error));
 }
 
 /* After a TLS call that gave `result`: returns 0 to make it again, or -errno. */
-static int await_tls(struct tcp *tcp, int result, const struct deadline *deadline, struct why *why)
+static int await_tls(struct tcp *tcp, int result)
 {
 	int error = ssl.SSL_get_error(tcp->tls, result);
 	long verdict = ssl.SSL_get_verify_result(tcp->tls);
@@ -174,67 +172,65 @@ static int await_tls(struct tcp *tcp, int result, const struct deadline *deadlin
 
 	ERR_clear_error();
 	if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
-		return await(tcp->fd, error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, deadline,
-			     why);
+		return await(tcp->link, tcp->fd, error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT);
 	if (verdict != X509_V_OK)
-		return why_set(why, -EKEYREJECTED, "its certificate is refused: %s",
+		return why_set(tcp->link->why, -EKEYREJECTED, "its certificate is refused: %s",
 			       X509_verify_cert_error_string(verdict));
-	return why_set(why, -ECONNRESET, "TLS failed: %s%s",
+	return why_set(tcp->link->why, -ECONNRESET, "TLS failed: %s%s",
 		       reason ? reason : "the connection ended",
 		       tcp->heard ? "" : "; if it wants a client certificate, see --remote-cert");
 }
 
-static int start_tls(struct tcp *tcp, const char *host, SSL_CTX *context,
-		     const struct deadline *deadline, struct why *why)
+static int start_tls(struct tcp *tcp, const char *host, SSL_CTX *context)
 {
 	tcp->tls = ssl.SSL_new(context);
 	if (!tcp->tls || ssl.SSL_set_fd(tcp->tls, tcp->fd) != 1)
-		return why_set(why, -ENOMEM, "out of memory");
+		return why_set(tcp->link->why, -ENOMEM, "out of memory");
 
 	X509_VERIFY_PARAM *expected = ssl.SSL_get0_param(tcp->tls);
 	if (X509_VERIFY_PARAM_set1_ip_asc(expected, host) != 1 &&
 	    (X509_VERIFY_PARAM_set1_host(expected, host, 0) != 1 ||
 	     ssl.SSL_ctrl(tcp->tls, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
 			  (void *)host) != 1))
-		return why_set(why, -EINVAL, "its name cannot be checked against a certificate");
+		return why_set(tcp->link->why, -EINVAL,
+			       "its name cannot be checked against a certificate");
 	ERR_clear_error();
 
 	int r = 0;
 	for (int result; r == 0 && (result = ssl.SSL_connect(tcp->tls)) != 1;)
-		r = await_tls(tcp, result, deadline, why);
+		r = await_tls(tcp, result);
 	return r;
 }
 
-int tcp_open(struct tcp *tcp, const char *host, const char *port, SSL_CTX *tls,
-	     struct deadline *deadline, struct why *why)
+int tcp_open(struct tcp *tcp, const struct backend_conn *link, const char *host, const char *port,
+	     SSL_CTX *tls)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV };
 	struct addrinfo *addresses;
 	int error = getaddrinfo(host, port, &hints, &addresses);
 
 	if (error)
-		return why_set(why, -EHOSTUNREACH, "cannot find its address: %s",
+		return why_set(link->why, -EHOSTUNREACH, "cannot find its address: %s",
 			       gai_strerror(error));
-	int fd = connect_to_any(addresses, deadline, why);
+	int fd = connect_to_any(link, addresses);
 	freeaddrinfo(addresses);
 	if (fd < 0)
 		return fd;
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
-	*tcp = (struct tcp){ .open = true, .fd = fd };
-	return tls ? start_tls(tcp, host, tls, deadline, why) : 0;
+	*tcp = (struct tcp){ .link = link, .open = true, .fd = fd };
+	return tls ? start_tls(tcp, host, tls) : 0;
 }
 
 /* Moves some bytes one way, waiting until it can. */
-static ssize_t move(struct tcp *tcp, void *data, size_t len, bool out, struct deadline *deadline,
-		    struct why *why)
+static ssize_t move(struct tcp *tcp, void *data, size_t len, bool out)
 {
 	int r = 0;
 
 	while (r == 0) {
 		ssize_t moved;
-		if (!deadline_step(deadline))
-			return why_set(why, -ETIMEDOUT, "it did not answer in time");
+		if (!deadline_step(tcp->link->deadline))
+			return why_set(tcp->link->why, -ETIMEDOUT, "it did not answer in time");
 		if (tcp->tls)
 			moved = out ? ssl.SSL_write(tcp->tls, data, (int)len)
 				    : ssl.SSL_read(tcp->tls, data, (int)len);
@@ -243,24 +239,24 @@ static ssize_t move(struct tcp *tcp, void *data, size_t len, bool out, struct de
 				    : recv(tcp->fd, data, len, 0);
 		if (moved > 0) {
 			tcp->heard |= !out;
-			deadline_earn(deadline, (size_t)moved);
+			deadline_earn(tcp->link->deadline, (size_t)moved);
 			return moved;
 		}
 		if (tcp->tls)
-			r = await_tls(tcp, (int)moved, deadline, why);
+			r = await_tls(tcp, (int)moved);
 		else if (moved < 0 && (errno == EAGAIN || errno == EINTR))
-			r = await(tcp->fd, out ? POLLOUT : POLLIN, deadline, why);
+			r = await(tcp->link, tcp->fd, out ? POLLOUT : POLLIN);
 		else
-			r = why_set(why, -ECONNRESET, "it closed the connection");
+			r = why_set(tcp->link->why, -ECONNRESET, "it closed the connection");
 	}
 	return r;
 }
 
-int tcp_send(struct tcp *tcp, struct span bytes, struct deadline *deadline, struct why *why)
+int tcp_send(struct tcp *tcp, struct span bytes)
 {
 	for (size_t done = 0; done < bytes.len;) {
 		size_t step = bytes.len - done < SEND_STEP ? bytes.len - done : SEND_STEP;
-		ssize_t sent = move(tcp, (void *)(bytes.data + done), step, true, deadline, why);
+		ssize_t sent = move(tcp, (void *)(bytes.data + done), step, true);
 		if (sent < 0)
 			return (int)sent;
 		done += (size_t)sent;
@@ -268,10 +264,9 @@ int tcp_send(struct tcp *tcp, struct span bytes, struct deadline *deadline, stru
 	return 0;
 }
 
-ssize_t tcp_receive(struct tcp *tcp, void *out, size_t len, struct deadline *deadline,
-		    struct why *why)
+ssize_t tcp_receive(struct tcp *tcp, void *out, size_t len)
 {
-	return move(tcp, out, len, false, deadline, why);
+	return move(tcp, out, len, false);
 }
 
 void tcp_close(struct tcp *tcp)

@@ -15,6 +15,7 @@ struct ssl_ctx_st;
 
 /* All zero is a closed connection. */
 struct tcp {
+	const struct backend_conn *link; /* has the deadline, and takes the reason for a failure */
 	bool open;
 	bool heard; /* anything from the server */
 	int fd;
@@ -25,13 +26,12 @@ struct tcp {
 int tcp_tls_new(struct ssl_ctx_st **out, const struct config *config, struct why *why);
 void tcp_tls_free(struct ssl_ctx_st *context);
 
-/* These return -errno with `why` set; the connection is then good only for closing. */
-int tcp_open(struct tcp *tcp, const char *host, const char *port, struct ssl_ctx_st *tls,
-	     struct deadline *deadline, struct why *why);
-int tcp_send(struct tcp *tcp, struct span bytes, struct deadline *deadline, struct why *why);
+/* These return -errno with link->why set; the connection is then good only for closing. */
+int tcp_open(struct tcp *tcp, const struct backend_conn *link, const char *host, const char *port,
+	     struct ssl_ctx_st *tls);
+int tcp_send(struct tcp *tcp, struct span bytes);
 /* Returns a count above zero. The end of the stream is -ECONNRESET. */
-ssize_t tcp_receive(struct tcp *tcp, void *out, size_t len, struct deadline *deadline,
-		    struct why *why);
+ssize_t tcp_receive(struct tcp *tcp, void *out, size_t len);
 void tcp_close(struct tcp *tcp);
 
 #endif
