@@ -1,6 +1,7 @@
 #include "compiler/identify.h"
 
 #include "compiler/compiler.h"
+#include "proto/util/io.h"
 
 #include <elf.h>
 #include <errno.h>
@@ -81,13 +82,12 @@ int build_id_read(int fd, struct build_id *id)
 
 int build_id_of_library(const char *path, struct build_id *id, struct why *why)
 {
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 	if (fd < 0)
 		return why_set(why, -errno, "cannot read %s: %s", path, strerror(errno));
-
-	int r = build_id_read(fd, id);
-	close(fd);
-	return r == -ENOEXEC ? why_set(why, r, "%s is not a shared library", path) : 0;
+	if (build_id_read(fd, id) == -ENOEXEC)
+		return why_set(why, -ENOEXEC, "%s is not a shared library", path);
+	return 0;
 }
 
 void version_in_name(const char *name, int *major, int *minor)

@@ -15,13 +15,16 @@ static const char *find(struct span text, const char *from, const char *wanted)
 		       : NULL;
 }
 
-static bool is_whole_word(struct span text, const char *at, const char *word)
+/* The first place at or after `from` where it stands as a whole word; or NULL. */
+static const char *find_word(struct span text, const char *from, const char *word)
 {
-	size_t len = strlen(word), left = (size_t)(end_of(text) - at);
+	size_t len = strlen(word);
 
-	return left >= len && memcmp(at, word, len) == 0 &&
-	       (at == (const char *)text.data || !is_word_character(at[-1])) &&
-	       (left == len || !is_word_character(at[len]));
+	for (const char *at = from; (at = find(text, at, word)); at++)
+		if ((at == (const char *)text.data || !is_word_character(at[-1])) &&
+		    (at + len == end_of(text) || !is_word_character(at[len])))
+			return at;
+	return NULL;
 }
 
 static const char *line_start(struct span text, const char *at)
@@ -75,8 +78,8 @@ unsigned source_uses(struct span text, unsigned wanted)
 
 	for (size_t i = 0; i < COUNT_OF(words); i++) {
 		const char *at = (const char *)text.data, *word = words[i].word;
-		for (; (wanted & ~found & words[i].use) && (at = find(text, at, word)); at++)
-			if (is_whole_word(text, at, word) && !is_in_comment(text, at))
+		for (; (wanted & ~found & words[i].use) && (at = find_word(text, at, word)); at++)
+			if (!is_in_comment(text, at))
 				found |= words[i].use;
 	}
 	return found;
@@ -84,10 +87,7 @@ unsigned source_uses(struct span text, unsigned wanted)
 
 bool text_has_word(struct span text, const char *word)
 {
-	for (const char *at = (const char *)text.data; (at = find(text, at, word)); at++)
-		if (is_whole_word(text, at, word))
-			return true;
-	return false;
+	return find_word(text, (const char *)text.data, word) != NULL;
 }
 
 static const char *skip_any(struct span text, const char *at, const char *bytes)
@@ -128,20 +128,18 @@ bool source_computes_includes(struct span text)
 	static const char *const directives[] = { "include", "include_next", "import", "embed" };
 	static const char *const operators[] = { "__has_include", "__has_include_next",
 						 "__has_embed" };
+	const char *start = (const char *)text.data;
 
 	for (size_t i = 0; i < COUNT_OF(directives); i++)
-		for (const char *at = (const char *)text.data; (at = find(text, at, directives[i]));
-		     at++)
-			if (is_whole_word(text, at, directives[i]) && follows_hash(text, at) &&
+		for (const char *at = start; (at = find_word(text, at, directives[i])); at++)
+			if (follows_hash(text, at) &&
 			    is_computed_operand(text, at + strlen(directives[i])))
 				return true;
 	for (size_t i = 0; i < COUNT_OF(operators); i++) {
-		for (const char *at = (const char *)text.data; (at = find(text, at, operators[i]));
-		     at++) {
-			if (!is_whole_word(text, at, operators[i]) || is_in_comment(text, at))
-				continue;
+		for (const char *at = start; (at = find_word(text, at, operators[i])); at++) {
 			const char *next = skip_any(text, at + strlen(operators[i]), " \t");
-			if (next < end_of(text) && *next == '(' && is_computed_operand(text, next))
+			if (!is_in_comment(text, at) && next < end_of(text) && *next == '(' &&
+			    is_computed_operand(text, next))
 				return true;
 		}
 	}

@@ -10,8 +10,7 @@
 #define TOOLKIT_INCLUDES_MAX 6
 
 struct toolkit {
-	struct compiler_build
-		builds[COMPILERS_MAX]; /* those that it has; it is known by the first */
+	struct compiler_build builds[COMPILERS_MAX]; /* the first identifies the toolkit */
 	size_t build_count;
 	char *include_options[TOOLKIT_INCLUDES_MAX]; /* each "-I<directory>" */
 	size_t include_count;

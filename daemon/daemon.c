@@ -5,6 +5,7 @@
 #include "daemon/store/db.h"
 #include "daemon/reload.h"
 #include "daemon/util/alloc.h"
+#include "proto/util/io.h"
 #include "proto/util/path.h"
 
 #include <errno.h>
@@ -181,9 +182,7 @@ static void wire(struct daemon *d)
 	d->connections = (struct connections){
 		.loop = loop, .config = &d->config, .counters = &d->counters, .dispatch = dispatch
 	};
-	d->listener = (struct listener){ .connections = &d->connections,
-					 .dir = d->place.dir,
-					 .dir_fd = -1 };
+	d->listener = (struct listener){ &d->config, &d->connections, d->place.dir, .dir_fd = -1 };
 	d->bundles = (struct bundles){ .keyring = &d->keyring, .counters = &d->counters };
 	d->memcache = (struct memcache){ .loop = loop,
 					 .config = &d->config,
@@ -302,7 +301,7 @@ int daemon_start(struct daemon *daemon, struct why *why)
 	int r = uv_loop_init(&daemon->loop);
 	if (r < 0)
 		return why_set(why, r, "cannot make an event loop: %s", uv_strerror(r));
-	upgrade_init(&daemon->upgrade);
+	daemon->upgrade.worker_fd = -1;
 	wire(daemon);
 	daemon->forkservers.inherited_limit = limit;
 	start_handles(daemon);
@@ -324,12 +323,11 @@ int daemon_run(struct daemon *daemon)
 	memcache_deinit(&daemon->memcache);
 	writeback_deinit(&daemon->writeback);
 	forkservers_deinit(&daemon->forkservers);
-	upgrade_deinit(&daemon->upgrade);
+	io_close(&daemon->upgrade.worker_fd);
 	containers_deinit(&daemon->connections.containers);
 	table_deinit(&daemon->connections.users, user_free);
 	store_close(daemon->memcache.store);
-	if (daemon->listener.dir_fd >= 0)
-		close(daemon->listener.dir_fd);
+	io_close(&daemon->listener.dir_fd);
 	bundles_deinit(&daemon->bundles); /* last, as closing a bundle can block */
 	keyring_deinit(&daemon->keyring);
 	return uv_loop_close(&daemon->loop);

@@ -1,7 +1,11 @@
-#include "compiler/nvrtc/nvrtc.h"
+#include "compiler/run.h"
+#include "proto/util/path.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 /* The values of nvrtcResult that cubind acts on. */
 enum {
@@ -10,6 +14,23 @@ enum {
 	BUILTIN_FAILURE = 7,
 	INTERNAL_ERROR = 11,
 };
+
+/* In the order of the descriptor's `functions`. */
+struct nvrtc_api {
+	int (*create)(void **program, const char *source, const char *name, int count,
+		      const char *const *headers, const char *const *header_names);
+	int (*add_name)(void *program, const char *expression);
+	int (*compile)(void *program, int count, const char *const *options);
+	int (*lowered_name)(void *program, const char *expression, const char **lowered);
+	int (*arch_count)(int *count);
+	int (*archs)(int *archs);
+	int (*install_headers)(const char *dir, unsigned flags, const char **error); /* 13.3 */
+} __attribute__((may_alias));
+
+static const struct nvrtc_api *nvrtc_api(const struct loaded_compiler *loaded)
+{
+	return (const struct nvrtc_api *)loaded->functions;
+}
 
 /* Options with OPTION_OTHER are here so that their values are not taken for options. */
 static const struct option_rule options[] = {
@@ -54,6 +75,97 @@ static const struct option_rule options[] = {
 	{ "--fdevice-time-trace", FORM_VALUE, OPTION_UNCACHEABLE },
 	{ NULL, FORM_FLAG, OPTION_OTHER },
 };
+
+/* NVRTC loads libnvrtc-builtins.so.MAJOR.MINOR. A wheel's libnvrtc has no minor in its name. */
+static int find_builtins(struct compiler_build *build, struct why *why)
+{
+	const char *name = basename(build->library);
+	const char *stem = strstr(name, ".alt.") ? "libnvrtc-builtins.alt" : "libnvrtc-builtins";
+	char dir[PATH_MAX], wanted[64];
+	int major = build->major, minor = build->minor;
+
+	memcpy(dir, build->library, sizeof(dir));
+	path_strip_last(dir);
+	snprintf(wanted, sizeof(wanted), "%s.so.", stem);
+
+	DIR *listing = build->minor < 0 ? opendir(dir) : NULL;
+	if (!listing && build->minor < 0 && errno != EACCES)
+		return why_set(why, -errno, "cannot list %s: %s", dir, strerror(errno));
+	for (struct dirent *entry; listing && (entry = readdir(listing));) {
+		int its_major, its_minor;
+		version_in_name(entry->d_name, &its_major, &its_minor);
+		if (text_starts_with(entry->d_name, wanted) && its_minor > minor &&
+		    (build->major < 0 || its_major == build->major)) {
+			major = its_major;
+			minor = its_minor;
+		}
+	}
+	if (listing)
+		closedir(listing);
+	if (minor < 0)
+		return 0;
+
+	build->major = major;
+	build->minor = minor;
+	snprintf(wanted, sizeof(wanted), "%s.so.%d.%d", stem, major, minor);
+	if (path_join(build->companion, dir, wanted) < 0)
+		return why_set(why, -ENAMETOOLONG, "the path of %s is too long", wanted);
+	if (access(build->companion, F_OK) == 0)
+		return build_id_of_library(build->companion, &build->companion_id, why);
+	build->companion[0] = 0;
+	return 0;
+}
+
+/* The builtins library holds the fp16 functions, and so is part of a build. */
+static int identify(struct compiler_build *build, struct why *why)
+{
+	int r = find_builtins(build, why);
+
+	if (!build->companion[0])
+		build->unidentified = "has no libnvrtc-builtins beside it";
+	else if (!build->companion_id.len)
+		build->unidentified = "has builtins with no GNU build-id";
+	return r;
+}
+
+/*
+ * --use-bundled-headers=DIR writes files. This has the caller's NVRTC install the headers, and puts
+ * the -I options that it stands for in its place. Does nothing where NVRTC would refuse the option.
+ */
+static int install_headers(struct request *request, const struct compiler_build *build,
+			   struct arena *arena, struct why *why)
+{
+	struct loaded_compiler loaded;
+	struct option_use use;
+	size_t count = 0;
+
+	if (!option_find(request, OPTION_BUNDLED_HEADERS, NULL))
+		return 0;
+	int r = compiler_load(&loaded, build, why);
+	if (r < 0 || !nvrtc_api(&loaded)->install_headers)
+		return r;
+
+	const char **rewritten = arena_array(arena, 2 * request->option_count, sizeof(*rewritten));
+	for (size_t cursor = 0; !arena->failed && option_next(request, &cursor, &use);) {
+		if (use.role != OPTION_BUNDLED_HEADERS || !use.value_len) {
+			for (size_t i = use.first; i <= use.last; i++)
+				rewritten[count++] = request->options[i];
+			continue;
+		}
+		const char *dir = arena_copy(arena, span_of(use.value, use.value_len));
+		if (!dir)
+			break;
+		if (nvrtc_api(&loaded)->install_headers(dir, 0, NULL) != 0)
+			return why_set(why, -EIO, "NVRTC cannot install its headers in %s", dir);
+		rewritten[count++] = arena_printf(arena, "-I=%s", dir);
+		rewritten[count++] = arena_printf(arena, "-I=%s/cccl", dir);
+	}
+	if (arena->failed)
+		return why_set(why, -ENOMEM, "out of memory");
+	request->options = rewritten;
+	request->option_count = count;
+	return 0;
+}
 
 static bool list_archs(const struct loaded_compiler *loaded, struct buf *out)
 {
@@ -183,8 +295,8 @@ const struct compiler nvrtc_compiler = {
 	.crash_hint = "when deep nesting passes the stack limit (ulimit -s)",
 	.built_in_files =
 		(const char *const[]){ "__nv_nvrtc_builtin_header.h", "__nv_name_map", NULL },
-	.identify = nvrtc_identify,
-	.prepare = nvrtc_install_headers,
+	.identify = identify,
+	.prepare = install_headers,
 	.warm_up = warm_up,
 	.list_archs = list_archs,
 	.name_directive = "#pragma nv_mangled_name ",

@@ -9,11 +9,10 @@ enum {
 	PROGRAM_CREATION_FAILURE = 2,
 };
 
-/* In the order of the descriptor's `functions`. */
+/* In the order of the descriptor's `functions`. add[1] adds a module lazily. */
 struct nvvm_api {
 	int (*create)(void **program);
-	int (*add[2])(void *program, const char *data, size_t size,
-		      const char *name); /* or lazily */
+	int (*add[2])(void *program, const char *data, size_t size, const char *name);
 	int (*verify)(void *program, int count, const char **options);
 	int (*compile)(void *program, int count, const char **options);
 } __attribute__((may_alias));

@@ -22,8 +22,7 @@ struct writeback {
 struct store_work {
 	struct work_item item;
 	struct writeback *writeback;
-	void (*work)(
-		struct store_work *item); /* on the work queue, after the hits so far are saved */
+	void (*work)(struct store_work *item); /* on the queue, once pending hits are saved */
 	void (*done)(struct store_work *item); /* on the loop; frees the work item */
 	struct buf hits_due;
 	struct store_losses losses;

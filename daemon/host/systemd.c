@@ -1,6 +1,7 @@
 #include "daemon/host/systemd.h"
 
 #include "daemon/util/log.h"
+#include "proto/util/io.h"
 #include "proto/util/units.h"
 
 #include <errno.h>
@@ -102,10 +103,8 @@ int systemd_attach(struct systemd *service, struct why *why)
 
 void systemd_deinit(struct systemd *service)
 {
-	if (service->listen_fd >= 0)
-		close(service->listen_fd);
-	if (service->notify_fd >= 0)
-		close(service->notify_fd);
+	io_close(&service->listen_fd);
+	io_close(&service->notify_fd);
 	systemd_init(service);
 }
 

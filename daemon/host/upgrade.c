@@ -1,6 +1,7 @@
 #include "daemon/host/upgrade.h"
 
 #include "daemon/util/digest.h"
+#include "proto/util/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,11 +26,6 @@ static uint64_t mark_of(const char *daemon_path, const char *worker_path)
 	return short_digest_of(span_of(facts, sizeof(facts)), span_of(NULL, 0));
 }
 
-void upgrade_init(struct upgrade *upgrade)
-{
-	*upgrade = (struct upgrade){ .worker_fd = -1 };
-}
-
 int upgrade_hold(struct upgrade *upgrade, const char *worker_path, struct why *why)
 {
 	size_t size = sizeof(upgrade->daemon_path);
@@ -37,24 +33,13 @@ int upgrade_hold(struct upgrade *upgrade, const char *worker_path, struct why *w
 
 	if (r < 0)
 		return why_set(why, r, "cannot find the daemon's program: %s", uv_strerror(r));
-	int fd = open(worker_path, O_PATH | O_CLOEXEC);
+	SCOPED_FD fd = open(worker_path, O_PATH | O_CLOEXEC);
 	if (fd < 0 || (upgrade->worker_fd = fcntl(fd, F_DUPFD_CLOEXEC, LOWEST_HELD_FD)) < 0)
-		r = why_set(why, -errno, "cannot open %s: %s", worker_path, strerror(errno));
-	if (fd >= 0)
-		close(fd);
-	if (r < 0)
-		return r;
+		return why_set(why, -errno, "cannot open %s: %s", worker_path, strerror(errno));
 	snprintf(upgrade->worker, sizeof(upgrade->worker), "/proc/self/fd/%d", upgrade->worker_fd);
 	snprintf(upgrade->worker_path, sizeof(upgrade->worker_path), "%s", worker_path);
 	upgrade->running_mark = upgrade->seen_mark = mark_of("/proc/self/exe", upgrade->worker);
 	return 0;
-}
-
-void upgrade_deinit(struct upgrade *upgrade)
-{
-	if (upgrade->worker_fd >= 0)
-		close(upgrade->worker_fd);
-	upgrade->worker_fd = -1;
 }
 
 uint64_t upgrade_mark(const struct upgrade *upgrade)

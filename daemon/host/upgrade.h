@@ -20,10 +20,8 @@ struct upgrade {
 	uint64_t seen_mark;
 };
 
-void upgrade_init(struct upgrade *upgrade);
-/* Returns 0 or -errno. */
+/* Opens worker_fd, which the caller closes. Returns 0 or -errno. */
 int upgrade_hold(struct upgrade *upgrade, const char *worker_path, struct why *why);
-void upgrade_deinit(struct upgrade *upgrade);
 
 /* Blocks. Of the programs that are in place now. */
 uint64_t upgrade_mark(const struct upgrade *upgrade);

@@ -2,6 +2,7 @@
 
 #include "proto/fdpass.h"
 #include "daemon/util/alloc.h"
+#include "proto/util/io.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -44,8 +45,7 @@ static void introduce(struct channel *channel)
 		return;
 	channel->introduced = true;
 	channel->ops->introduced(channel, passed);
-	if (passed >= 0)
-		close(passed);
+	io_close(&passed);
 }
 
 static void channel_on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *room)

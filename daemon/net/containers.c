@@ -1,6 +1,7 @@
 #include "daemon/net/containers.h"
 
 #include "daemon/util/log.h"
+#include "proto/util/io.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -65,8 +66,7 @@ static struct user *add(struct containers *containers, struct table *users,
 			? free_place(containers)
 			: NULL;
 	if (!place) {
-		if (kept >= 0)
-			close(kept);
+		io_close(&kept);
 		return NULL;
 	}
 	stranger.id = (principal_id)(random >> 2) | PRINCIPAL_IN_CONTAINER;

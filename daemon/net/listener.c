@@ -1,6 +1,7 @@
 #include "daemon/net/listener.h"
 
 #include "daemon/util/alloc.h"
+#include "proto/util/io.h"
 #include "proto/util/path.h"
 
 #include <stdio.h>
@@ -62,16 +63,16 @@ static void admit(struct listener *listener, int fd)
 	socklen_t len = sizeof(peer);
 
 	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) < 0 ||
-	    (!listener->connections->config->system && peer.uid != geteuid() && peer.uid != 0)) {
+	    (!listener->config->system && peer.uid != geteuid() && peer.uid != 0)) {
 		turn_away(listener, fd, FAILURE_DENIED,
 			  "it serves only its owner; a shared daemon needs --system");
 		return;
 	}
 	log_debug("pid %d of uid %u has connected", peer.pid, peer.uid);
 	struct user *user = user_get(&listener->connections->users,
-				     config_principal_for(listener->connections->config, peer.uid),
-				     listener->connections->config->user_memory);
-	if (user->connections >= listener->connections->config->user_connections &&
+				     config_principal_for(listener->config, peer.uid),
+				     listener->config->user_memory);
+	if (user->connections >= listener->config->user_connections &&
 	    !make_room(listener, user, true))
 		turn_away(listener, fd, FAILURE_BUSY,
 			  "this user has too many connections (--user-connections)");
@@ -105,18 +106,13 @@ static void on_acceptor_closed(uv_handle_t *handle)
 	free(handle->data);
 }
 
-static bool socket_file_is_ours(const struct listener *listener)
+void listener_close(struct listener *listener)
 {
 	struct stat st;
 
-	return lstat(listener->path, &st) == 0 && st.st_ino == listener->inode;
-}
-
-void listener_close(struct listener *listener)
-{
 	if (!listener->acceptor)
 		return;
-	if (!listener->inherited && socket_file_is_ours(listener))
+	if (!listener->inherited && lstat(listener->path, &st) == 0 && st.st_ino == listener->inode)
 		unlink(listener->path);
 	uv_close((uv_handle_t *)&listener->acceptor->poll, on_acceptor_closed);
 	close(listener->acceptor->fd);
@@ -131,14 +127,14 @@ static int clear_the_way(const struct listener *listener, struct why *why)
 
 	memcpy(parent, path, sizeof(parent));
 	path_strip_last(parent);
-	if (mkdir(parent, 0700) == 0 && listener->connections->config->system)
+	if (mkdir(parent, 0700) == 0 && listener->config->system)
 		chmod(parent, 0755);
 	if (lstat(path, &st) < 0)
 		return 0;
 	/* In our own directory, whatever has that name is left over. */
-	if (listener->connections->config->socket && !S_ISSOCK(st.st_mode))
+	if (listener->config->socket && !S_ISSOCK(st.st_mode))
 		return why_set(why, -EEXIST, "%s exists and is not a socket", path);
-	if (listener->connections->config->socket && location_listening(path))
+	if (listener->config->socket && location_listening(path))
 		return why_set(why, -EADDRINUSE, "something is listening on %s already", path);
 	unlink(path);
 	return 0;
@@ -177,13 +173,11 @@ static int bind_socket(struct listener *listener, struct why *why)
 
 	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	r = fd < 0 ? -errno : location_bind(fd, listener->path);
-	if (r == 0 &&
-	    (chmod(listener->path, listener->connections->config->system ? 0666 : 0600) < 0 ||
-	     lstat(listener->path, &st) < 0 || listen(fd, SOMAXCONN) < 0))
+	if (r == 0 && (chmod(listener->path, listener->config->system ? 0666 : 0600) < 0 ||
+		       lstat(listener->path, &st) < 0 || listen(fd, SOMAXCONN) < 0))
 		r = -errno;
 	if (r < 0) {
-		if (fd >= 0)
-			close(fd);
+		io_close(&fd);
 		return why_set(why, r, "cannot listen on %s: %s", listener->path, strerror(-r));
 	}
 	listener->inode = st.st_ino;
@@ -193,7 +187,7 @@ static int bind_socket(struct listener *listener, struct why *why)
 
 static void adopt_socket(struct listener *listener, int fd, const char *path)
 {
-	const char *named = listener->connections->config->socket;
+	const char *named = listener->config->socket;
 	struct stat st = { 0 };
 
 	snprintf(listener->path, sizeof(listener->path), "%s", path);
@@ -212,9 +206,8 @@ int listener_listen(struct listener *listener, int passed_fd, const char *passed
 	struct rlimit files = { 1024, 1024 };
 
 	getrlimit(RLIMIT_NOFILE, &files);
-	uint64_t reserved = 64 + 4 * listener->connections->config->workers +
-			    listener->connections->config->bundles.count +
-			    (listener->connections->config->system ? CONTAINERS_MAX : 0);
+	uint64_t reserved = 64 + 4 * listener->config->workers + listener->config->bundles.count +
+			    (listener->config->system ? CONTAINERS_MAX : 0);
 	listener->client_limit =
 		files.rlim_cur > 2 * reserved ? files.rlim_cur - reserved : files.rlim_cur / 3 + 1;
 
@@ -222,16 +215,14 @@ int listener_listen(struct listener *listener, int passed_fd, const char *passed
 		adopt_socket(listener, passed_fd, passed_path);
 		return 0;
 	}
-	int r = listener->connections->config->socket
-			? path_absolute(listener->path, listener->connections->config->socket)
-			: path_join(listener->path, listener->dir, SOCKET_NAME);
+	int r = listener->config->socket ? path_absolute(listener->path, listener->config->socket)
+					 : path_join(listener->path, listener->dir, SOCKET_NAME);
 	return r < 0 ? why_set(why, r, "the socket's path is too long")
 		     : bind_socket(listener, why);
 }
 
 void listener_tick(struct listener *listener)
 {
-
 	if (!uv_is_active((uv_handle_t *)&listener->acceptor->poll))
 		uv_poll_start(&listener->acceptor->poll, UV_READABLE, on_connection);
 }

@@ -9,8 +9,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Set the first three members. */
+/* Set the first four members. */
 struct listener {
+	const struct config *config;
 	struct connections *connections;
 	const char *dir; /* the store's */
 	int dir_fd;

@@ -33,19 +33,17 @@ struct forkserver {
 	enum self_test self_test;
 	uint64_t self_test_serial;
 	char id[COMPILER_ID_SIZE];
-	char *library;
 	bool ready;
 	uint64_t used_ms; /* until it is ready: when it was started */
+	char library[];
 };
 
 static void on_handle_closed(uv_handle_t *handle)
 {
 	struct forkserver *parent = handle->data;
 
-	if (--parent->open_handles)
-		return;
-	free(parent->library);
-	free(parent);
+	if (--parent->open_handles == 0)
+		free(parent);
 }
 
 static void report_gone(struct worker *worker, int wait_status, const char *broken)
@@ -188,11 +186,11 @@ static int forkserver_new(struct forkserver **out, struct forkservers *forkserve
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
 		return -errno;
-	struct forkserver *parent = must(calloc(1, sizeof(*parent)));
+	struct forkserver *parent = must(calloc(1, sizeof(*parent) + strlen(library) + 1));
 	parent->process.data = parent->poll.data = parent;
 	parent->fd = ends[0];
 	parent->owner = forkservers;
-	parent->library = must(strdup(library));
+	stpcpy(parent->library, library);
 	parent->used_ms = uv_now(forkservers->loop);
 	snprintf(parent->id, sizeof(parent->id), "%s", request->compiler);
 	list_init(&parent->link);
@@ -219,27 +217,26 @@ static void send_order(struct forkserver *parent, struct control order, int fd)
 		uv_process_kill(&parent->process, SIGKILL);
 }
 
-static int order_fork(struct fork *fork, struct forkservers *forkservers, struct forkserver *parent,
-		      enum control_op op)
+static int order_fork(struct fork *fork, struct forkserver *parent, enum control_op op)
 {
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return -errno;
-	*fork = (struct fork){ ++forkservers->serial, ends[0] };
+	*fork = (struct fork){ ++parent->owner->serial, ends[0] };
 	send_order(parent, (struct control){ .op = op, .job = fork->serial }, ends[1]);
 	close(ends[1]);
 	return 0;
 }
 
 /* Takes the spare if there is one, and has the next prepared while this one compiles. */
-static int take_fork(struct fork *fork, struct forkservers *forkservers, struct forkserver *parent)
+static int take_fork(struct fork *fork, struct forkserver *parent)
 {
 	*fork = parent->spare;
 	parent->spare.serial = 0;
-	int r = fork->serial ? 0 : order_fork(fork, forkservers, parent, CONTROL_RUN);
-	if (r == 0 && !(forkservers->config->without & SPEEDUP_SPARE))
-		order_fork(&parent->spare, forkservers, parent, CONTROL_SPARE);
+	int r = fork->serial ? 0 : order_fork(fork, parent, CONTROL_RUN);
+	if (r == 0 && !(parent->owner->config->without & SPEEDUP_SPARE))
+		order_fork(&parent->spare, parent, CONTROL_SPARE);
 	return r;
 }
 
@@ -281,10 +278,10 @@ int worker_acquire(struct forkservers *forkservers, struct worker *worker,
 
 	struct forkserver *parent = find_forkserver(forkservers, request, library);
 	int r = parent ? 0 : forkserver_new(&parent, forkservers, request, library);
-	if (parent)
+	if (parent) {
 		list_append(&forkservers->all, &parent->link);
-	if (r == 0 && parent)
-		r = take_fork(&fork, forkservers, parent);
+		r = take_fork(&fork, parent);
+	}
 	if (r != 0 || !parent)
 		return why_set(why, FAILURE_BUSY, "the daemon cannot start a worker: %s",
 			       strerror(-r));

@@ -1,7 +1,6 @@
 #include "daemon/prefix/cuts.h"
 
 #include "compiler/compiler.h"
-#include "daemon/prefix/lex.h"
 #include "daemon/util/digest.h"
 #include "proto/worker.h"
 
@@ -24,9 +23,90 @@ struct scan {
 	struct typedef_group group; /* while only typedefs and then includes have come */
 };
 
-static bool has(const char *text, size_t len, const char *part)
+/* Whole spellings, as some other runs of these words draw a warning that a header could silence. */
+static const char *const types[] = {
+	"bool",		  "char",      "signed char",	     "unsigned char", "short",
+	"unsigned short", "int",       "unsigned",	     "unsigned int",  "long",
+	"unsigned long",  "long long", "unsigned long long", "float",	      "double",
+};
+
+static const char *skip_splice(const char *at)
 {
-	return memmem(text, len, part, strlen(part)) != NULL;
+	return text_starts_with(at, "\\\n") ? at + 2 : text_starts_with(at, "\\\r\n") ? at + 3 : at;
+}
+
+/* Past a comment that starts at `at`; `at` itself if none does, and NULL if it never ends. */
+static const char *skip_comment(const char *at)
+{
+	if (text_starts_with(at, "/*")) {
+		at = strstr(at + 2, "*/");
+		return at ? at + 2 : NULL;
+	}
+	if (text_starts_with(at, "//"))
+		while (*at && *at != '\n')
+			at = skip_splice(at) == at ? at + 1 : skip_splice(at);
+	return at;
+}
+
+/* Past white space, comments and spliced line ends, as far as the end of the line. */
+static const char *skip_blanks(const char *at)
+{
+	for (const char *before = NULL; at && at != before;) {
+		before = at;
+		at = skip_comment(skip_splice(at + strspn(at, " \t\r\f\v")));
+	}
+	return at;
+}
+
+/* One that is not closed ends with its line, as in the text of an #error. */
+static const char *skip_literal(const char *at)
+{
+	char quote = *at++;
+
+	while (*at && *at != '\n' && *at != quote)
+		at = skip_splice(at) != at ? skip_splice(at) : at + 1 + (*at == '\\' && at[1]);
+	return at + (*at == quote);
+}
+
+/* Past a word, a literal or one other character. NULL for a raw string. */
+static const char *skip_token(const char *at)
+{
+	const char *end = at + word_at(at).len;
+
+	if (end == at)
+		return *at == '"' || *at == '\'' ? skip_literal(at) : at + 1;
+	if (end[-1] == 'R' && *end == '"')
+		return NULL;
+	return end + (isdigit((unsigned char)*at) && *end == '\'');
+}
+
+/* Past the end of the directive's last line. */
+static const char *skip_directive(const char *at)
+{
+	while ((at = skip_blanks(at)) && *at && *at != '\n')
+		at = skip_token(at);
+	return at && *at ? at + 1 : at;
+}
+
+/* Past the end of the line if a typedef of a built-in type is all the rest of it; or NULL. */
+static const char *skip_typedef(const char *at, struct span *name)
+{
+	if (!text_starts_with(at, "typedef "))
+		return NULL;
+	at += strlen("typedef ");
+	for (size_t i = 0; i < COUNT_OF(types); i++) {
+		size_t len = strlen(types[i]);
+		if (!text_starts_with(at, types[i]) || at[len] != ' ')
+			continue;
+		*name = word_at(at + len + 1);
+		const char *end = at + len + 1 + name->len;
+		if (!name->len || !isalpha(name->data[0]) || *end != ';')
+			continue;
+		end = text_skip_spaces(end + 1);
+		end += *end == '\r';
+		return *end == '\n' ? end + 1 : NULL;
+	}
+	return NULL;
 }
 
 static struct place place_of(struct scan *scan, const char *at)
@@ -103,8 +183,8 @@ static const char *take_line(struct scan *scan, const char *line)
 static bool typedefs_can_move(const struct cuts *cuts, const struct request *request)
 {
 	const struct typedef_group *group = &cuts->typedefs;
-	const char *start = request->source + group->start.offset;
-	size_t len = group->includes_end - group->start.offset;
+	struct span lines = span_of(request->source + group->start.offset,
+				    group->includes_end - group->start.offset);
 	bool ends_at_a_cut = false;
 
 	for (size_t i = 0; i < cuts->count; i++)
@@ -112,12 +192,12 @@ static bool typedefs_can_move(const struct cuts *cuts, const struct request *req
 	for (size_t i = 0; i < request->option_count; i++)
 		if (strstr(request->options[i], "defined"))
 			return false;
-	return group->includes_end && ends_at_a_cut && !has(start, len, "\\") &&
-	       !has(start, len, "??") && !has(start, len, "/*") &&
-	       !has(request->source, group->start.offset, "defined");
+	return group->includes_end && ends_at_a_cut && !span_has(lines, "\\") &&
+	       !span_has(lines, "??") && !span_has(lines, "/*") &&
+	       !span_has(span_of(request->source, group->start.offset), "defined");
 }
 
-static bool needs_name(const struct request *request, size_t lead)
+static bool needs_name(const struct request *request, struct span lead)
 {
 	const char *base = request->name ? basename(request->name) : "";
 
@@ -125,7 +205,7 @@ static bool needs_name(const struct request *request, size_t lead)
 		if (strcmp(basename(request->items[i].name), base) == 0)
 			return true;
 	return !*base || strlen(base) > strlen(STAND_IN_NAME) || strchr(base, '\\') ||
-	       has(request->source, lead, "FILE__") || has(request->source, lead, " assert(");
+	       span_has(lead, "FILE__") || span_has(lead, " assert(");
 }
 
 /* 0 if there can be no room, or a name expression would not be one whole line. */
@@ -186,6 +266,7 @@ void cuts_find(struct cuts *cuts, const struct request *request)
 	}
 	if (!typedefs_can_move(cuts, request))
 		cuts->typedefs = (struct typedef_group){ 0 };
-	cuts->needs_name = needs_name(request, cuts->at[cuts->count - 1].offset);
+	cuts->needs_name =
+		needs_name(request, span_of(request->source, cuts->at[cuts->count - 1].offset));
 	name_context(cuts, request);
 }

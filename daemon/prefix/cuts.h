@@ -33,8 +33,7 @@ struct cuts {
 	struct typedef_group typedefs;
 	size_t scale; /* of the room that the request needs: see proto/worker.h */
 	bool needs_name; /* the program's name cannot wait for the last stage */
-	uint8_t context[DIGEST_SIZE]; /* of the request but for its name, source, options and names
-				       */
+	uint8_t context[DIGEST_SIZE]; /* of all but the name, source, options and expressions */
 	uint64_t lead; /* a hash of the text up to the last cut, without those typedefs */
 };
 

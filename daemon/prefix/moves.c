@@ -53,7 +53,6 @@ void moves_set_options(const struct moves *moves, struct request *request, struc
 {
 	static const char *const added[] = { "-D" GUARD "(n)=" GUARD_BODY, "-D__cubind_open(x)=@" };
 	size_t count = COUNT_OF(added) + request->option_count;
-	SCOPED(buf) option = { 0 };
 
 	if (!moves_any(moves))
 		return;
@@ -61,13 +60,12 @@ void moves_set_options(const struct moves *moves, struct request *request, struc
 	memcpy(options, added, sizeof(added));
 	for (size_t i = 0; i < request->option_count; i++)
 		options[COUNT_OF(added) + i] = request->options[i];
-	for (size_t i = 0; i < moves->macros.count; i++, option.len = 0) {
+	for (size_t i = 0; i < moves->macros.count; i++) {
 		const struct macro *macro = &moves->macros.at[i];
 		const char *text = request->options[macro->option];
-		buf_append(&option, text, (size_t)((const char *)macro->value.data - text));
-		buf_printf(&option, GUARD "(%zu)", FIRST_NUMBER + i);
+		int kept = (int)((const char *)macro->value.data - text);
 		options[COUNT_OF(added) + macro->option] =
-			must(arena_copy(arena, span_of_text(must(buf_text(&option)))));
+			arena_printf(arena, "%.*s" GUARD "(%zu)", kept, text, FIRST_NUMBER + i);
 	}
 	request->options = options;
 	request->option_count = count;

@@ -36,7 +36,7 @@ struct moves {
 void macros_find(struct macros *macros, const struct request *request);
 
 bool moves_any(const struct moves *moves);
-/* Gives the request the options for the leading headers. */
+/* Gives the request the options for the leading headers. Check arena->failed afterwards. */
 void moves_set_options(const struct moves *moves, struct request *request, struct arena *arena);
 
 /* These append lines: in place of the typedefs, which begin on `line`; and before their new place.

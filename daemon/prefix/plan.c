@@ -5,15 +5,8 @@
 #include "proto/message.h"
 #include "proto/worker.h"
 
+#include <errno.h>
 #include <string.h>
-
-static const char *keep_text(struct plan *plan, struct buf *text)
-{
-	const char *kept = must(arena_copy(&plan->arena, span_of_text(must(buf_text(text)))));
-
-	buf_deinit(text);
-	return kept;
-}
 
 static void put_source(const struct plan *plan, size_t from, size_t to, struct buf *out)
 {
@@ -56,13 +49,13 @@ static void add_stage(struct plan *plan, const struct cuts *cuts)
 	const struct typedef_group *group = &cuts->typedefs;
 	size_t index = plan->count++, from = index ? cuts->at[index - 1].offset : 0;
 	struct stage *stage = &plan->stages[index];
-	struct buf text = { 0 };
+	SCOPED(buf) text = { 0 };
 
 	if (index)
 		put_resumption(plan, cuts, index, &text);
 	if (index == cuts->count) {
 		buf_append_text(&text, plan->request->source + from);
-		stage->text = keep_text(plan, &text);
+		stage->text = must(arena_text(&plan->arena, buf_text(&text)));
 		return;
 	}
 
@@ -78,18 +71,7 @@ static void add_stage(struct plan *plan, const struct cuts *cuts)
 	bool unended = cut.offset && plan->request->source[cut.offset - 1] != '\n';
 	buf_printf(&text, "%s#if __LINE__ == %zu\n#include \"" PAUSE_PATH "%zu\"\n",
 		   unended ? "\n" : "", line_of(plan, group, cut) + unended, index);
-	stage->text = keep_text(plan, &text);
-}
-
-/* The stand-in is in the same directory, as that is where #include "x" looks first. */
-static void set_stand_in_name(struct plan *plan)
-{
-	const char *name = plan->request->name;
-	struct buf stand_in = { 0 };
-
-	buf_append(&stand_in, name, (size_t)(basename(name) - name));
-	buf_append_text(&stand_in, STAND_IN_NAME);
-	plan->lead.name = keep_text(plan, &stand_in);
+	stage->text = must(arena_text(&plan->arena, buf_text(&text)));
 }
 
 static void name_stages(struct plan *plan, const struct cuts *cuts)
@@ -117,8 +99,12 @@ void plan_init(struct plan *plan, const struct request *request, const struct cu
 	plan->lead.source = "";
 	plan->lead.name_count = 0;
 	moves_set_options(moves, &plan->lead, &plan->arena);
+	/* The stand-in is in the same directory, as that is where #include "x" looks first. */
 	if (!keep_name)
-		set_stand_in_name(plan);
+		plan->lead.name =
+			arena_printf(&plan->arena, "%.*s" STAND_IN_NAME,
+				     (int)(basename(request->name) - request->name), request->name);
+	must_succeed(plan->arena.failed ? -ENOMEM : 0);
 	while (plan->count <= cuts->count)
 		add_stage(plan, cuts);
 	name_stages(plan, cuts);
@@ -128,11 +114,6 @@ void plan_deinit(struct plan *plan)
 {
 	arena_deinit(&plan->arena);
 	*plan = (struct plan){ 0 };
-}
-
-bool plan_keeps_name(const struct plan *plan)
-{
-	return plan->lead.name == plan->request->name;
 }
 
 void plan_put_order(const struct plan *plan, size_t stage, const uint8_t key[DIGEST_SIZE],

@@ -29,7 +29,6 @@ void plan_init(struct plan *plan, const struct request *request, const struct cu
 	       const struct moves *moves, bool keep_name);
 void plan_deinit(struct plan *plan);
 
-bool plan_keeps_name(const struct plan *plan);
 /* Appends the frame that gives a worker that stage: MSG_COMPILE for the first, or JOB_RESUME. */
 void plan_put_order(const struct plan *plan, size_t stage, const uint8_t key[DIGEST_SIZE],
 		    struct buf *out);

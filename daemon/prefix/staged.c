@@ -132,7 +132,7 @@ void staged_restrict(struct staged *staged, int failure)
 	const struct candidate *chosen = staged->choice.chosen;
 	unsigned restriction = KEEP_WHOLE;
 
-	if (failure == DOUBT_NAME && !plan_keeps_name(&staged->plan))
+	if (failure == DOUBT_NAME && staged->plan.lead.name != staged->plan.request->name)
 		restriction = KEEP_NAME;
 	else if (failure == DOUBT_OTHER && moves_any(&staged->plan.moves))
 		restriction = KEEP_ORDER;

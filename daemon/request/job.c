@@ -314,11 +314,10 @@ static void take_result(struct job *job, struct span message)
 	variant_new(&made, spec->submission->key, PRINCIPAL_ANYONE, buf_span(&label),
 		    trace_writer_trace(&job->proxy.writer, fields_number(message, TAG_OPENED, 1)),
 		    encoded);
-	if (!made) {
+	if (made)
+		end(job, (struct job_outcome){ .made = made });
+	else
 		fail(job, FAILURE_BUSY, "the daemon is out of memory");
-		return;
-	}
-	end(job, (struct job_outcome){ .made = made });
 }
 
 static void take_failure(struct job *job, struct span message)
@@ -485,8 +484,7 @@ void jobs_tick(struct jobs *jobs)
 		} else if (late) {
 			why_set(&why, 0,
 				"%s timed out: it ran past the time limit of %g s "
-				"(--compile-timeout, "
-				"CUBIND_COMPILE_TIMEOUT)",
+				"(--compile-timeout, CUBIND_COMPILE_TIMEOUT)",
 				title_of(job), (double)limit / 1000);
 			fail(job, FAILURE_TIMED_OUT, why.text);
 		}

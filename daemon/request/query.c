@@ -41,8 +41,7 @@ struct query {
 	struct blob *stopped_at; /* the path at which the likeliest variant did not hold */
 
 	uint64_t started_ms;
-	uint64_t disk_since_ms; /* when it began to wait for one variant to be read or written; or 0
-				 */
+	uint64_t disk_since_ms; /* when it began to wait for a read or a write; or 0 */
 	uint64_t coalescing_since_ms; /* or 0 if it never has */
 	bool solo; /* it waits for no more jobs */
 	struct variant *made;

@@ -162,15 +162,6 @@ static int add_paths(struct config *config, struct path_list *list, const char *
 	return r;
 }
 
-static void add_line(struct config *config, const char **lines, const char *text)
-{
-	const char *before = *lines ? *lines : "";
-	char *longer = must(arena_array(&config->arena, strlen(before) + strlen(text) + 2, 1));
-
-	stpcpy(stpcpy(stpcpy(longer, before), text), "\n");
-	*lines = longer;
-}
-
 static int set_number(const struct setting *setting, uint64_t *number, const char *text,
 		      const char *source, struct why *why)
 {
@@ -250,6 +241,7 @@ static int apply(struct config *config, const struct setting *setting, const cha
 		 const char *source, struct why *why)
 {
 	void *value = (char *)config + setting->offset;
+	const char **string = value;
 
 	switch (setting->type) {
 	case SETTING_ACTION:
@@ -262,13 +254,14 @@ static int apply(struct config *config, const struct setting *setting, const cha
 				       source, text);
 		/* fall through */
 	case SETTING_TEXT:
-		*(const char **)value = arena_text(&config->arena, text);
+		*string = arena_text(&config->arena, text);
 		return 0;
 	case SETTING_LINES:
-		add_line(config, value, text);
+		*string = arena_printf(&config->arena, "%s%s\n", *string ? *string : "", text);
+		must_succeed(config->arena.failed ? -ENOMEM : 0);
 		return 0;
 	case SETTING_PATH:
-		return keep_path(config, value, span_of_text(text), source, why);
+		return keep_path(config, string, span_of_text(text), source, why);
 	case SETTING_PATHS:
 		return add_paths(config, value, text, source, why);
 	case SETTING_SPEEDUPS:

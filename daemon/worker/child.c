@@ -2,16 +2,16 @@
 
 #include "compiler/stand_ins.h"
 #include "daemon/worker/files.h"
-#include "daemon/worker/hooks.h"
 #include "daemon/worker/guards.h"
 #include "daemon/worker/prefault.h"
-#include "daemon/worker/pause.h"
 #include "daemon/worker/sandbox.h"
 #include "daemon/worker/staging.h"
+#include "proto/worker.h"
 
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static struct stream daemon_stream;
@@ -37,9 +37,53 @@ static void refuse_passing_fault(const struct compiler *compiler, int status)
 			  why.text);
 }
 
-static struct span next_stage(void)
+static void report_pause(void)
 {
-	return pause_until_resumed(&daemon_stream);
+	SCOPED(buf) frame = { 0 };
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	size_t opened = field_open(&frame, JOB_PAUSED);
+	field_put_number(&frame, JOB_TAG_PID, (uint64_t)syscall(SYS_getpid));
+	field_put_number(&frame, JOB_TAG_MEMORY, (uint64_t)usage.ru_maxrss * 1024);
+	field_close(&frame, opened);
+	if (stream_send(&daemon_stream, &frame) < 0)
+		_exit(EXIT_FAILURE);
+}
+
+/* If there can be no fork, the daemon sees its socket close. */
+static void fork_to(int fd)
+{
+	staging_check();
+	if (fd < 0 || syscall(SYS_clone, SANDBOX_FORK_FLAGS, 0, 0, 0, 0) != 0) {
+		close(fd);
+		return;
+	}
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	prctl(PR_SET_NAME, "cubind-prefix");
+	stream_deinit(&daemon_stream);
+	daemon_stream.fd = fd;
+	guards_begin(fd);
+	files_begin_fork();
+	report_pause();
+}
+
+/* Forks as often as the daemon says. Returns the next stage, in this process or in a fork. */
+static struct span pause_until_resumed(void)
+{
+	struct field order;
+
+	guards_refuse_printing();
+	files_pause();
+	report_pause();
+	while (stream_receive(&daemon_stream, &order) == 0) {
+		if (order.tag == JOB_RESUME) {
+			prctl(PR_SET_NAME, "cubind-job");
+			return order.value;
+		}
+		fork_to(stream_take_passed(&daemon_stream));
+	}
+	_exit(EXIT_SUCCESS);
 }
 
 static void compile(const struct loaded_compiler *compiler, struct request *request,
@@ -55,7 +99,7 @@ static void compile(const struct loaded_compiler *compiler, struct request *requ
 		files_note_source(span_of_text(request->source));
 		r = compiler_run(compiler, request, reply);
 	} else {
-		r = staging_run(compiler, request, order, next_stage, reply);
+		r = staging_run(compiler, request, order, pause_until_resumed, reply);
 	}
 	if (r < 0 || result_decode(&result, span_of(reply->data + start, reply->len - start)) < 0)
 		job_abort(FAILURE_LIMIT, "the result is over the limit of 512 MiB");
@@ -88,7 +132,6 @@ void child_run(const struct worker_setup *setup, int fd, bool spare)
 	stream_take(&daemon_stream);
 
 	prctl(PR_SET_NAME, "cubind-job");
-	hooks_set_cwd(request.cwd);
 	if (request.pwd)
 		setenv("PWD", request.pwd, 1);
 	files_begin(&daemon_stream, &request);

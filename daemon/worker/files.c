@@ -284,6 +284,11 @@ const struct file *files_look_up(const char *path, bool opening)
 	return file;
 }
 
+const char *files_cwd(void)
+{
+	return files.request ? files.request->cwd : "/";
+}
+
 uint64_t files_seed(void)
 {
 	return files.key * files.key_weight + files.digest_sum;

@@ -35,6 +35,7 @@ bool files_include(const char *program);
 /* What is at the path, which is then in the trace. Any thread may call it. */
 const struct file *files_look_up(const char *path, bool opening);
 
+const char *files_cwd(void);
 /* A number that follows from the key and the files read so far. */
 uint64_t files_seed(void);
 

@@ -1,11 +1,14 @@
+/*
+ * The world as a compiler sees it. This executable defines the libc calls through which NVRTC
+ * and nvJitLink reach files, the clock and the process id, and the loader binds them to ours.
+ * Files come from the daemon, and everything else is fixed or follows from the request.
+ */
+
 /* Fortified headers would define some of these functions themselves. */
 #undef _FORTIFY_SOURCE
 
-#include "daemon/worker/hooks.h"
-
-#include "daemon/worker/guards.h"
-
 #include "daemon/worker/files.h"
+#include "daemon/worker/guards.h"
 #include "daemon/worker/staging.h"
 
 #include <errno.h>
@@ -16,13 +19,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/types.h>
-
-static const char *cwd = "/";
-
-void hooks_set_cwd(const char *path)
-{
-	cwd = path;
-}
 
 static bool exists(const struct file *file)
 {
@@ -82,6 +78,8 @@ static FILE *open_path(const char *path, const char *mode)
 
 static char *working_directory(char *out, size_t size)
 {
+	const char *cwd = files_cwd();
+
 	if (!out)
 		return strdup(cwd);
 	if (strlen(cwd) < size)

@@ -60,16 +60,13 @@ static void note_mapping(char *line, int pagemap)
 
 void prefault_note(void)
 {
-	int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+	SCOPED_FD pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
 	SCOPED(buf) maps = { 0 };
 
-	if (pagemap < 0)
+	if (pagemap < 0 || buf_read_file(&maps, "/proc/self/maps", MAPS_MAX) < 0)
 		return;
-	char *rest =
-		buf_read_file(&maps, "/proc/self/maps", MAPS_MAX) == 0 ? buf_text(&maps) : NULL;
-	for (char *line; (line = strsep(&rest, "\n")) && *line;)
+	for (char *rest = buf_text(&maps), *line; (line = strsep(&rest, "\n")) && *line;)
 		note_mapping(line, pagemap);
-	close(pagemap);
 }
 
 void prefault_pages(void)

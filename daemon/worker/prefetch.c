@@ -39,25 +39,16 @@ static void propose_in(struct span dir, struct span name, void (*propose)(const 
 	propose(path);
 }
 
-static const uint8_t *skip_blanks(const uint8_t *at, const uint8_t *end)
-{
-	while (at < end && (*at == ' ' || *at == '\t'))
-		at++;
-	return at;
-}
-
 /* `at` is just after a "#". Gives the name with its opening quote or bracket, or nothing. */
-static struct span included_name(const uint8_t *at, const uint8_t *end)
+static struct span included_name(const char *at)
 {
-	static const char word[] = "include";
-
-	at = skip_blanks(at, end);
-	if ((size_t)(end - at) <= strlen(word) || memcmp(at, word, strlen(word)) != 0)
+	at = text_skip_spaces(at);
+	if (!text_starts_with(at, "include"))
 		return span_of(NULL, 0);
-	at = skip_blanks(at + strlen(word), end);
-	if (at == end || (*at != '"' && *at != '<'))
+	at = text_skip_spaces(at + strlen("include"));
+	if (*at != '"' && *at != '<')
 		return span_of(NULL, 0);
-	for (size_t len = 1; at + len < end && len < NAME_MAX_LEN && at[len] > ' '; len++)
+	for (size_t len = 1; len < NAME_MAX_LEN && (uint8_t)at[len] > ' '; len++)
 		if (at[len] == (*at == '<' ? '>' : '"'))
 			return span_of(at, len);
 	return span_of(NULL, 0);
@@ -69,7 +60,7 @@ void prefetch_includes(const char *path, struct span text, void (*propose)(const
 
 	for (const uint8_t *hash = text.data + text.len;
 	     (hash = memrchr(text.data, '#', (size_t)(hash - text.data)));) {
-		struct span quoted = included_name(hash + 1, text.data + text.len);
+		struct span quoted = included_name((const char *)hash + 1);
 		if (quoted.len < 2 || quoted.data[1] == '/')
 			continue;
 		struct span name = span_of(quoted.data + 1, quoted.len - 1);

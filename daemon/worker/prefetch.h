@@ -10,7 +10,7 @@
 /* Notes the request's include directories. */
 void prefetch_begin(const struct request *request);
 
-/* Calls `propose` for each path, the likeliest to come first last. `path` is that of `text`. */
+/* Calls `propose` for each path, the likeliest last. `text` is from `path`, and ends in a NUL. */
 void prefetch_includes(const char *path, struct span text, void (*propose)(const char *path));
 
 #endif
