@@ -2,12 +2,10 @@
 #ifndef CUBIND_DAEMON_ADMIN_COMMAND_H
 #define CUBIND_DAEMON_ADMIN_COMMAND_H
 
-#include "daemon/net/connection.h"
 #include "daemon/pool/scheduler.h"
 #include "daemon/net/listener.h"
 #include "daemon/pool/forkserver.h"
 #include "daemon/cache/tier.h"
-#include "daemon/util/blob.h"
 
 /* What the commands read and change. */
 struct admin {

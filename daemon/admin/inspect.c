@@ -1,7 +1,6 @@
 #include "daemon/admin/inspect.h"
 
 #include "daemon/explain/explain.h"
-#include "daemon/store/history.h"
 #include "daemon/util/digest.h"
 #include "proto/result.h"
 #include "proto/row.h"

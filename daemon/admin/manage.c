@@ -1,8 +1,6 @@
 /* The commands that count and manage the store and the daemon. */
-#include "daemon/admin/command.h"
 #include "cubind.h"
 #include "daemon/admin/inspect.h"
-#include "daemon/store/catalog.h"
 #include "proto/row.h"
 
 #include <fcntl.h>

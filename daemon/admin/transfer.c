@@ -2,7 +2,6 @@
 #include "daemon/entry/key.h"
 #include "daemon/admin/inspect.h"
 #include "compiler/arch.h"
-#include "daemon/store/catalog.h"
 #include "proto/bundle.h"
 #include "proto/row.h"
 #include "daemon/util/digest.h"

@@ -32,10 +32,12 @@ struct slot {
 
 	enum {
 		REMOTE_UNASKED,
-		REMOTE_ASKING,
+		REMOTE_ASKING, /* the tier holds a reference meanwhile */
 		REMOTE_CLEARED, /* it has nothing more: compile */
 	} remote;
-	struct slot_fetch *fetch; /* from the remote; or NULL */
+	struct fetch *fetch; /* from the first tier_fetch until the first offer; or NULL */
+	struct tier *tier; /* with a fetch, as is the link */
+	struct list in_tier;
 	void (*released)(struct slot *slot); /* called with a fetch, when the last reference goes */
 
 	unsigned refs; /* a slot with none may be dropped */

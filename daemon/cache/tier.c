@@ -1,17 +1,5 @@
 #include "daemon/cache/tier.h"
 
-#include "daemon/util/alloc.h"
-
-#include <stdlib.h>
-
-/* Lasts from a slot's first tier_fetch until its first offer, or its release. */
-struct slot_fetch {
-	struct tier *tier;
-	struct slot *slot; /* with a reference while it is REMOTE_ASKING */
-	struct fetch *fetch;
-	struct list link;
-};
-
 int tier_connect(struct tier *tier, const struct config *config, struct counters *counters,
 		 struct why *why)
 {
@@ -37,25 +25,23 @@ static void conclude(struct slot *slot, bool found_new)
 
 static void on_answer(void *context, const struct variants *found, int error)
 {
-	struct slot_fetch *state = context;
+	struct slot *slot = context;
 
 	if (error)
-		state->slot->passed_over = (struct passed_over){ error, .in_remote = true };
+		slot->passed_over = (struct passed_over){ error, .in_remote = true };
 	for (size_t i = found->count; i--;)
-		if (slot_add(state->slot, found->at[i]))
-			writeback_put(state->tier->writeback, state->slot, found->at[i],
-				      PRINCIPAL_ANYONE);
-	conclude(state->slot, found->count > 0);
+		if (slot_add(slot, found->at[i]))
+			writeback_put(slot->tier->writeback, slot, found->at[i], PRINCIPAL_ANYONE);
+	conclude(slot, found->count > 0);
 }
 
 static void end_fetch(struct slot *slot, struct variant *compiled)
 {
-	struct slot_fetch *state = slot->fetch;
+	struct fetch *fetch = slot->fetch;
 
 	slot->fetch = NULL;
-	list_remove(&state->link);
-	fetch_end(state->fetch, compiled);
-	free(state);
+	list_remove(&slot->in_tier);
+	fetch_end(fetch, compiled);
 	if (slot->remote == REMOTE_ASKING)
 		conclude(slot, false);
 }
@@ -67,15 +53,12 @@ static void on_released(struct slot *slot)
 
 static void begin_fetch(struct tier *tier, struct slot *slot, bool can_compile)
 {
-	struct slot_fetch *state = must(malloc(sizeof(*state)));
-
-	*state = (struct slot_fetch){ tier, slot,
-				      fetch_new(tier->remote, slot->key, on_answer, state),
-				      LIST_INIT(state->link) };
-	fetch_prepare(state->fetch, &slot->variants, can_compile);
-	list_append(&tier->fetches, &state->link);
-	slot->fetch = state;
+	slot->fetch = fetch_new(tier->remote, slot->key, on_answer, slot);
+	fetch_prepare(slot->fetch, &slot->variants, can_compile);
+	slot->tier = tier;
 	slot->released = on_released;
+	list_init(&slot->in_tier);
+	list_append(&tier->fetches, &slot->in_tier);
 }
 
 bool tier_fetch(struct tier *tier, struct slot *slot, bool can_compile)
@@ -84,7 +67,7 @@ bool tier_fetch(struct tier *tier, struct slot *slot, bool can_compile)
 	    keyring_latest(tier->keyring)->trusted.len) {
 		if (!slot->fetch)
 			begin_fetch(tier, slot, can_compile);
-		slot->remote = fetch_ask(slot->fetch->fetch) ? REMOTE_ASKING : REMOTE_CLEARED;
+		slot->remote = fetch_ask(slot->fetch) ? REMOTE_ASKING : REMOTE_CLEARED;
 		if (slot->remote == REMOTE_ASKING)
 			slot_ref(slot);
 	}
@@ -104,7 +87,7 @@ void tier_stop(struct tier *tier, void (*stopped)(void *context), void *context)
 	struct remote *remote = tier->remote;
 
 	for (struct list *link; (link = list_pop(&tier->fetches));)
-		end_fetch(CONTAINER_OF(link, struct slot_fetch, link)->slot, NULL);
+		end_fetch(CONTAINER_OF(link, struct slot, in_tier), NULL);
 	tier->remote = NULL;
 	if (remote)
 		remote_close(remote, stopped, context);

@@ -11,7 +11,7 @@ struct tier {
 	const struct keyring *keyring;
 
 	struct remote *remote; /* NULL without a remote */
-	struct list fetches;
+	struct list fetches; /* the slots that have one */
 };
 
 /* Returns 0 or -errno. */

@@ -3,7 +3,6 @@
 #define CUBIND_DAEMON_CACHE_WRITEBACK_H
 
 #include "daemon/cache/memcache.h"
-#include "daemon/util/workqueue.h"
 
 #define WRITEBACK_BACKLOG_MAX ((size_t)256 << 20)
 

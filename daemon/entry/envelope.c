@@ -4,7 +4,6 @@
 #include "daemon/util/digest.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
 
@@ -135,21 +134,6 @@ static int check_signature(const struct front *front, const struct entry_source 
 	return source->is_signed ? 0 : why_set(why, -EKEYREJECTED, "has a false signature");
 }
 
-static int expand(struct variant **out, struct span compressed)
-{
-	unsigned long long len = ZSTD_getFrameContentSize(compressed.data, compressed.len);
-
-	/* zstd's codes for an unknown size and for an error are above any limit. */
-	if (len > LIMIT_FRAME)
-		return -EBADMSG;
-	uint8_t *plain = malloc(len + 1);
-	int r = plain ? -EBADMSG : -ENOMEM;
-	if (plain && ZSTD_decompress(plain, len, compressed.data, compressed.len) == len)
-		r = variant_decode(out, span_of(plain, len));
-	free(plain);
-	return r;
-}
-
 static int vet(const struct variant *variant, const struct front *front,
 	       const struct keyring *keyring, struct why *why)
 {
@@ -189,7 +173,11 @@ int envelope_open(struct variant **out, struct span entry, const uint8_t *key,
 	if (key && memcmp(key, front->key, DIGEST_SIZE) != 0)
 		return why_set(why, -EBADMSG, "is filed under another key");
 
-	r = expand(out, span_of(front + 1, covered.len - sizeof(*front)));
+	struct blob *plain = NULL;
+	r = blob_decompress(&plain, span_of(front + 1, covered.len - sizeof(*front)), LIMIT_FRAME);
+	if (r == 0)
+		r = variant_decode(out, blob_span(plain));
+	blob_unref(plain);
 	if (r < 0)
 		return why_set(why, r, r == -ENOMEM ? "does not fit in memory" : "is malformed");
 	(*out)->source = source;

@@ -1,13 +1,11 @@
 #include "daemon/explain/diff.h"
 
-#include "compiler/options.h"
 #include "daemon/util/alloc.h"
 #include "daemon/entry/label.h"
 #include "proto/row.h"
 #include "proto/util/table.h"
 #include "compiler/compiler.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* An option, a name expression, an in-memory header or a link input. */
@@ -41,9 +39,9 @@ static const char *spelled(struct side *side, const char *text)
 
 static struct elements room_for(struct side *side, size_t count)
 {
-	return (struct elements){
-		must(arena_array(&side->arena, count + 1, sizeof(struct element))), 0
-	};
+	struct element *at = must(arena_array(&side->arena, count + 1, sizeof(*at)));
+
+	return (struct elements){ at, 0 };
 }
 
 static void take_options_from_label(struct side *side)

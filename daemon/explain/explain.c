@@ -143,7 +143,7 @@ static bool explain_passed_over(const struct passed_over *entry, struct report *
 static bool explain_request(struct nearest_search *search, struct report *report)
 {
 	const struct inquiry *inquiry = search->inquiry;
-	struct provenance provenance;
+	SCOPED(provenance) provenance = { 0 };
 
 	search_among(search, KIN_BY_ORIGIN, consider_request);
 	if (label_is_named(inquiry->side.label) && !is_near_enough(search))
@@ -156,7 +156,6 @@ static bool explain_request(struct nearest_search *search, struct report *report
 	provenance_read(&provenance, blob_span(bytes), inquiry->viewer);
 	diff_requests(report, inquiry->side,
 		      (struct diff_side){ search->nearest->label, &provenance });
-	provenance_deinit(&provenance);
 	blob_unref(bytes);
 	return true;
 }

@@ -2,13 +2,11 @@
 
 #include "daemon/explain/explain.h"
 #include "daemon/entry/label.h"
-#include "daemon/store/history.h"
 #include "proto/row.h"
 #include "daemon/util/alloc.h"
 #include "proto/util/clock.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define FAILED_HEADER_BYTES_MAX 16384
 
@@ -41,15 +39,21 @@ static const char *outcome_of(const struct miss *miss, bool stored)
 	}
 }
 
-static void write_record(struct miss_record *record, struct span label)
+static void record_work(struct store_work *item)
 {
+	struct miss_record *record = CONTAINER_OF(item, struct miss_record, item);
 	const struct miss *miss = &record->miss;
 	const struct submission *submission = miss->submission;
-	struct store *store = record->item.writeback->memcache->store;
-	SCOPED(buf) bytes = { 0 };
+	struct store *store = item->writeback->memcache->store;
+	SCOPED(buf) bytes = { 0 }, own_label = { 0 };
 	SCOPED(provenance) provenance = { 0 };
 	SCOPED(arena) arena = { 0 };
 
+	if (!miss->made) {
+		label_write(&own_label, &submission->request, NULL);
+		label_put_digests(&own_label, &submission->request);
+	}
+	struct span label = miss->made ? miss->made->label : buf_span(&own_label);
 	size_t brief =
 		provenance_write(&bytes, submission->message, &submission->request,
 				 submission->from.id, (const char *)blob_span(miss->cwd).data);
@@ -84,19 +88,6 @@ static void write_record(struct miss_record *record, struct span label)
 		whole.len = brief;
 	history_add_miss(store, &past, whole, brief);
 	log_debug("%s for uid %u missed: %s", past.name, submission->from.uid, past.cause);
-}
-
-static void record_work(struct store_work *item)
-{
-	struct miss_record *record = CONTAINER_OF(item, struct miss_record, item);
-	const struct miss *miss = &record->miss;
-	SCOPED(buf) label = { 0 };
-
-	if (!miss->made) {
-		label_write(&label, &miss->submission->request, NULL);
-		label_put_digests(&label, &miss->submission->request);
-	}
-	write_record(record, miss->made ? miss->made->label : buf_span(&label));
 }
 
 static void record_done(struct store_work *item)

@@ -1,9 +1,9 @@
 #include "daemon/explain/provenance.h"
 
-#include "daemon/store/store.h"
 #include "proto/limits.h"
 #include "daemon/util/alloc.h"
 #include "daemon/util/digest.h"
+#include "proto/message.h"
 
 /* No request that is larger could be compressed to what the store keeps. */
 #define WHOLE_MAX (8 * MIB)

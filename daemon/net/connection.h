@@ -11,7 +11,6 @@
 #include "daemon/net/containers.h"
 #include "daemon/net/user.h"
 #include "proto/message.h"
-#include "daemon/util/blob.h"
 
 struct connection;
 

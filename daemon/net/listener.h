@@ -3,7 +3,6 @@
 #define CUBIND_DAEMON_NET_LISTENER_H
 
 #include "daemon/net/connection.h"
-#include "proto/util/list.h"
 #include "proto/location.h"
 
 #include <stdbool.h>

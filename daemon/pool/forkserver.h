@@ -8,7 +8,6 @@
 #include "daemon/net/channel.h"
 #include "daemon/util/config.h"
 #include "proto/message.h"
-#include <uv.h>
 #include "compiler/toolkit.h"
 #include "proto/util/list.h"
 #include "proto/request.h"

@@ -97,11 +97,6 @@ void staged_keep(struct staged *staged, const struct file_proxy *proxy, const st
 		prefix_offer(prefix);
 }
 
-void staged_put_next(struct staged *staged, const uint8_t key[DIGEST_SIZE], struct buf *order)
-{
-	plan_put_order(&staged->plan, staged->given++, key, order);
-}
-
 /* IR counts the lines that pauses add, and an option that is not known here may ask for it. */
 static bool has_ir(const struct result *result)
 {

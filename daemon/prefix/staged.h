@@ -38,7 +38,6 @@ int staged_fork(struct staged *staged, struct worker *worker);
 /* At a pause that the worker has reached by itself: leaves a prefix if that is worth its memory. */
 void staged_keep(struct staged *staged, const struct file_proxy *proxy, const struct worker *worker,
 		 struct channel *channel);
-void staged_put_next(struct staged *staged, const uint8_t key[DIGEST_SIZE], struct buf *order);
 
 /* After any job that gave a result. Returns false if that may not be a plain compile's. */
 bool staged_accept(struct staged *staged, const struct result *result);

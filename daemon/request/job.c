@@ -230,7 +230,7 @@ static void send_order(struct job *job)
 
 	job->state = JOB_RUNNING;
 	if (job->staged.plan.count) {
-		staged_put_next(&job->staged, submission->key, &order);
+		plan_put_order(&job->staged.plan, job->staged.given++, submission->key, &order);
 	} else {
 		size_t frame = field_open(&order, MSG_COMPILE);
 		field_put(&order, TAG_DATA, span_of(submission->key, DIGEST_SIZE));

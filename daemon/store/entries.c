@@ -30,22 +30,6 @@ void store_checksum(uint8_t checksum[DIGEST_SIZE], const uint8_t id[DIGEST_SIZE]
 	digest_of(checksum, span_of(prefix, sizeof(prefix)), packed);
 }
 
-static int unpack(struct blob **out, struct span packed)
-{
-	unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.len);
-
-	if (size > LIMIT_RESULT)
-		return -EBADMSG;
-	*out = blob_new(span_of(NULL, size));
-	if (!*out)
-		return -ENOMEM;
-	if (ZSTD_decompress((*out)->data, size, packed.data, packed.len) == size)
-		return 0;
-	blob_unref(*out);
-	*out = NULL;
-	return -EBADMSG;
-}
-
 int store_unpack_row(struct db *db, sqlite3_stmt *row, const uint8_t id[DIGEST_SIZE],
 		     enum blob_part part, struct blob **out)
 {
@@ -56,8 +40,8 @@ int store_unpack_row(struct db *db, sqlite3_stmt *row, const uint8_t id[DIGEST_S
 		return -ENOENT;
 	struct span packed = db_blob(row, 1);
 	store_checksum(checksum, id, part, packed);
-	int r = span_equal(db_blob(row, 0), span_of(checksum, DIGEST_SIZE)) ? unpack(out, packed)
-									    : -EBADMSG;
+	bool intact = span_equal(db_blob(row, 0), span_of(checksum, DIGEST_SIZE));
+	int r = intact ? blob_decompress(out, packed, LIMIT_RESULT) : -EBADMSG;
 	sqlite3_reset(row);
 	return r;
 }

@@ -12,7 +12,6 @@
 #include "proto/util/clock.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/param.h>
 
 #define RETRY_US 60000000

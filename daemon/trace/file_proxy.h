@@ -12,7 +12,6 @@
 #include "daemon/net/connection.h"
 #include "daemon/trace/writer.h"
 #include "proto/util/arena.h"
-#include "daemon/util/blob.h"
 
 /* All zero is ready. */
 struct file_proxy {

@@ -1,7 +1,9 @@
 #include "daemon/util/blob.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <zstd.h>
 
 struct blob *blob_new(struct span bytes)
 {
@@ -24,6 +26,23 @@ struct blob *blob_adopt(struct buf *holder, struct span bytes)
 		*holder = (struct buf){ 0 };
 	}
 	return blob;
+}
+
+int blob_decompress(struct blob **out, struct span packed, size_t limit)
+{
+	unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.len);
+
+	/* zstd's codes for an unknown size and for an error are above any limit. */
+	if (size > limit)
+		return -EBADMSG;
+	*out = blob_new(span_of(NULL, size));
+	if (!*out)
+		return -ENOMEM;
+	if (ZSTD_decompress((*out)->data, size, packed.data, packed.len) == size)
+		return 0;
+	blob_unref(*out);
+	*out = NULL;
+	return -EBADMSG;
 }
 
 struct blob *blob_ref(struct blob *blob)

@@ -15,6 +15,8 @@ struct blob {
 struct blob *blob_new(struct span bytes);
 /* Takes over the buf, inside which `bytes` lie; or copies them, if it is empty. */
 struct blob *blob_adopt(struct buf *holder, struct span bytes);
+/* From one zstd frame, of at most `limit` bytes unpacked. Returns 0, -EBADMSG or -ENOMEM. */
+int blob_decompress(struct blob **out, struct span packed, size_t limit);
 /* These accept NULL. */
 struct blob *blob_ref(struct blob *blob);
 void blob_unref(struct blob *blob);

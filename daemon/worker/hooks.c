@@ -18,7 +18,6 @@
 #include <stdio_ext.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/types.h>
 
 static bool exists(const struct file *file)
 {

@@ -3,7 +3,6 @@
 #include "proto/util/bytes.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>

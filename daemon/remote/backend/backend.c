@@ -123,8 +123,10 @@ static int refuse_unused_settings(const struct backend *backend, struct why *why
 
 int backend_new(struct backend **out, const struct config *config, struct why *why)
 {
-	struct backend *backend = must(calloc(1, sizeof(*backend)));
+	struct backend *backend = calloc(1, sizeof(*backend));
 
+	if (!backend)
+		return why_set(why, -ENOMEM, "cannot use the remote: out of memory");
 	backend->config = config;
 	int r = url_parse(&backend->url, config->remote, &backend->arena, why);
 	if (r == 0)

@@ -24,7 +24,7 @@ enum backend_outcome {
 	BACKEND_UNWRITABLE = 4, /* it can be read, and takes no writes at present */
 };
 
-/* A lease expires this long after it was taken or renewed, so a dead holder delays no longer. */
+/* A holder renews its lease, so this is only how long a dead one is waited for. */
 #define LEASE_MS 5000
 
 enum lease_action {

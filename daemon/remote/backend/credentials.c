@@ -2,6 +2,7 @@
 
 #include "daemon/util/alloc.h"
 #include "proto/util/clock.h"
+#include "proto/util/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -155,25 +156,23 @@ static int run_command(const struct credential_source *source, struct credential
 		       struct why *why)
 {
 	SCOPED(buf) output = { 0 };
-	int ends[2], status = 0;
+	int ends[2];
 	pid_t pid;
 
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return why_set(why, -errno, "cannot be run: %s", strerror(errno));
-	int r = -start_command(&pid, source->command, ends[1]);
+	SCOPED_FD reading = ends[0];
+	int error = start_command(&pid, source->command, ends[1]);
 	close(ends[1]);
-	if (r == 0)
-		status = collect(source, pid, ends[0], &output);
-	close(ends[0]);
-	if (r < 0)
-		why_set(why, r, "cannot be run: %s", strerror(-r));
-	else if (status < 0)
-		r = why_set(why, -ETIMEDOUT, "did not finish, or printed too much");
-	else if (status)
-		r = why_set(why, -EIO, "failed with status %d",
-			    WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
-	else
-		r = credentials_parse(out, must(buf_text(&output)), why);
+	if (error)
+		return why_set(why, -error, "cannot be run: %s", strerror(error));
+	int status = collect(source, pid, reading, &output);
+	if (status < 0)
+		return why_set(why, -ETIMEDOUT, "did not finish, or printed too much");
+	if (status)
+		return why_set(why, -EIO, "failed with status %d",
+			       WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+	int r = credentials_parse(out, must(buf_text(&output)), why);
 	if (r == 0 && out->expiry_us && out->expiry_us <= wall_clock_us())
 		return why_set(why, -EKEYEXPIRED, "printed credentials that have expired");
 	return r;
