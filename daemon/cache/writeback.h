@@ -3,7 +3,6 @@
 #define CUBIND_DAEMON_CACHE_WRITEBACK_H
 
 #include "daemon/cache/memcache.h"
-#include "daemon/util/workqueue.h"
 
 #define WRITEBACK_BACKLOG_MAX ((size_t)256 << 20)
 
@@ -22,8 +21,7 @@ struct writeback {
 struct store_work {
 	struct work_item item;
 	struct writeback *writeback;
-	void (*work)(
-		struct store_work *item); /* on the work queue, after the hits so far are saved */
+	void (*work)(struct store_work *item); /* on the queue, once pending hits are saved */
 	void (*done)(struct store_work *item); /* on the loop; frees the work item */
 	struct buf hits_due;
 	struct store_losses losses;

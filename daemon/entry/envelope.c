@@ -4,7 +4,6 @@
 #include "daemon/util/digest.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
 
@@ -73,7 +72,7 @@ static int sign(struct buf *out, size_t start, const struct entry_source *source
 		memcpy(back->signature, source->signature, SIGNATURE_SIZE);
 	else if (!keyring->secret)
 		statement = name_signer(out, start, keyring->signer);
-	else if (source->origin != FROM_COMPILE)
+	else if (source->arrival != FROM_COMPILE)
 		return -EKEYREJECTED;
 	else if (!keyring_sign(keyring, message, back->signature))
 		return -ENOMEM;
@@ -107,7 +106,7 @@ static const uint8_t nobody[PUBLIC_KEY_SIZE];
 static struct entry_source source_of(const struct front *front, const struct statement *statement,
 				     const struct back *back, const struct keyring *keyring)
 {
-	struct entry_source source = { .origin = FROM_BUNDLE };
+	struct entry_source source = { .arrival = FROM_BUNDLE };
 
 	if (memcmp(front->signer, nobody, sizeof(nobody)) != 0 &&
 	    signature_holds(front->signer, span_of(statement, sizeof(*statement)),
@@ -133,21 +132,6 @@ static int check_signature(const struct front *front, const struct entry_source 
 			       hex);
 	}
 	return source->is_signed ? 0 : why_set(why, -EKEYREJECTED, "has a false signature");
-}
-
-static int expand(struct variant **out, struct span compressed)
-{
-	unsigned long long len = ZSTD_getFrameContentSize(compressed.data, compressed.len);
-
-	/* zstd's codes for an unknown size and for an error are above any limit. */
-	if (len > LIMIT_FRAME)
-		return -EBADMSG;
-	uint8_t *plain = malloc(len + 1);
-	int r = plain ? -EBADMSG : -ENOMEM;
-	if (plain && ZSTD_decompress(plain, len, compressed.data, compressed.len) == len)
-		r = variant_decode(out, span_of(plain, len));
-	free(plain);
-	return r;
 }
 
 static int vet(const struct variant *variant, const struct front *front,
@@ -189,7 +173,11 @@ int envelope_open(struct variant **out, struct span entry, const uint8_t *key,
 	if (key && memcmp(key, front->key, DIGEST_SIZE) != 0)
 		return why_set(why, -EBADMSG, "is filed under another key");
 
-	r = expand(out, span_of(front + 1, covered.len - sizeof(*front)));
+	struct blob *plain = NULL;
+	r = blob_decompress(&plain, span_of(front + 1, covered.len - sizeof(*front)), LIMIT_FRAME);
+	if (r == 0)
+		r = variant_decode(out, blob_span(plain));
+	blob_unref(plain);
 	if (r < 0)
 		return why_set(why, r, r == -ENOMEM ? "does not fit in memory" : "is malformed");
 	(*out)->source = source;

@@ -2,6 +2,7 @@
 
 #include "proto/fdpass.h"
 #include "daemon/util/alloc.h"
+#include "proto/util/io.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -44,8 +45,7 @@ static void introduce(struct channel *channel)
 		return;
 	channel->introduced = true;
 	channel->ops->introduced(channel, passed);
-	if (passed >= 0)
-		close(passed);
+	io_close(&passed);
 }
 
 static void channel_on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *room)
@@ -169,7 +169,7 @@ void channel_send(struct channel *channel, struct span head, struct blob *body)
 	struct pending_write *write = must(calloc(1, sizeof(*write)));
 	write->request.data = channel;
 	write->head = blob_new(head);
-	write->body = body ? blob_ref(body) : NULL;
+	write->body = blob_ref(body);
 	parts[0] = part_after(blob_span(write->head), done);
 	parts[1] = part_after(blob_span(body), done > head.len ? done - head.len : 0);
 	channel->progress_ms = uv_now(stream->loop);

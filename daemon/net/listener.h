@@ -3,14 +3,14 @@
 #define CUBIND_DAEMON_NET_LISTENER_H
 
 #include "daemon/net/connection.h"
-#include "proto/util/list.h"
 #include "proto/location.h"
 
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Set the first three members. */
+/* Set the first four members. */
 struct listener {
+	const struct config *config;
 	struct connections *connections;
 	const char *dir; /* the store's */
 	int dir_fd;

@@ -97,11 +97,6 @@ void staged_keep(struct staged *staged, const struct file_proxy *proxy, const st
 		prefix_offer(prefix);
 }
 
-void staged_put_next(struct staged *staged, const uint8_t key[DIGEST_SIZE], struct buf *order)
-{
-	plan_put_order(&staged->plan, staged->given++, key, order);
-}
-
 /* IR counts the lines that pauses add, and an option that is not known here may ask for it. */
 static bool has_ir(const struct result *result)
 {
@@ -132,7 +127,7 @@ void staged_restrict(struct staged *staged, int failure)
 	const struct candidate *chosen = staged->choice.chosen;
 	unsigned restriction = KEEP_WHOLE;
 
-	if (failure == DOUBT_NAME && !plan_keeps_name(&staged->plan))
+	if (failure == DOUBT_NAME && staged->plan.lead.name != staged->plan.request->name)
 		restriction = KEEP_NAME;
 	else if (failure == DOUBT_OTHER && moves_any(&staged->plan.moves))
 		restriction = KEEP_ORDER;
