@@ -2,9 +2,12 @@
 
 #include "proto/limits.h"
 #include "proto/fdpass.h"
+#include "proto/message.h"
 #include "proto/util/clock.h"
+#include "proto/util/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -82,6 +85,21 @@ int stream_send(struct stream *stream, const struct buf *frames)
 			return r;
 	}
 	return 0;
+}
+
+/* The PID namespace is attached, as a system daemon tells containers apart by it. */
+int stream_send_hello(struct stream *stream)
+{
+	SCOPED_FD namespace_fd = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
+	SCOPED(buf) hello = { 0 };
+
+	size_t frame = field_open(&hello, MSG_HELLO);
+	field_put_number(&hello, TAG_VERSION, PROTOCOL_VERSION);
+	field_close(&hello, frame);
+	/* A new socket has room for so few bytes, so they are never sent in part. */
+	if (!hello.failed && fdpass_send(stream->fd, buf_span(&hello), namespace_fd) > 0)
+		return 0;
+	return stream_send(stream, &hello);
 }
 
 /* Reads into the room that `in` has. */

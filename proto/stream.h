@@ -19,6 +19,8 @@ void stream_deinit(struct stream *stream);
 
 /* Returns 0, -ETIMEDOUT or -errno. Never raises SIGPIPE. */
 int stream_send(struct stream *stream, const struct buf *frames);
+/* Sends a client's MSG_HELLO on a new connection. Returns as stream_send does. */
+int stream_send_hello(struct stream *stream);
 
 /*
  * Waits for a frame, whose bytes are valid until the next call. Returns 0, -ETIMEDOUT,

@@ -2,14 +2,12 @@
 
 #include "client/util/process.h"
 #include "client/rpc/spawn.h"
-#include "proto/fdpass.h"
 #include "proto/message.h"
 #include "proto/location.h"
 #include "proto/util/units.h"
 #include "proto/util/path.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,28 +48,12 @@ static bool trusted(uid_t uid)
 	return found && found->pw_uid == uid;
 }
 
-/* By this a system daemon tells containers apart. A new socket takes so few bytes at once. */
-static int send_with_namespace(struct stream *stream, const struct buf *hello)
-{
-	int namespace_fd = hello->failed ? -1 : open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
-	bool sent = namespace_fd >= 0 && fdpass_send(stream->fd, buf_span(hello), namespace_fd) > 0;
-
-	if (namespace_fd >= 0)
-		close(namespace_fd);
-	return sent ? 0 : stream_send(stream, hello);
-}
-
 static int greet(struct stream *stream, const char *path, unsigned flags, unsigned *traits,
 		 struct why *why)
 {
-	struct buf hello = { 0 };
 	struct field reply;
+	int r = stream_send_hello(stream);
 
-	size_t frame = field_open(&hello, MSG_HELLO);
-	field_put_number(&hello, TAG_VERSION, PROTOCOL_VERSION);
-	field_close(&hello, frame);
-	int r = send_with_namespace(stream, &hello);
-	buf_deinit(&hello);
 	/* A daemon that turns us away says why and closes, perhaps before we have written. */
 	if (r == 0 || r == -EPIPE)
 		r = stream_receive(stream, &reply);
@@ -93,18 +75,14 @@ static int greet(struct stream *stream, const char *path, unsigned flags, unsign
 	return 0;
 }
 
-static int make_socket(void)
-{
-	return process_keep_fd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-}
-
 static int dial_path(struct stream *stream, const char *path, unsigned flags, unsigned *traits,
 		     struct why *why)
 {
 	struct ucred peer = { 0 };
 	socklen_t len = sizeof(peer);
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
-	*stream = (struct stream){ .fd = make_socket() };
+	*stream = (struct stream){ .fd = process_keep_fd(fd) };
 	int r = stream->fd < 0 ? -errno : stream_set_timeout(stream, timeout_ms());
 	if (r == 0)
 		r = location_connect(stream->fd, path);
@@ -168,21 +146,11 @@ static bool dial_service(struct stream *stream, const char *path, unsigned flags
 	return r == 0;
 }
 
-static bool dial_user_service(struct stream *stream, unsigned flags, unsigned *traits,
-			      struct why *why)
-{
-	const char *runtime = process_variable("XDG_RUNTIME_DIR");
-	char path[PATH_MAX];
-
-	return runtime && runtime[0] == '/' &&
-	       path_join(path, runtime, "cubind/" SOCKET_NAME) == 0 &&
-	       dial_service(stream, path, flags, traits, why);
-}
-
 int rpc_connect(struct stream *stream, unsigned flags, unsigned *traits, struct why *why)
 {
-	char expanded[PATH_MAX];
-	const char *socket_path = process_path_variable("CUBIND_SOCKET", expanded);
+	char path[PATH_MAX];
+	const char *socket_path = process_path_variable("CUBIND_SOCKET", path);
+	const char *runtime = process_variable("XDG_RUNTIME_DIR");
 	const char *dir = process_variable("CUBIND_DIR");
 
 	*stream = (struct stream){ .fd = -1 };
@@ -191,7 +159,9 @@ int rpc_connect(struct stream *stream, unsigned flags, unsigned *traits, struct 
 	if (!dir && !(flags & CONNECT_OWN) &&
 	    dial_service(stream, SYSTEM_SOCKET, flags, traits, why))
 		return 0;
-	if (!dir && dial_user_service(stream, flags, traits, why))
+	if (!dir && runtime && runtime[0] == '/' &&
+	    path_join(path, runtime, "cubind/" SOCKET_NAME) == 0 &&
+	    dial_service(stream, path, flags, traits, why))
 		return 0;
 	return dial_dir(stream, dir, flags, traits, why);
 }

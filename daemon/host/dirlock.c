@@ -1,7 +1,6 @@
 #include "daemon/host/dirlock.h"
 
 #include "daemon/util/log.h"
-#include "proto/fdpass.h"
 #include "proto/location.h"
 #include "proto/message.h"
 #include "proto/stream.h"
@@ -23,25 +22,18 @@
 static void ask_to_stop(const char *path)
 {
 	SCOPED(stream) stream = { .fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) };
-	SCOPED(buf) frames = { 0 };
+	SCOPED(buf) command = { 0 };
 	struct field reply = { 0 };
-	int namespace_fd = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
 
-	size_t frame = field_open(&frames, MSG_HELLO);
-	field_put_number(&frames, TAG_VERSION, PROTOCOL_VERSION);
-	field_close(&frames, frame);
-	frame = field_open(&frames, MSG_COMMAND);
-	field_put_text(&frames, TAG_NAME, "stop");
-	field_close(&frames, frame);
-	if (stream.fd >= 0 && stream_set_timeout(&stream, LOCK_WAIT_MS) == 0 &&
-	    location_connect(stream.fd, path) == 0 &&
-	    fdpass_send(stream.fd, buf_span(&frames), namespace_fd) > 0) {
-		log_info("asking the daemon at %s to make way", path);
-		while (reply.tag != MSG_FAILURE && stream_receive(&stream, &reply) == 0)
-			;
-	}
-	if (namespace_fd >= 0)
-		close(namespace_fd);
+	size_t frame = field_open(&command, MSG_COMMAND);
+	field_put_text(&command, TAG_NAME, "stop");
+	field_close(&command, frame);
+	if (stream.fd < 0 || stream_set_timeout(&stream, LOCK_WAIT_MS) < 0 ||
+	    location_connect(stream.fd, path) < 0 || stream_send_hello(&stream) < 0)
+		return;
+	log_info("asking the daemon at %s to make way", path);
+	for (int r = stream_send(&stream, &command); r == 0 && reply.tag != MSG_FAILURE;)
+		r = stream_receive(&stream, &reply);
 }
 
 /*
