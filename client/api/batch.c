@@ -19,15 +19,13 @@ static cubind_result *find(const void *request)
 	cubind_result *result = NULL;
 	cubind_request given;
 	struct attempt attempt;
-	struct target target;
 
-	if (struct_adopt(&given, sizeof(given), request, "cubind_request") != CUBIND_OK ||
-	    compile_check(&given, &target, &attempt) != CUBIND_OK || !given.source ||
-	    compile_is_fatbin(&given, &target))
+	if (compile_check(&given, request, &attempt) != CUBIND_OK || !given.source ||
+	    compile_is_fatbin(&given, &attempt))
 		return NULL;
 	attempt.flags |= CUBIND_LOOKUP_ONLY;
 	attempt.without_remote = true;
-	if (compile_run(&given, &target, &attempt, &result) == CUBIND_OK)
+	if (compile_run(&given, &attempt, &result) == CUBIND_OK)
 		return result;
 	cubind_result_free(result);
 	return NULL;

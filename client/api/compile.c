@@ -1,7 +1,6 @@
 #include "client/api/compile.h"
 
 #include "client/util/error.h"
-#include "client/api/fatbin.h"
 #include "client/api/args.h"
 #include "client/api/std_headers.h"
 #include "client/util/encoding.h"
@@ -21,13 +20,10 @@ struct unit {
 	struct arena *arena;
 };
 
-cubind_status compile_check(const cubind_request *request, struct target *target,
-			    struct attempt *attempt)
+cubind_status compile_check(cubind_request *request, const void *given, struct attempt *attempt)
 {
-	struct request given = { .kind = REQUEST_COMPILE,
-				 .options = request->options,
-				 .option_count = request->option_count };
-
+	if (struct_adopt(request, sizeof(*request), given, "cubind_request"))
+		return CUBIND_E_INVALID;
 	if (!request->source && !request->name)
 		return error_set(CUBIND_E_INVALID, "the request has neither a source nor a name");
 	if (request->emit > CUBIND_FORMAT_FATBIN && request->emit != CUBIND_FORMAT_OPTIXIR &&
@@ -46,11 +42,16 @@ cubind_status compile_check(const cubind_request *request, struct target *target
 			     "name_expressions"))
 		return CUBIND_E_INVALID;
 
+	struct request options = { .kind = REQUEST_COMPILE,
+				   .options = request->options,
+				   .option_count = request->option_count };
 	*attempt = (struct attempt){ .flags = request->flags };
-	cubind_status status = target_settle(target, request->arch, &given, attempt);
-	if (status == CUBIND_OK && target->count > 1 && request->emit != CUBIND_FORMAT_AUTO &&
+	cubind_status status = args_read_archs(attempt, request->arch, &options);
+	if (status == CUBIND_OK && attempt->arch_count > 1 && request->emit != CUBIND_FORMAT_AUTO &&
 	    request->emit != CUBIND_FORMAT_FATBIN)
 		return error_set(CUBIND_E_INVALID, "only a fatbin holds several archs");
+	/* The parts of a fatbin are jobs of their own, each with the timeout. */
+	attempt->timeout_ms = compile_is_fatbin(request, attempt) ? 0 : request->timeout_ms;
 	return status;
 }
 
@@ -111,49 +112,37 @@ static cubind_status unit_compile(struct unit *unit, const struct arch *arch,
 	if ((unit->given->flags & CUBIND_STD_HEADERS) && !(more[count++] = std_headers_option()))
 		return error_set(CUBIND_E_TOOLKIT,
 				 "the standard headers are not installed in lib/cubind/include");
-	if (!target_apply(&request, arch, more, count, unit->arena))
+	if (!args_add_options(&request, arch, more, count, unit->arena))
 		return error_no_memory();
 	return result_obtain(result, &request, unit->toolkit->builds, unit->attempt);
-}
-
-/* The archs that NVRTC knows, if it refused the one that it was given; or NULL. */
-static const char *refused_arch(const cubind_result *result)
-{
-	const struct result *answer = &result->served.result;
-
-	return strstr(result->log, "-arch") ? answer->archs : NULL;
-}
-
-static void list_archs(struct buf *out, const struct unit *unit, const char *known)
-{
-	buf_printf(out, "%s %d.%d knows these archs: sm_", unit->toolkit->builds->compiler->title,
-		   unit->toolkit->builds->major, unit->toolkit->builds->minor);
-	for (; *known; known++)
-		buf_printf(out, *known == ' ' ? ",%csm_" : "%c", *known);
 }
 
 /*
  * The GPU's own arch is always tried first, as only a loaded NVRTC can say what it knows. The
  * refusal carries the list and is cached like any result, so later processes load no compiler.
  */
-static cubind_status handle_refused_arch(struct unit *unit, const struct target *target,
-					 cubind_result **result)
+static cubind_status handle_refused_arch(struct unit *unit, cubind_result **result)
 {
-	const char *known = refused_arch(*result);
+	const struct compiler_build *build = unit->toolkit->builds;
+	const struct attempt *attempt = unit->attempt;
+	const char *known = (*result)->served.result.archs;
 	cubind_status status = CUBIND_OK;
 	SCOPED(buf) list = { 0 };
 	struct arch best;
 
-	list_archs(&list, unit, known);
+	buf_printf(&list, "%s %d.%d knows these archs: sm_", build->compiler->title, build->major,
+		   build->minor);
+	for (const char *at = known; *at; at++)
+		buf_printf(&list, *at == ' ' ? ",%csm_" : "%c", *at);
 	if (!buf_text(&list)) {
 		status = error_no_memory();
-	} else if (!target->native) {
+	} else if (!attempt->native) {
 		result_add_to_log(*result, "%s\n", buf_text(&list));
 		return CUBIND_OK;
-	} else if (!arch_compatible(&best, target->archs[0].number, known) ||
+	} else if (!arch_compatible(&best, attempt->archs[0].number, known) ||
 		   (best.ptx_only && unit->given->emit == CUBIND_FORMAT_CUBIN)) {
 		status = error_set(CUBIND_E_ARCH, "the GPU is %s, and %s",
-				   arch_format(target->archs[0]).text, buf_text(&list));
+				   arch_format(attempt->archs[0]).text, buf_text(&list));
 	}
 	cubind_result_free(*result);
 	*result = NULL;
@@ -169,14 +158,15 @@ static void explain_raw_headers(cubind_result *result)
 				"converted only through the daemon; save it as plain UTF-8.\n");
 }
 
-static cubind_status compile_one(struct unit *unit, const struct target *target,
-				 cubind_result **result)
+static cubind_status compile_one(struct unit *unit, cubind_result **result)
 {
-	cubind_status status = unit_compile(unit, target->count ? target->archs : NULL, result);
+	const struct arch *arch = unit->attempt->arch_count ? unit->attempt->archs : NULL;
+	cubind_status status = unit_compile(unit, arch, result);
 	char what[256] = "the compile";
 
-	if (status == CUBIND_OK && refused_arch(*result))
-		status = handle_refused_arch(unit, target, result);
+	if (status == CUBIND_OK && (*result)->served.result.archs &&
+	    strstr((*result)->log, "-arch"))
+		status = handle_refused_arch(unit, result);
 	if (status != CUBIND_OK)
 		return status;
 	explain_raw_headers(*result);
@@ -186,13 +176,13 @@ static cubind_status compile_one(struct unit *unit, const struct target *target,
 	return result_conclude(result, (cubind_format)unit->given->emit, what);
 }
 
-bool compile_is_fatbin(const cubind_request *request, const struct target *target)
+bool compile_is_fatbin(const cubind_request *request, const struct attempt *attempt)
 {
-	return request->emit == CUBIND_FORMAT_FATBIN || target->count > 1;
+	return request->emit == CUBIND_FORMAT_FATBIN || attempt->arch_count > 1;
 }
 
-cubind_status compile_run(const cubind_request *request, const struct target *target,
-			  const struct attempt *attempt, cubind_result **result)
+cubind_status compile_run(const cubind_request *request, const struct attempt *attempt,
+			  cubind_result **result)
 {
 	SCOPED(arena) arena = { 0 };
 	struct unit unit = { .given = request, .attempt = attempt, .arena = &arena };
@@ -200,41 +190,14 @@ cubind_status compile_run(const cubind_request *request, const struct target *ta
 
 	if (status == CUBIND_OK)
 		status = unit_read(&unit);
-	if (status == CUBIND_OK && compile_is_fatbin(request, target)) {
-		/* The file is read once for all archs: it may be a pipe. */
-		cubind_request loaded = *request;
-		loaded.source = unit.request.source;
-		loaded.source_len = 0;
-		status = fatbin_compile(&loaded, target, unit.toolkit, result);
-	} else if (status == CUBIND_OK) {
-		status = compile_one(&unit, target, result);
-	}
-	return status;
-}
+	if (status != CUBIND_OK)
+		return status;
+	if (!compile_is_fatbin(request, attempt))
+		return compile_one(&unit, result);
 
-cubind_status cubind_compile(const cubind_request *request, cubind_result **result)
-{
-	cubind_request adopted;
-	struct attempt attempt;
-	struct target target;
-
-	if (!result)
-		return error_set(CUBIND_E_INVALID, "result is NULL");
-	*result = NULL;
-	cubind_status status = struct_adopt(&adopted, sizeof(adopted), request, "cubind_request");
-	if (status == CUBIND_OK && adopted.timeout_ms) {
-		cubind_job *job;
-		status = cubind_compile_start(&adopted, &job);
-		return status == CUBIND_OK ? cubind_job_wait(job, result) : status;
-	}
-	if (status == CUBIND_OK)
-		status = compile_check(&adopted, &target, &attempt);
-	return status == CUBIND_OK ? compile_run(&adopted, &target, &attempt, result) : status;
-}
-
-cubind_status cubind_compile_source(const char *source, cubind_result **result)
-{
-	cubind_request request = { .struct_size = sizeof(request), .source = source };
-
-	return cubind_compile(&request, result);
+	/* The file is read once for all archs: it may be a pipe. */
+	cubind_request loaded = *request;
+	loaded.source = unit.request.source;
+	loaded.source_len = 0;
+	return fatbin_compile(&loaded, attempt, unit.toolkit, result);
 }

@@ -1,21 +1,25 @@
-/* cubind_compile and cubind_link, for requests that struct_adopt has copied. */
+/* The two steps of a compile or a link: checking the caller's request, and running it. */
 #ifndef CUBIND_CLIENT_API_COMPILE_H
 #define CUBIND_CLIENT_API_COMPILE_H
 
-#include "client/api/target.h"
+#include "client/api/result.h"
 #include "compiler/toolkit.h"
 
-/* These check the pointers in a request and settle its arch, on the caller's own thread. */
-cubind_status compile_check(const cubind_request *request, struct target *target,
-			    struct attempt *attempt);
-cubind_status link_check(const cubind_link_request *request, struct target *target,
-			 struct attempt *attempt);
+/*
+ * These copy the caller's struct to `request` with struct_adopt, check it, and fill in `attempt`.
+ * They run on the caller's thread, whose GPU is the one that "native" means.
+ */
+cubind_status compile_check(cubind_request *request, const void *given, struct attempt *attempt);
+cubind_status link_check(cubind_link_request *request, const void *given, struct attempt *attempt);
 
-bool compile_is_fatbin(const cubind_request *request, const struct target *target);
+bool compile_is_fatbin(const cubind_request *request, const struct attempt *attempt);
 
-cubind_status compile_run(const cubind_request *request, const struct target *target,
-			  const struct attempt *attempt, cubind_result **result);
-cubind_status link_run(const cubind_link_request *request, const struct target *target,
-		       const struct attempt *attempt, cubind_result **result);
+/* These return as cubind_compile does. */
+cubind_status compile_run(const cubind_request *request, const struct attempt *attempt,
+			  cubind_result **result);
+cubind_status fatbin_compile(const cubind_request *request, const struct attempt *attempt,
+			     const struct toolkit *toolkit, cubind_result **result);
+cubind_status link_run(const cubind_link_request *given, const struct attempt *attempt,
+		       cubind_result **result);
 
 #endif

@@ -86,9 +86,7 @@ cubind_status result_obtain(cubind_result **out, const struct request *request,
 		return error_no_memory();
 	cubind_status status = serve(result, request, build, attempt);
 	if (status == CUBIND_OK)
-		result_describe(result, request);
-	if (status == CUBIND_OK && result->served.arena.failed)
-		status = error_no_memory();
+		status = result_describe(result, request);
 	if (status == CUBIND_OK)
 		*out = result;
 	else

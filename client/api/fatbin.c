@@ -1,7 +1,9 @@
-#include "client/api/fatbin.h"
+/* Fatbins: each arch is compiled and cached by itself, and nvFatbin packs them in this process. */
+#include "client/api/compile.h"
 
 #include "client/util/error.h"
 #include "client/util/process.h"
+#include "proto/util/dynlib.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -23,10 +25,7 @@ struct nvfatbin {
 
 static cubind_status load_nvfatbin(struct nvfatbin *api, const struct toolkit *toolkit)
 {
-	const struct {
-		const char *name;
-		void *function;
-	} symbols[] = {
+	const struct library_symbol symbols[] = {
 		{ "nvFatbinCreate", &api->create },
 		{ "nvFatbinDestroy", &api->destroy },
 		{ "nvFatbinAddCubin", &api->add_cubin },
@@ -51,7 +50,7 @@ static cubind_status load_nvfatbin(struct nvfatbin *api, const struct toolkit *t
 		void *function = dlsym(library, symbols[i].name);
 		if (!function)
 			return error_set(CUBIND_E_TOOLKIT, "%s has no %s", name, symbols[i].name);
-		memcpy(symbols[i].function, &function, sizeof(function));
+		memcpy(symbols[i].slot, &function, sizeof(function));
 	}
 	return CUBIND_OK;
 }
@@ -120,12 +119,10 @@ static cubind_status merge(cubind_result **images, size_t count)
 {
 	cubind_result *whole = images[0];
 	struct arena *arena = &whole->served.arena;
-	SCOPED(buf) archs = { 0 };
 
-	buf_append_text(&archs, whole->arch);
 	for (size_t i = 1; i < count; i++) {
 		const cubind_result *part = images[i];
-		buf_printf(&archs, ",%s", part->arch);
+		whole->arch = arena_printf(arena, "%s,%s", whole->arch, part->arch);
 		if (!strstr(whole->log, part->log))
 			result_add_to_log(whole, "%s", part->log);
 		whole->id = NULL;
@@ -139,19 +136,18 @@ static cubind_status merge(cubind_result **images, size_t count)
 	}
 	for (int part = PART_CUBIN; count > 1 && part < PART_COUNT; part++)
 		whole->served.result.parts[part] = span_of("", 0);
-	whole->arch = arena_text(arena, buf_text(&archs));
 	whole->format = CUBIND_FORMAT_FATBIN;
-	return whole->arch && !arena->failed ? CUBIND_OK : error_no_memory();
+	return arena->failed ? error_no_memory() : CUBIND_OK;
 }
 
-cubind_status fatbin_compile(const cubind_request *request, const struct target *target,
+cubind_status fatbin_compile(const cubind_request *request, const struct attempt *attempt,
 			     const struct toolkit *toolkit, cubind_result **result)
 {
 	cubind_request requests[ARCH_LIST_MAX];
 	cubind_result *images[ARCH_LIST_MAX] = { 0 };
 	cubind_status statuses[ARCH_LIST_MAX];
 	struct arch_text archs[ARCH_LIST_MAX];
-	size_t count = target->count ? (size_t)target->count : 1, kept = 0;
+	size_t count = attempt->arch_count ? (size_t)attempt->arch_count : 1, kept = 0;
 	struct nvfatbin api;
 
 	cubind_status status = load_nvfatbin(&api, toolkit);
@@ -160,8 +156,8 @@ cubind_status fatbin_compile(const cubind_request *request, const struct target 
 	for (size_t i = 0; i < count; i++) {
 		requests[i] = *request;
 		requests[i].emit = CUBIND_FORMAT_AUTO;
-		if (target->count) {
-			archs[i] = arch_format(target->archs[i]);
+		if (attempt->arch_count) {
+			archs[i] = arch_format(attempt->archs[i]);
 			requests[i].arch = archs[i].text;
 		}
 	}

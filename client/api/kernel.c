@@ -67,8 +67,7 @@ static cubind_status search_conclude(struct kernel_search *search, int result)
 
 void kernel_free(void *kernel)
 {
-	if (kernel)
-		buf_deinit(&((cubind_kernel *)kernel)->parameter_sizes);
+	buf_deinit(&((cubind_kernel *)kernel)->parameter_sizes);
 	free(kernel);
 }
 
@@ -90,31 +89,7 @@ static int read_parameters(cubind_kernel *kernel)
 	return 0;
 }
 
-static int kernel_new(cubind_kernel **out, void *library, const char *symbol)
-{
-	cubind_kernel *kernel = calloc(1, sizeof(*kernel) + strlen(symbol) + 1);
-	int device = 0, static_shared = 0;
-	void *function;
-
-	*out = kernel;
-	if (!kernel)
-		return DRIVER_OUT_OF_MEMORY;
-	memcpy(kernel->symbol, symbol, strlen(symbol) + 1);
-	int result = driver.library_kernel(&kernel->handle, library, symbol);
-	/* Loaded now, as a lazy load at the first launch may wait for kernels that are running. */
-	if (result == 0)
-		result = driver.kernel_function(&function, kernel->handle);
-	if (result == 0)
-		result = driver.context_device(&device);
-	if (result == 0)
-		result = driver.kernel_get(&static_shared, KERNEL_STATIC_SHARED, kernel->handle,
-					   device);
-	if (static_shared < SHARED_UNASKED)
-		kernel->shared_unasked = (size_t)(SHARED_UNASKED - static_shared);
-	return result ? result : read_parameters(kernel);
-}
-
-/* The module's kernel for this symbol. If it has none yet, that becomes `fresh`, if it can. */
+/* The module's kernel for this symbol. If it has none yet, `fresh` is added, unless it is NULL. */
 static cubind_kernel *remember(cubind_module *module, const char *symbol, cubind_kernel *fresh)
 {
 	process_lock();
@@ -125,18 +100,32 @@ static cubind_kernel *remember(cubind_module *module, const char *symbol, cubind
 	return kept;
 }
 
-static int obtain_kernel(cubind_module *module, const char *symbol, cubind_kernel **out)
+static int kernel_load(cubind_module *module, const char *symbol, cubind_kernel **out)
 {
-	cubind_kernel *fresh;
+	cubind_kernel *kernel = calloc(1, sizeof(*kernel) + strlen(symbol) + 1);
+	int device = 0, static_shared = 0;
+	void *function;
 
-	*out = remember(module, symbol, NULL);
-	if (*out)
-		return 0;
-	int result = kernel_new(&fresh, module->library, symbol);
+	if (!kernel)
+		return DRIVER_OUT_OF_MEMORY;
+	memcpy(kernel->symbol, symbol, strlen(symbol) + 1);
+	int result = driver.library_kernel(&kernel->handle, module->library, symbol);
+	/* Loaded now, as a lazy load at the first launch may wait for kernels that are running. */
 	if (result == 0)
-		*out = remember(module, symbol, fresh);
-	if (*out != fresh)
-		kernel_free(fresh);
+		result = driver.kernel_function(&function, kernel->handle);
+	if (result == 0)
+		result = driver.context_device(&device);
+	if (result == 0)
+		result = driver.kernel_get(&static_shared, KERNEL_STATIC_SHARED, kernel->handle,
+					   device);
+	if (static_shared < SHARED_UNASKED)
+		kernel->shared_unasked = (size_t)(SHARED_UNASKED - static_shared);
+	if (result == 0)
+		result = read_parameters(kernel);
+	/* Another thread may have loaded it meanwhile. */
+	*out = result == 0 ? remember(module, symbol, kernel) : NULL;
+	if (*out != kernel)
+		kernel_free(kernel);
 	return result == 0 && !*out ? DRIVER_OUT_OF_MEMORY : result;
 }
 
@@ -149,10 +138,9 @@ cubind_status cubind_module_kernel(cubind_module *module, const char *name, cubi
 	if (!module || !name || !kernel)
 		return error_set(CUBIND_E_INVALID, "module, name or kernel is NULL");
 	cubind_status status = search_run(&search, &module->image.kernels);
-	if (status == CUBIND_OK) {
-		const char *symbol = search.symbol ? search.symbol : name;
-		status = search_conclude(&search, obtain_kernel(module, symbol, kernel));
-	}
+	const char *symbol = search.symbol ? search.symbol : name;
+	if (status == CUBIND_OK && !(*kernel = remember(module, symbol, NULL)))
+		status = search_conclude(&search, kernel_load(module, symbol, kernel));
 	buf_deinit(&search.choices);
 	return status;
 }

@@ -30,14 +30,12 @@ static cubind_status check_input(const cubind_input *input, size_t index)
 	return CUBIND_OK;
 }
 
-cubind_status link_check(const cubind_link_request *request, struct target *target,
-			 struct attempt *attempt)
+cubind_status link_check(cubind_link_request *request, const void *given, struct attempt *attempt)
 {
-	struct request given = { .kind = REQUEST_LINK,
-				 .options = request->options,
-				 .option_count = request->option_count };
 	cubind_status status = CUBIND_OK;
 
+	if (struct_adopt(request, sizeof(*request), given, "cubind_link_request"))
+		return CUBIND_E_INVALID;
 	if (!request->inputs || request->input_count == 0)
 		return error_set(CUBIND_E_INVALID, "a link needs at least one input");
 	if (request->input_count > LIMIT_INPUTS)
@@ -51,10 +49,13 @@ cubind_status link_check(const cubind_link_request *request, struct target *targ
 	for (size_t i = 0; status == CUBIND_OK && i < request->input_count; i++)
 		status = check_input(&request->inputs[i], i);
 
-	*attempt = (struct attempt){ .flags = request->flags };
+	struct request options = { .kind = REQUEST_LINK,
+				   .options = request->options,
+				   .option_count = request->option_count };
+	*attempt = (struct attempt){ .flags = request->flags, .timeout_ms = request->timeout_ms };
 	if (status == CUBIND_OK)
-		status = target_settle(target, request->arch, &given, attempt);
-	if (status == CUBIND_OK && target->count > 1)
+		status = args_read_archs(attempt, request->arch, &options);
+	if (status == CUBIND_OK && attempt->arch_count > 1)
 		return error_set(CUBIND_E_INVALID, "a link is for one arch");
 	return status;
 }
@@ -111,20 +112,6 @@ static cubind_status read_input(struct request_item *item, const cubind_input *i
 	return args_status(r, &why);
 }
 
-/* nvJitLink says only that it "may need a newer version". */
-static void explain_newer_input(cubind_result *result, const struct request *request, int linker)
-{
-	for (size_t i = 0; i < request->item_count; i++) {
-		int maker = release_of_code(request->items[i].data);
-		if (maker > linker)
-			result_add_to_log(result,
-					  "%s was made by CUDA %d.%d, and nvJitLink %d.%d links "
-					  "nothing from a later release than its own\n",
-					  request->items[i].name, maker / 100, maker % 100,
-					  linker / 100, linker % 100);
-	}
-}
-
 static void explain_failure(cubind_result *result, const struct request *request,
 			    const struct toolkit *toolkit)
 {
@@ -142,39 +129,46 @@ static void explain_failure(cubind_result *result, const struct request *request
 	if (answer->steps <= request->item_count)
 		result_add_to_log(result, "nvJitLink refused %s\n",
 				  request->items[answer->steps - 1].name);
-	explain_newer_input(result, request, linker);
+	/* For a newer input, nvJitLink says only that it "may need a newer version". */
+	for (size_t i = 0; i < request->item_count; i++) {
+		int maker = release_of_code(request->items[i].data);
+		if (maker > linker)
+			result_add_to_log(result,
+					  "%s was made by CUDA %d.%d, and nvJitLink %d.%d links "
+					  "nothing from a later release than its own\n",
+					  request->items[i].name, maker / 100, maker % 100,
+					  linker / 100, linker % 100);
+	}
 }
 
 /* nvJitLink cannot list its archs; but its NVRTC, given the same GPU, finds the best one. */
-static bool find_older_arch(struct target *older, const cubind_link_request *given,
-			    const struct target *target, const struct attempt *attempt)
+static bool find_older_arch(struct arch *older, const cubind_link_request *given,
+			    const struct attempt *attempt)
 {
 	cubind_request probe = { .source = "", .toolkit = given->toolkit };
 	cubind_result *result = NULL;
+	bool found = compile_run(&probe, attempt, &result) == CUBIND_OK &&
+		     arch_parse(older, span_of_text(result->arch)) && !older->ptx_only &&
+		     older->number != attempt->gpu;
 
-	older->count = 1;
-	older->native = false;
-	bool found = compile_run(&probe, target, attempt, &result) == CUBIND_OK &&
-		     arch_parse(older->archs, span_of_text(result->arch)) &&
-		     !older->archs->ptx_only && older->archs->number != target->archs->number;
 	cubind_result_free(result);
 	return found;
 }
 
-static cubind_status link_for(const struct target *target, struct request request,
+static cubind_status link_for(const struct arch *arch, struct request request,
 			      const struct toolkit *toolkit, const struct attempt *attempt,
 			      struct arena *arena, cubind_result **result)
 {
-	if (!target_apply(&request, target->count ? target->archs : NULL, NULL, 0, arena))
+	if (!args_add_options(&request, arch, NULL, 0, arena))
 		return error_no_memory();
 	return result_obtain(result, &request, toolkit_build(toolkit, REQUEST_LINK), attempt);
 }
 
-static cubind_status link_in(struct arena *arena, const cubind_link_request *given,
-			     const struct target *target, const struct attempt *attempt,
-			     cubind_result **result)
+cubind_status link_run(const cubind_link_request *given, const struct attempt *attempt,
+		       cubind_result **result)
 {
-	struct request_item *items = arena_array(arena, given->input_count, sizeof(*items));
+	SCOPED(arena) arena = { 0 };
+	struct request_item *items = arena_array(&arena, given->input_count, sizeof(*items));
 	struct request request = { .kind = REQUEST_LINK,
 				   .options = given->options,
 				   .option_count = given->option_count,
@@ -191,7 +185,7 @@ static cubind_status link_in(struct arena *arena, const cubind_link_request *giv
 				   compiler_for(REQUEST_LINK)->library, toolkit->builds->major,
 				   toolkit->builds->library);
 	for (size_t i = 0, total = 0; status == CUBIND_OK && i < given->input_count; i++) {
-		status = read_input(&items[i], &given->inputs[i], i, toolkit, arena);
+		status = read_input(&items[i], &given->inputs[i], i, toolkit, &arena);
 		lto |= items[i].type == INPUT_LTOIR;
 		total += items[i].data.len;
 		if (status == CUBIND_OK && total > LIMIT_REQUEST)
@@ -208,20 +202,21 @@ static cubind_status link_in(struct arena *arena, const cubind_link_request *giv
 		more[count++] = "-lto";
 	if (given->emit == CUBIND_FORMAT_PTX)
 		more[count++] = "-ptx";
-	if (!target_apply(&request, NULL, more, count, arena))
+	if (!args_add_options(&request, NULL, more, count, &arena))
 		return error_no_memory();
 
 	/* nvJitLink 12.8 takes sm_103 and sm_121, which that release does not support. */
-	struct target older;
-	int gpu = target->native ? target->archs->number : 0;
-	if (gpu > 100 && gpu % 10 && find_older_arch(&older, given, target, attempt))
-		target = &older;
-	status = link_for(target, request, toolkit, attempt, arena, result);
-	if (status == CUBIND_OK && target->native && (*result)->served.result.steps == 0 &&
-	    find_older_arch(&older, given, target, attempt)) {
+	const struct arch *arch = attempt->arch_count ? attempt->archs : NULL;
+	int gpu = attempt->native ? attempt->gpu : 0;
+	struct arch older;
+	if (gpu > 100 && gpu % 10 && find_older_arch(&older, given, attempt))
+		arch = &older;
+	status = link_for(arch, request, toolkit, attempt, &arena, result);
+	if (status == CUBIND_OK && gpu && arch != &older && (*result)->served.result.steps == 0 &&
+	    find_older_arch(&older, given, attempt)) {
 		cubind_result_free(*result);
 		*result = NULL;
-		status = link_for(&older, request, toolkit, attempt, arena, result);
+		status = link_for(&older, request, toolkit, attempt, &arena, result);
 	}
 	if (status != CUBIND_OK)
 		return status;
@@ -234,32 +229,4 @@ static cubind_status link_in(struct arena *arena, const cubind_link_request *giv
 	if (emit == CUBIND_FORMAT_AUTO && answer->parts[PART_CUBIN].len)
 		emit = CUBIND_FORMAT_CUBIN;
 	return result_conclude(result, emit, "the link");
-}
-
-cubind_status link_run(const cubind_link_request *request, const struct target *target,
-		       const struct attempt *attempt, cubind_result **result)
-{
-	SCOPED(arena) arena = { 0 };
-	return link_in(&arena, request, target, attempt, result);
-}
-
-cubind_status cubind_link(const cubind_link_request *request, cubind_result **result)
-{
-	cubind_link_request adopted;
-	struct attempt attempt;
-	struct target target;
-
-	if (!result)
-		return error_set(CUBIND_E_INVALID, "result is NULL");
-	*result = NULL;
-	cubind_status status =
-		struct_adopt(&adopted, sizeof(adopted), request, "cubind_link_request");
-	if (status == CUBIND_OK && adopted.timeout_ms) {
-		cubind_job *job;
-		status = cubind_link_start(&adopted, &job);
-		return status == CUBIND_OK ? cubind_job_wait(job, result) : status;
-	}
-	if (status == CUBIND_OK)
-		status = link_check(&adopted, &target, &attempt);
-	return status == CUBIND_OK ? link_run(&adopted, &target, &attempt, result) : status;
 }

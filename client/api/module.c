@@ -25,10 +25,12 @@ struct jit {
 	char errors[JIT_LOG_SIZE + 1];
 };
 
-static cubind_status check_request(const cubind_load_request *request)
+static cubind_status adopt_request(cubind_load_request *request, const void *given)
 {
 	const cubind_input *input = &request->input;
 
+	if (struct_adopt(request, sizeof(*request), given, "cubind_load_request"))
+		return CUBIND_E_INVALID;
 	if (request->flags & ~(uint64_t)LOAD_FLAGS)
 		return error_set(CUBIND_E_INVALID,
 				 "cubind " CUBIND_VERSION " has no load flag %#llx",
@@ -86,6 +88,14 @@ static cubind_status read_ptx(cubind_module *module)
 
 static cubind_status read_code(cubind_module *module, cubind_format format)
 {
+	static const char *const refusals[] = {
+		[CUBIND_FORMAT_LTOIR] = "is LTO-IR, which must be linked before it is loaded",
+		[CUBIND_FORMAT_OBJECT] =
+			"is a host object, which must be linked before it is loaded",
+		[CUBIND_FORMAT_ARCHIVE] = "is an archive, which must be linked before it is loaded",
+		[CUBIND_FORMAT_OPTIXIR] = "is OptiX IR, which only OptiX loads",
+		[CUBIND_FORMAT_TILEIR] = "is Tile IR; give its bytes to the driver yourself",
+	};
 	struct why why;
 	int r;
 
@@ -97,18 +107,9 @@ static cubind_status read_code(cubind_module *module, cubind_format format)
 		r = image_read_cubin(&module->image, module->code, &why);
 	else if (format == CUBIND_FORMAT_FATBIN)
 		r = image_read_fatbin(&module->image, module->code, &why);
-	else if (format == CUBIND_FORMAT_OPTIXIR)
-		r = why_set(&why, -1, "is OptiX IR, which only OptiX loads");
-	else if (format == CUBIND_FORMAT_TILEIR)
-		r = why_set(&why, -1, "is Tile IR; give its bytes to the driver yourself");
 	else
-		r = why_set(&why, -1, "is %s, which must be linked before it is loaded",
-			    format == CUBIND_FORMAT_LTOIR    ? "LTO-IR"
-			    : format == CUBIND_FORMAT_OBJECT ? "a host object"
-							     : "an archive");
+		r = why_set(&why, -1, "%s", refusals[format]);
 
-	if (r == 0 && format == CUBIND_FORMAT_CUBIN)
-		image_note_cubin_arch(&module->image, module->code);
 	/* The driver would load it without a word, and then find nothing in it that works. */
 	if (r == 0 && module->image.relocatable)
 		r = why_set(&why, -1,
@@ -139,16 +140,6 @@ static struct jit *jit_new(struct arena *arena, uint64_t flags)
 	if (flags & CUBIND_LOAD_LINE_INFO)
 		jit_add(jit, JIT_LINE_INFO, 1);
 	return jit;
-}
-
-static const char *jit_log(const struct jit *jit, struct arena *arena)
-{
-	SCOPED(buf) log = { 0 };
-
-	buf_printf(&log, "%s%s%s", jit->errors, jit->errors[0] && jit->info[0] ? "\n" : "",
-		   jit->info);
-	const char *copy = arena_text(arena, buf_text(&log));
-	return copy ? copy : "";
 }
 
 static cubind_status explain_refusal(cubind_module *module, int result)
@@ -187,7 +178,8 @@ static cubind_status hand_to_driver(cubind_module *module, bool may_be_ptx, uint
 		result = driver.library_module(&in_context, library);
 	}
 	if (jit)
-		module->log = jit_log(jit, &module->arena);
+		module->log = arena_printf(&module->arena, "%s%s%s", jit->errors,
+					   jit->errors[0] && jit->info[0] ? "\n" : "", jit->info);
 	return result ? explain_refusal(module, result) : CUBIND_OK;
 }
 
@@ -259,10 +251,7 @@ cubind_status cubind_load(const cubind_load_request *request, cubind_module **ou
 	if (!out)
 		return error_set(CUBIND_E_INVALID, "module is NULL");
 	*out = NULL;
-	cubind_status status =
-		struct_adopt(&adopted, sizeof(adopted), request, "cubind_load_request");
-	if (status == CUBIND_OK)
-		status = check_request(&adopted);
+	cubind_status status = adopt_request(&adopted, request);
 	if (status != CUBIND_OK)
 		return status;
 

@@ -8,8 +8,6 @@
 #include "client/gpu/image.h"
 #include "cubind.h"
 
-#include <stdatomic.h>
-
 /* Once it is loaded, only `kernels` changes, under process_lock. */
 struct cubind_module {
 	struct arena arena; /* the texts, the code, and all that the driver was given pointers to */
@@ -32,7 +30,7 @@ struct cubind_kernel {
 	char symbol[];
 };
 
-/* Accepts NULL. */
+/* Takes a cubind_kernel, with the type that table_deinit asks for. */
 void kernel_free(void *kernel);
 
 #endif

@@ -5,6 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The formats that a compiler gives, by cubind_format. The others have no name here. */
+static const struct {
+	const char *name;
+	enum result_part part;
+} outputs[] = {
+	[CUBIND_FORMAT_CUBIN] = { "cubin", PART_CUBIN },
+	[CUBIND_FORMAT_PTX] = { "PTX", PART_PTX },
+	[CUBIND_FORMAT_LTOIR] = { "LTO-IR", PART_LTOIR },
+	[CUBIND_FORMAT_OPTIXIR] = { "OptiX IR", PART_OPTIXIR },
+	[CUBIND_FORMAT_TILEIR] = { "Tile IR", PART_TILEIR },
+};
+
 void result_add_to_log(cubind_result *result, const char *format, ...)
 {
 	SCOPED(buf) log = { 0 };
@@ -26,11 +38,6 @@ cubind_status result_conclude(cubind_result **result, cubind_format emit, const 
 	static const cubind_format preferred[] = { CUBIND_FORMAT_LTOIR, CUBIND_FORMAT_OPTIXIR,
 						   CUBIND_FORMAT_CUBIN, CUBIND_FORMAT_PTX,
 						   CUBIND_FORMAT_TILEIR };
-	static const char *const names[] = { [CUBIND_FORMAT_CUBIN] = "cubin",
-					     [CUBIND_FORMAT_PTX] = "PTX",
-					     [CUBIND_FORMAT_LTOIR] = "LTO-IR",
-					     [CUBIND_FORMAT_OPTIXIR] = "OptiX IR",
-					     [CUBIND_FORMAT_TILEIR] = "Tile IR" };
 	cubind_result *done = *result;
 
 	if (done->served.result.status != 0)
@@ -44,7 +51,7 @@ cubind_status result_conclude(cubind_result **result, cubind_format emit, const 
 		return CUBIND_OK;
 
 	error_set(CUBIND_E_INVALID, "%s for %s gives no %s with these options", what, done->arch,
-		  names[emit]);
+		  outputs[emit].name);
 	cubind_result_free(done);
 	*result = NULL;
 	return CUBIND_E_INVALID;
@@ -66,25 +73,14 @@ cubind_format cubind_result_format(const cubind_result *result)
 
 static struct span output_of(const cubind_result *result, cubind_format format)
 {
-	const struct span *parts = result->served.result.parts;
-
-	switch (format) {
-	case CUBIND_FORMAT_CUBIN:
-		return parts[PART_CUBIN];
-	case CUBIND_FORMAT_PTX:
-		return span_of(parts[PART_PTX].data,
-			       strnlen((const char *)parts[PART_PTX].data, parts[PART_PTX].len));
-	case CUBIND_FORMAT_LTOIR:
-		return parts[PART_LTOIR];
-	case CUBIND_FORMAT_OPTIXIR:
-		return parts[PART_OPTIXIR];
-	case CUBIND_FORMAT_TILEIR:
-		return parts[PART_TILEIR];
-	case CUBIND_FORMAT_FATBIN:
+	if (format == CUBIND_FORMAT_FATBIN)
 		return result->fatbin;
-	default:
+	if ((unsigned)format >= COUNT_OF(outputs) || !outputs[format].name)
 		return span_of(NULL, 0);
-	}
+	struct span part = result->served.result.parts[outputs[format].part];
+	if (format == CUBIND_FORMAT_PTX)
+		part.len = strnlen((const char *)part.data, part.len);
+	return part;
 }
 
 const void *cubind_result_data(const cubind_result *result, cubind_format format, size_t *size)

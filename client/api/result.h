@@ -4,6 +4,7 @@
 
 #include "client/cache/cache.h"
 #include "client/util/thread_pool.h"
+#include "compiler/arch.h"
 #include "cubind.h"
 
 /* All that it points to lies in `served`, but for the kernels. */
@@ -18,8 +19,7 @@ struct cubind_result {
 	const char *id;
 	const char **headers; /* NULL if they are not known */
 	size_t header_count;
-	struct kernel_list
-		*_Atomic kernels; /* read from the cubin when first asked for; malloc'd */
+	struct kernel_list *_Atomic kernels; /* read from the cubin on first use; malloc'd */
 	struct span fatbin;
 	cubind_format format;
 };
@@ -27,7 +27,11 @@ struct cubind_result {
 /* How a request is to be run, beside what is in it. */
 struct attempt {
 	uint32_t flags; /* enum cubind_flag */
-	int gpu; /* the arch that "native" means, if it is settled already; or 0 */
+	uint64_t timeout_ms; /* or 0 */
+	struct arch archs[ARCH_LIST_MAX];
+	int arch_count; /* 0 if the caller's options give the arch */
+	bool native; /* the one arch is the GPU's, not the caller's choice */
+	int gpu; /* the arch that "native" means; 0 if the request does not need it */
 	bool without_remote; /* with CUBIND_LOOKUP_ONLY */
 	struct task *task; /* the job that runs it; or NULL */
 };
@@ -39,8 +43,8 @@ struct attempt {
 cubind_status result_obtain(cubind_result **out, const struct request *request,
 			    const struct compiler_build *build, const struct attempt *attempt);
 
-/* Fills in what the result tells of itself and its request. Marks the arena if memory runs out. */
-void result_describe(cubind_result *result, const struct request *request);
+/* Fills in the result's log, arch, id, headers and names. Fails only if memory has run out. */
+cubind_status result_describe(cubind_result *result, const struct request *request);
 
 /* Adds a paragraph of ours to the compiler's log. */
 void result_add_to_log(cubind_result *result, const char *format, ...)

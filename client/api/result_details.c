@@ -1,6 +1,7 @@
 /* What a result tells beside its code: its entry, names, headers and kernels. */
 #include "client/api/result.h"
 #include "client/gpu/image.h"
+#include "client/util/error.h"
 #include "compiler/options.h"
 
 #include <stdlib.h>
@@ -31,7 +32,7 @@ static void list_headers(cubind_result *result)
 	trace_deinit(&trace);
 }
 
-void result_describe(cubind_result *result, const struct request *request)
+cubind_status result_describe(cubind_result *result, const struct request *request)
 {
 	const struct result *answer = &result->served.result;
 	struct arena *arena = &result->served.arena;
@@ -50,17 +51,15 @@ void result_describe(cubind_result *result, const struct request *request)
 	}
 	if (result->served.origin != ORIGIN_IN_PROCESS)
 		list_headers(result);
-	if (request->name_count == 0)
-		return;
 
+	result->name_count = request->name_count;
 	result->expressions = arena_array(arena, request->name_count, sizeof(char *));
 	result->lowered = arena_array(arena, request->name_count, sizeof(char *));
-	if (arena->failed)
-		return;
-	result->name_count = request->name_count;
-	for (size_t i = 0; i < request->name_count; i++)
+	for (size_t i = 0; !arena->failed && i < request->name_count; i++)
 		result->expressions[i] = arena_text(arena, request->names[i]);
-	result_lowered_names(answer, result->lowered, result->name_count);
+	if (!arena->failed)
+		result_lowered_names(answer, result->lowered, result->name_count);
+	return arena->failed ? error_no_memory() : CUBIND_OK;
 }
 
 const char *cubind_result_id(const cubind_result *result)

@@ -1,6 +1,7 @@
 /* The part of the Itanium C++ ABI's grammar that kernels' names commonly use. */
 #include "client/gpu/demangle.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -20,11 +21,6 @@ struct reader {
 
 static bool read_type(struct reader *reader);
 static bool read_arguments(struct reader *reader);
-
-static bool is_digit(char c)
-{
-	return c >= '0' && c <= '9';
-}
 
 static bool take(struct reader *reader, const char *code)
 {
@@ -61,7 +57,7 @@ static struct span take_counted(struct reader *reader, const char *gap)
 {
 	size_t len = 0;
 
-	while (is_digit(*reader->at) && len < DEMANGLED_MAX)
+	while (isdigit((uint8_t)*reader->at) && len < DEMANGLED_MAX)
 		len = len * 10 + (size_t)(*reader->at++ - '0');
 	if (len == 0 || !take(reader, gap) || strnlen(reader->at, len) < len)
 		return span_of(NULL, 0);
@@ -89,10 +85,10 @@ static bool read_substitution(struct reader *reader)
 	size_t index = 0;
 
 	for (bool first = true; !take(reader, "_"); first = false) {
-		char c = *reader->at;
-		if (index > COUNT_OF(reader->seen) || !(is_digit(c) || (c >= 'A' && c <= 'Z')))
+		uint8_t c = (uint8_t)*reader->at;
+		if (index > COUNT_OF(reader->seen) || !(isdigit(c) || (c >= 'A' && c <= 'Z')))
 			return false;
-		index = (first ? 0 : (index - 1) * 36) + (is_digit(c) ? c - '0' : c - 'A' + 10) + 1;
+		index = (first ? 0 : (index - 1) * 36) + (isdigit(c) ? c - '0' : c - 'A' + 10) + 1;
 		reader->at++;
 	}
 	return index < reader->seen_count && put_span(reader, reader->seen[index]);

@@ -24,9 +24,6 @@ void image_deinit(struct image *image);
 int image_read_cubin(struct image *image, struct span cubin, struct why *why);
 int image_read_fatbin(struct image *image, struct span fatbin, struct why *why);
 
-/* For a cubin that image_read_cubin has accepted: adds its arch. */
-void image_note_cubin_arch(struct image *image, struct span cubin);
-
 /* What ptxas gave a kernel. */
 struct kernel_usage {
 	const char *symbol; /* in the cubin */

@@ -59,9 +59,9 @@ static bool takes_no_room(const Elf64_Shdr *section)
 
 static struct span contents_of(const struct cubin *cubin, const Elf64_Shdr *section)
 {
-	return takes_no_room(section)
-		       ? span_of(NULL, 0)
-		       : span_of(cubin->bytes.data + section->sh_offset, section->sh_size);
+	if (takes_no_room(section))
+		return span_of(NULL, 0);
+	return span_of(cubin->bytes.data + section->sh_offset, section->sh_size);
 }
 
 /* Empty unless the section is a table of strings whose last one ends. */
@@ -200,17 +200,18 @@ static bool relocations_hold(const struct cubin *cubin, const Elf64_Shdr *sectio
 	return true;
 }
 
-/* Each is a format, a kind, and 16 bits that are a value, or the size of the value that follows. */
+/* An attribute is a format, a kind, and 16 bits: a value, or the size of the value that follows. */
+static size_t attribute_size(const uint8_t *attribute)
+{
+	return 4 + (attribute[0] == INFO_FORMAT_SIZED ? attribute[2] | attribute[3] << 8 : 0);
+}
+
 static bool attributes_hold(struct span info)
 {
 	size_t at = 0;
 
-	while (span_holds(info, at, 4)) {
-		const uint8_t *attribute = info.data + at;
-		at += 4;
-		if (attribute[0] == INFO_FORMAT_SIZED)
-			at += (size_t)(attribute[2] | attribute[3] << 8);
-	}
+	while (span_holds(info, at, 4))
+		at += attribute_size(info.data + at);
 	return at == info.len;
 }
 
@@ -254,6 +255,8 @@ static int read_cubin(struct image *image, struct cubin *cubin)
 	}
 	if (cubin->symbols.sh_type != SHT_SYMTAB)
 		return why_set(cubin->why, -EBADMSG, "is damaged: it has no table of symbols");
+	if (!image->archs.len) /* A fatbin has listed its member's arch already. */
+		buf_printf(&image->archs, "sm_%u", arch_of(&cubin->header));
 	image->relocatable |= cubin->header.e_type == ET_REL;
 	return read_symbols(image, cubin, &cubin->symbols);
 }
@@ -268,12 +271,9 @@ static void note_attributes(struct span info, struct kernel_usage *by_symbol, si
 {
 	uint32_t pair[2];
 
-	for (size_t at = 0, size; at < info.len; at += 4 + size) {
+	for (size_t at = 0; at < info.len; at += attribute_size(info.data + at)) {
 		const uint8_t *attribute = info.data + at;
-		size = attribute[0] == INFO_FORMAT_SIZED
-			       ? (size_t)(attribute[2] | attribute[3] << 8)
-			       : 0;
-		if (size != sizeof(pair))
+		if (attribute_size(attribute) != 4 + sizeof(pair))
 			continue;
 		memcpy(pair, attribute + 4, sizeof(pair));
 		if (pair[0] < count && attribute[1] == INFO_REGISTERS)
@@ -330,12 +330,4 @@ int image_cubin_usage(struct span bytes, struct buf *out, struct why *why)
 	if (arena.failed || out->failed)
 		r = why_set(why, -ENOMEM, "does not fit in memory");
 	return r;
-}
-
-void image_note_cubin_arch(struct image *image, struct span cubin)
-{
-	Elf64_Ehdr header;
-
-	memcpy(&header, cubin.data, sizeof(header));
-	buf_printf(&image->archs, "sm_%u", arch_of(&header));
 }

@@ -145,39 +145,31 @@ static void list_choices(const struct names *names, const char *wanted, enum fit
 		buf_printf(out, "\n  and %zu more", count - CHOICES_MAX);
 }
 
-static long find_by_key(const struct names *names, const char *key, const struct name **found,
-			struct buf *choices)
+long names_find(const struct names *names, const char *wanted, const char **symbol,
+		struct buf *choices)
 {
+	const struct name *exact = table_get(&names->by_symbol, span_of_text(wanted));
+	SCOPED(arena) scratch = { 0 };
+	const char *key = exact ? NULL : squeeze(&scratch, wanted);
 	enum fit best = FIT_NONE;
 	long count = 0;
 
-	*found = table_get(&names->by_expression, span_of_text(key));
-	if (*found)
+	if (key)
+		exact = table_get(&names->by_expression, span_of_text(key));
+	*symbol = exact ? exact->symbol : NULL;
+	if (exact)
 		return 1;
+	if (!key)
+		return -ENOMEM;
 	for (size_t i = 0; i < count_of(names); i++) {
 		enum fit fit = fit_of(name_at(names, i), key);
 		if (fit == FIT_NONE || fit < best)
 			continue;
 		count = fit == best ? count + 1 : 1;
 		best = fit;
-		*found = name_at(names, i);
+		*symbol = name_at(names, i)->symbol;
 	}
 	if (count != 1)
 		list_choices(names, key, best, choices);
-	return count;
-}
-
-long names_find(const struct names *names, const char *wanted, const char **symbol,
-		struct buf *choices)
-{
-	const struct name *found = table_get(&names->by_symbol, span_of_text(wanted));
-	SCOPED(arena) scratch = { 0 };
-	long count = 1;
-
-	if (!found) {
-		const char *key = squeeze(&scratch, wanted);
-		count = key ? find_by_key(names, key, &found, choices) : -ENOMEM;
-	}
-	*symbol = found ? found->symbol : NULL;
 	return count;
 }

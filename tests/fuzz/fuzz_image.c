@@ -36,9 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	/* As a symbol first, which spares the fuzzer building a cubin around one. */
 	names_add(&image.kernels, span_of(data, size ? strnlen((const char *)data, size) : 0));
-	if (image_read_cubin(&image, bytes, &why) == 0)
-		image_note_cubin_arch(&image, bytes);
-	else if (image_read_fatbin(&image, bytes, &why) < 0)
+	if (image_read_cubin(&image, bytes, &why) < 0 && image_read_fatbin(&image, bytes, &why) < 0)
 		image_read_ptx(&image, bytes);
 	if (image_cubin_usage(bytes, &usage, &why) == 0 && usage.len &&
 	    !names_has(&image.kernels, ((const struct kernel_usage *)usage.data)->symbol))

@@ -1,4 +1,4 @@
-/* Compiles and links that run while the caller does something else. */
+/* The calls that start a compile or a link, which runs on the caller's thread or as a job. */
 #include "client/api/compile.h"
 #include "client/util/error.h"
 #include "client/util/thread_pool.h"
@@ -12,30 +12,43 @@
 /* Over thirty years, and far from an overflow. */
 #define TIMEOUT_MAX_MS 1000000000000
 
-struct cubind_job {
-	struct task task;
-	struct arena arena; /* the copy of the request */
-	uint64_t timeout_ms;
+/* A request that has been checked. */
+struct call {
 	bool is_link;
 	cubind_request compile;
 	cubind_link_request link;
-	struct target target;
 	struct attempt attempt;
+};
+
+struct cubind_job {
+	struct task task;
+	struct call call;
+	struct arena arena; /* copies of all that the request points to */
 
 	cubind_status status;
 	cubind_result *result;
 	char *error;
 };
 
+static cubind_status call_check(struct call *call, bool is_link, const void *request)
+{
+	call->is_link = is_link;
+	return is_link ? link_check(&call->link, request, &call->attempt)
+		       : compile_check(&call->compile, request, &call->attempt);
+}
+
+static cubind_status call_run(const struct call *call, cubind_result **result)
+{
+	return call->is_link ? link_run(&call->link, &call->attempt, result)
+			     : compile_run(&call->compile, &call->attempt, result);
+}
+
 static void job_run(struct task *task)
 {
 	cubind_job *job = CONTAINER_OF(task, cubind_job, task);
 	cubind_result *result = NULL;
 
-	job->attempt.task = task;
-	job->status = job->is_link
-			      ? link_run(&job->link, &job->target, &job->attempt, &result)
-			      : compile_run(&job->compile, &job->target, &job->attempt, &result);
+	job->status = call_run(&job->call, &result);
 	job->result = result;
 	job->error = job->status == CUBIND_OK ? NULL : strdup(cubind_last_error());
 }
@@ -55,7 +68,7 @@ static const char *copy_sized(cubind_job *job, const void *data, size_t len)
 {
 	struct span bytes = len ? span_of(data, len) : span_of_text(data);
 
-	if (job->timeout_ms)
+	if (job->call.attempt.timeout_ms)
 		job->task.identity = job->task.identity * 0x9E3779B97F4A7C15 + table_hash(bytes);
 	return data ? arena_copy(&job->arena, bytes) : NULL;
 }
@@ -78,6 +91,7 @@ static void copy_compile(cubind_job *job, cubind_request *request)
 {
 	cubind_header *headers = arena_array(&job->arena, request->header_count, sizeof(*headers));
 
+	job->task.identity = request->emit ^ (uint64_t)request->flags << 32;
 	for (size_t i = 0; headers && i < request->header_count; i++) {
 		headers[i] = request->headers[i];
 		headers[i].name = copy_text(job, headers[i].name);
@@ -97,6 +111,7 @@ static void copy_link(cubind_job *job, cubind_link_request *request)
 {
 	cubind_input *inputs = arena_array(&job->arena, request->input_count, sizeof(*inputs));
 
+	job->task.identity = request->emit ^ (uint64_t)request->flags << 32;
 	for (size_t i = 0; inputs && i < request->input_count; i++) {
 		cubind_input *input = &inputs[i];
 		*input = request->inputs[i];
@@ -113,57 +128,26 @@ static void copy_link(cubind_job *job, cubind_link_request *request)
 	request->options = copy_texts(job, request->options, request->option_count);
 }
 
-static cubind_status prepare_compile(cubind_job *job, const void *request)
+static cubind_status submit(const struct call *call, cubind_job **out)
 {
-	cubind_status status =
-		struct_adopt(&job->compile, sizeof(job->compile), request, "cubind_request");
-
-	if (status == CUBIND_OK)
-		status = compile_check(&job->compile, &job->target, &job->attempt);
-	/* The parts of a fatbin are jobs of their own, each with the deadline. */
-	if (status == CUBIND_OK && !compile_is_fatbin(&job->compile, &job->target))
-		job->timeout_ms = job->compile.timeout_ms;
-	job->task.identity = job->compile.emit ^ (uint64_t)job->compile.flags << 32;
-	if (status == CUBIND_OK)
-		copy_compile(job, &job->compile);
-	return status;
-}
-
-static cubind_status prepare_link(cubind_job *job, const void *request)
-{
-	cubind_status status =
-		struct_adopt(&job->link, sizeof(job->link), request, "cubind_link_request");
-
-	job->is_link = true;
-	if (status == CUBIND_OK)
-		status = link_check(&job->link, &job->target, &job->attempt);
-	job->timeout_ms = job->link.timeout_ms;
-	job->task.identity = job->link.emit ^ (uint64_t)job->link.flags << 32;
-	if (status == CUBIND_OK)
-		copy_link(job, &job->link);
-	return status;
-}
-
-static cubind_status start(cubind_status (*prepare)(cubind_job *, const void *),
-			   const void *request, cubind_job **out)
-{
-	if (!out)
-		return error_set(CUBIND_E_INVALID, "job is NULL");
-	*out = NULL;
+	uint64_t timeout_ms = call->attempt.timeout_ms;
 	cubind_job *job = calloc(1, sizeof(*job));
+
 	if (!job)
 		return error_no_memory();
-
-	cubind_status status = prepare(job, request);
-	if (status == CUBIND_OK && job->arena.failed)
-		status = error_no_memory();
-	if (status != CUBIND_OK) {
+	job->call = *call;
+	job->call.attempt.task = &job->task;
+	if (call->is_link)
+		copy_link(job, &job->call.link);
+	else
+		copy_compile(job, &job->call.compile);
+	if (job->arena.failed) {
 		job_destroy(&job->task);
-		return status;
+		return error_no_memory();
 	}
-	if (job->timeout_ms && job->timeout_ms < TIMEOUT_MAX_MS)
-		job->task.deadline_us = monotonic_us() + job->timeout_ms * 1000;
-	job->task.identity += (uint64_t)job->attempt.gpu;
+	if (timeout_ms && timeout_ms < TIMEOUT_MAX_MS)
+		job->task.deadline_us = monotonic_us() + timeout_ms * 1000;
+	job->task.identity += (uint64_t)call->attempt.gpu;
 	job->task.run = job_run;
 	job->task.destroy = job_destroy;
 	pool_submit(&job->task);
@@ -171,14 +155,57 @@ static cubind_status start(cubind_status (*prepare)(cubind_job *, const void *),
 	return CUBIND_OK;
 }
 
+static cubind_status start(bool is_link, const void *request, cubind_job **job)
+{
+	struct call call;
+
+	if (!job)
+		return error_set(CUBIND_E_INVALID, "job is NULL");
+	*job = NULL;
+	cubind_status status = call_check(&call, is_link, request);
+	return status == CUBIND_OK ? submit(&call, job) : status;
+}
+
+/* A request with a timeout runs as a job, which can go on after the caller has left. */
+static cubind_status run(bool is_link, const void *request, cubind_result **result)
+{
+	cubind_job *job = NULL;
+	struct call call;
+
+	if (!result)
+		return error_set(CUBIND_E_INVALID, "result is NULL");
+	*result = NULL;
+	cubind_status status = call_check(&call, is_link, request);
+	if (status == CUBIND_OK)
+		status = call.attempt.timeout_ms ? submit(&call, &job) : call_run(&call, result);
+	return job ? cubind_job_wait(job, result) : status;
+}
+
+cubind_status cubind_compile(const cubind_request *request, cubind_result **result)
+{
+	return run(false, request, result);
+}
+
+cubind_status cubind_compile_source(const char *source, cubind_result **result)
+{
+	cubind_request request = { .struct_size = sizeof(request), .source = source };
+
+	return cubind_compile(&request, result);
+}
+
+cubind_status cubind_link(const cubind_link_request *request, cubind_result **result)
+{
+	return run(true, request, result);
+}
+
 cubind_status cubind_compile_start(const cubind_request *request, cubind_job **job)
 {
-	return start(prepare_compile, request, job);
+	return start(false, request, job);
 }
 
 cubind_status cubind_link_start(const cubind_link_request *request, cubind_job **job)
 {
-	return start(prepare_link, request, job);
+	return start(true, request, job);
 }
 
 int cubind_job_done(cubind_job *job)
@@ -201,7 +228,7 @@ cubind_status cubind_job_wait(cubind_job *job, cubind_result **result)
 		error_set(CUBIND_E_TIMED_OUT,
 			  "the result was not ready in %" PRIu64
 			  " ms; the work goes on, for a later call",
-			  job->timeout_ms);
+			  job->call.attempt.timeout_ms);
 		pool_detach(&job->task);
 		return CUBIND_E_TIMED_OUT;
 	}
