@@ -138,19 +138,6 @@ void *elf_function(const struct link_map *image, const char *name)
 	return NULL;
 }
 
-void *elf_next_function(const char *name)
-{
-	const struct link_map *self = elf_self(), *image = self;
-	void *function = NULL;
-
-	while (!function && image && (image = image->l_next))
-		function = elf_function(image, name);
-	/* Where libc was loaded first, only our own calls get here. */
-	for (image = elf_first(); !function && image != self; image = image->l_next)
-		function = elf_function(image, name);
-	return function;
-}
-
 const char *elf_soname(const struct link_map *image)
 {
 	const ElfW(Dyn) *entry = find_entry(image->l_ld, DT_SONAME);
@@ -186,10 +173,15 @@ void *elf_next_cached(void *_Atomic *cache, const char *name)
 {
 	void *function = atomic_load_explicit(cache, memory_order_relaxed);
 
-	if (!function) {
-		function = elf_next_function(name);
-		atomic_store_explicit(cache, function, memory_order_relaxed);
-	}
+	if (function)
+		return function;
+	const struct link_map *self = elf_self(), *image = self;
+	while (!function && image && (image = image->l_next))
+		function = elf_function(image, name);
+	/* Where libc was loaded first, only our own calls get here. */
+	for (image = elf_first(); !function && image != self; image = image->l_next)
+		function = elf_function(image, name);
+	atomic_store_explicit(cache, function, memory_order_relaxed);
 	return function;
 }
 

@@ -26,10 +26,7 @@ bool elf_precedes_self(const void *code);
 /* The function that the object itself defines under that name, in any version; or NULL. */
 void *elf_function(const struct link_map *image, const char *name);
 
-/* The first definition after the drop-in's own, which must be in a library loaded at start-up. */
-void *elf_next_function(const char *name);
-
-/* The same, remembered in `cache`. */
+/* The first definition after the drop-in's, kept in `cache`. It must be loaded at start-up. */
 void *elf_next_cached(void *_Atomic *cache, const char *name);
 void *next_dlsym(void);
 void *next_dlvsym(void);

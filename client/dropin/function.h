@@ -57,6 +57,9 @@ const struct function *function_named(const char *symbol);
 /* In handlers.c, for the front ends' tables. */
 function_handler handle_destroy, handle_unknown, handle_unknown_getter, handle_get_size,
 	handle_get_bytes;
+/* For a function that takes a handle, a count and options, and runs that kind of request. */
+void *handle_compile(const struct binding *binding, struct call *call, struct shadow *shadow,
+		     enum request_kind kind);
 
 #define GETTERS(name, part, get_size)                     \
 	{ name, handle_get_bytes, HANDLE_FIRST, part },   \

@@ -1,4 +1,4 @@
-/* What the drop-in does for the functions that every compiler has. */
+/* What the drop-in does for the functions that compilers have in common. */
 #include "client/dropin/shadow.h"
 
 #include <string.h>
@@ -24,6 +24,33 @@ void *handle_unknown(const struct binding *binding, struct call *call, struct sh
 	if (shadow)
 		shadow_step_aside(shadow, BYPASS_API,
 				  "it was given to a function that cubind cannot answer for");
+	return binding->real;
+}
+
+static void replay_compile(struct shadow *shadow)
+{
+	int (*compile)(void *, int, const char *const *) = shadow->skipped;
+
+	if (!request_type(&shadow->request)->is_step)
+		shadow_begin_bypass(shadow, shadow->library);
+	compile(shadow->handle, (int)shadow->request.option_count, shadow->request.options);
+}
+
+void *handle_compile(const struct binding *binding, struct call *call, struct shadow *shadow,
+		     enum request_kind kind)
+{
+	if (shadow && !shadow->bypass && shadow_set_options(shadow, call)) {
+		/* An earlier step, such as a verification, left only a log, which this replaces. */
+		shadow->replay = NULL;
+		shadow->request.kind = kind;
+		if (shadow_ask(shadow)) {
+			shadow->skipped = binding->real;
+			shadow->replay = replay_compile;
+			return call_return(call, shadow->served.result.status);
+		}
+	}
+	if (call->args[0] && !request_types[kind].is_step)
+		shadow_begin_bypass(shadow, binding->library);
 	return binding->real;
 }
 

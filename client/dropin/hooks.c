@@ -6,31 +6,23 @@
 #include "client/dropin/python.h"
 #include "client/dropin/route.h"
 
-#include <stdatomic.h>
-
-/*
- * A library that is preloaded before us and hooks dlsym looks for the real one by glibc's version
- * or handle, which would pass over ours. It gets ours, which goes on to the real one.
- */
-static bool answer_other_hook(struct call *call, const char *name)
-{
-	if ((!names_equal(name, "dlsym") && !names_equal(name, "dlvsym")) ||
-	    !elf_precedes_self(call->caller))
-		return false;
-	call->result.pointer = elf_function(elf_self(), name);
-	return true;
-}
-
 static bool answer(struct call *call, const char *version)
 {
 	const char *name = call->args[1];
 
-	if (name && answer_other_hook(call, name))
+	if (!name)
+		return false;
+	/*
+	 * A library that is preloaded before us and hooks dlsym looks for the real one by glibc's
+	 * version or handle, which would pass over ours. It gets ours, which calls the real one.
+	 */
+	if ((names_equal(name, "dlsym") || names_equal(name, "dlvsym")) &&
+	    elf_precedes_self(call->caller)) {
+		call->result.pointer = elf_function(elf_self(), name);
 		return true;
-	if (name)
-		python_note_lookup(name);
-	return name && frontend_of_symbol(name) &&
-	       route_lookup(call, &(struct symbol){ name, version });
+	}
+	python_note_lookup(name);
+	return frontend_of_symbol(name) && route_lookup(call, &(struct symbol){ name, version });
 }
 
 void *route_dlsym(struct call *call)

@@ -63,17 +63,20 @@ void shadow_free(struct shadow *shadow)
 	free(shadow);
 }
 
-bool shadow_set_options(struct shadow *shadow, int count, const char *const *options)
+bool shadow_set_options(struct shadow *shadow, const struct call *call)
 {
-	if (count < 0 || (count > 0 && !options))
-		return false;
+	const char *const *options = call->args[2];
+	int count = call_int(call, 1), valid = 0;
 
-	const char **copies = arena_array(&shadow->arena, (size_t)count, sizeof(*copies));
-	for (int i = 0; copies && i < count; i++) {
-		if (!options[i])
-			return false;
-		copies[i] = arena_text(&shadow->arena, options[i]);
+	while (options && valid < count && options[valid])
+		valid++;
+	if (valid != count) {
+		shadow_step_aside(shadow, BYPASS_API, "the options are not an array of strings");
+		return false;
 	}
+	const char **copies = arena_array(&shadow->arena, (size_t)count, sizeof(*copies));
+	for (int i = 0; copies && i < count; i++)
+		copies[i] = arena_text(&shadow->arena, options[i]);
 	shadow->request.options = copies;
 	shadow->request.option_count = (size_t)count;
 	return true;
@@ -101,12 +104,10 @@ bool shadow_add_input(struct shadow *shadow, uint32_t type, struct span data, co
 
 static const char *label_of(const struct shadow *shadow)
 {
-	const struct request *request = shadow ? &shadow->request : NULL;
-	const char *name = request ? request->name : NULL;
+	const struct request *request = &shadow->request;
+	bool by_input = !request_type(request)->has_source && request->item_count;
 
-	if (request && !request_type(request)->has_source && request->item_count)
-		name = request->items[0].name;
-	return name;
+	return by_input ? request->items[0].name : request->name;
 }
 
 bool shadow_ask(struct shadow *shadow)
@@ -178,7 +179,7 @@ void shadow_begin_bypass(const struct shadow *shadow, const struct library *libr
 	enum bypass bypass = shadow ? shadow->bypass : BYPASS_API;
 
 	cache_count_bypass(bypass);
-	log_bypass(library->frontend->compiler, label_of(shadow), bypass,
+	log_bypass(library->frontend->compiler, shadow ? label_of(shadow) : NULL, bypass,
 		   shadow ? shadow->reason : "cubind did not see its handle being made");
 	rpc_connections_yield();
 }

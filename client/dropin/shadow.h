@@ -27,6 +27,7 @@ struct shadow {
 
 	pthread_mutex_t catching_up;
 	void (*_Atomic replay)(struct shadow *shadow); /* NULL unless the real handle is behind */
+	void *skipped; /* the real compile or link function that the cache answered for; or NULL */
 	struct buf refused; /* the real getters that failed in the cache, for the replay to call */
 	enum bypass bypass; /* nonzero once work goes straight through */
 	const char *reason;
@@ -41,8 +42,8 @@ void shadow_free(struct shadow *shadow);
 /* Takes any value, and returns NULL unless it is a live handle that has a shadow. */
 struct shadow *shadow_find(void *handle);
 
-/* Copies the options into the request. Returns false if they are not an array of strings. */
-bool shadow_set_options(struct shadow *shadow, int count, const char *const *options);
+/* Copies the call's second and third arguments, the options; or steps aside and returns false. */
+bool shadow_set_options(struct shadow *shadow, const struct call *call);
 
 /* Copies an input into the request, with a NUL after it; or steps aside and returns false. */
 bool shadow_add_input(struct shadow *shadow, uint32_t type, struct span data, const char *name);

@@ -24,7 +24,6 @@ typedef int size_getter(void *link, size_t *size);
 struct nvjitlink_state {
 	size_t added; /* inputs that the real handle has */
 	bool closed; /* the cache has answered a failure, or the end of the link */
-	void *complete; /* after the latter, the real function */
 	bool counted;
 	bool stepping_ended;
 	uint64_t missed_us; /* the time of the steps that were not hits */
@@ -65,7 +64,7 @@ static int add_pending(struct shadow *shadow)
 
 static void replay_link(struct shadow *shadow)
 {
-	int (*complete)(void *) = state_of(shadow)->complete;
+	int (*complete)(void *) = shadow->skipped;
 
 	count_once(shadow);
 	add_pending(shadow);
@@ -85,9 +84,7 @@ static void *nvjitlink_create(const struct binding *binding, struct call *call,
 	int status = create(handle, (uint32_t)call_int(call, 1), call->args[2]);
 
 	shadow = status == 0 ? shadow_new(*handle, binding->library, REQUEST_LINK_STEP) : NULL;
-	if (shadow && !shadow_set_options(shadow, call_int(call, 1), call->args[2]))
-		shadow_step_aside(shadow, BYPASS_API, "the options are not an array of strings");
-	if (shadow && !real_add_data(shadow))
+	if (shadow && shadow_set_options(shadow, call) && !real_add_data(shadow))
 		shadow_step_aside(shadow, BYPASS_TOOLKIT, "the library has no nvJitLinkAddData");
 	return call_return(call, status);
 }
@@ -114,8 +111,7 @@ static bool is_cheap(const struct request_item *input)
 		memcmp(input->data.data, LTOIR_MAGIC, strlen(LTOIR_MAGIC)) == 0);
 }
 
-/* Asks the cache, which must agree that the first `steps` calls succeed, as the program was told.
- */
+/* The cache must agree that the first `steps` calls succeed, as the program was told they did. */
 static bool look_up(struct shadow *shadow, enum request_kind kind, size_t steps)
 {
 	shadow->request.kind = kind;
@@ -189,24 +185,18 @@ static void *nvjitlink_add_data(const struct binding *binding, struct call *call
 	return call_return(call, add_recorded(shadow));
 }
 
-/* To open anything else, such as a FIFO, may take something from the linker's own reading. */
-static bool read_regular_file(const char *path, struct buf *contents)
-{
-	struct stat st;
-
-	return path && stat(path, &st) == 0 && S_ISREG(st.st_mode) &&
-	       buf_read_file(contents, path, LIMIT_REQUEST) == 0;
-}
-
 static void *nvjitlink_add_file(const struct binding *binding, struct call *call,
 				struct shadow *shadow)
 {
 	const char *path = call->args[2];
 	SCOPED(buf) contents = { 0 };
+	struct stat st;
 
 	if (!is_open(shadow))
 		return binding->real;
-	if (!read_regular_file(path, &contents))
+	/* Opening a FIFO or a device here could take data that the linker is to read. */
+	if (!path || stat(path, &st) < 0 || !S_ISREG(st.st_mode) ||
+	    buf_read_file(&contents, path, LIMIT_REQUEST) < 0)
 		shadow_step_aside(shadow, BYPASS_FILE, "an input is not a file that can be read");
 	bool recorded = !shadow->bypass &&
 			record_input(shadow, call_int(call, 1), buf_span(&contents), path);
@@ -217,7 +207,7 @@ static void *nvjitlink_complete(const struct binding *binding, struct call *call
 				struct shadow *shadow)
 {
 	if (is_open(shadow) && look_up(shadow, REQUEST_LINK, shadow->request.item_count + 1)) {
-		state_of(shadow)->complete = binding->real;
+		shadow->skipped = binding->real;
 		return call_return(call, shadow->served.result.status);
 	}
 	if (shadow)

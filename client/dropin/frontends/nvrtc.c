@@ -4,7 +4,6 @@
 #include <string.h>
 
 struct nvrtc_state {
-	void *compile; /* the real function */
 	const char **lowered; /* one for each name expression, once served */
 };
 
@@ -65,43 +64,18 @@ static void *nvrtc_add_name(const struct binding *binding, struct call *call, st
 	return call_return(call, status);
 }
 
-static void replay_compile(struct shadow *shadow)
-{
-	int (*compile)(void *, int, const char *const *) = state_of(shadow)->compile;
-
-	shadow_begin_bypass(shadow, shadow->library);
-	compile(shadow->handle, (int)shadow->request.option_count, shadow->request.options);
-}
-
-static bool serve_compile(struct shadow *shadow, const struct call *call)
-{
-	size_t name_count = shadow->request.name_count;
-
-	if (shadow->replay || shadow->bypass) {
-		shadow_step_aside(shadow, BYPASS_API, "the program was compiled a second time");
-		return false;
-	}
-	if (!shadow_set_options(shadow, call_int(call, 1), call->args[2])) {
-		shadow_step_aside(shadow, BYPASS_API, "the options are not an array of strings");
-		return false;
-	}
-	state_of(shadow)->lowered = arena_array(&shadow->arena, name_count, sizeof(const char *));
-	if (!shadow_ask(shadow))
-		return false;
-	result_lowered_names(&shadow->served.result, state_of(shadow)->lowered, name_count);
-	return true;
-}
-
 static void *nvrtc_compile(const struct binding *binding, struct call *call, struct shadow *shadow)
 {
-	if (shadow && serve_compile(shadow, call)) {
-		state_of(shadow)->compile = binding->real;
-		shadow->replay = replay_compile;
-		return call_return(call, shadow->served.result.status);
-	}
-	if (call->args[0])
-		shadow_begin_bypass(shadow, binding->library);
-	return binding->real;
+	size_t count = shadow ? shadow->request.name_count : 0;
+
+	if (shadow && (shadow->replay || shadow->bypass))
+		shadow_step_aside(shadow, BYPASS_API, "the program was compiled a second time");
+	else if (shadow)
+		state_of(shadow)->lowered = arena_array(&shadow->arena, count, sizeof(char *));
+	void *next = handle_compile(binding, call, shadow, REQUEST_COMPILE);
+	if (shadow && !next)
+		result_lowered_names(&shadow->served.result, state_of(shadow)->lowered, count);
+	return next;
 }
 
 static void *nvrtc_lowered_name(const struct binding *binding, struct call *call,

@@ -1,10 +1,6 @@
 /* libNVVM: modules are added for real, and verifying and compiling come from the cache. */
 #include "client/dropin/shadow.h"
 
-struct nvvm_state {
-	void *skipped; /* the real function whose answer came from the cache */
-};
-
 static void *create(const struct binding *binding, struct call *call, struct shadow *shadow)
 {
 	int (*real)(void **) = binding->real;
@@ -45,44 +41,13 @@ static void *add_lazily(const struct binding *binding, struct call *call, struct
 	return add(binding, call, shadow, MODULE_LAZY);
 }
 
-static void replay(struct shadow *shadow)
-{
-	int (*skipped)(void *, int, const char *const *) =
-		((struct nvvm_state *)shadow->state)->skipped;
-
-	if (shadow->request.kind == REQUEST_IR_COMPILE)
-		shadow_begin_bypass(shadow, shadow->library);
-	skipped(shadow->handle, (int)shadow->request.option_count, shadow->request.options);
-}
-
-static bool serve(struct shadow *shadow, const struct call *call, enum request_kind kind)
-{
-	if (shadow->bypass || shadow->request.kind == REQUEST_IR_COMPILE) {
-		shadow_step_aside(shadow, BYPASS_API,
-				  "the program was used again after its compile");
-		return false;
-	}
-	if (!shadow_set_options(shadow, call_int(call, 1), call->args[2])) {
-		shadow_step_aside(shadow, BYPASS_API, "the options are not an array of strings");
-		return false;
-	}
-	/* A verification leaves only its log, which this call replaces. */
-	shadow->replay = NULL;
-	shadow->request.kind = kind;
-	return shadow_ask(shadow);
-}
-
 static void *answer(const struct binding *binding, struct call *call, struct shadow *shadow,
 		    enum request_kind kind)
 {
-	if (shadow && serve(shadow, call, kind)) {
-		((struct nvvm_state *)shadow->state)->skipped = binding->real;
-		shadow->replay = replay;
-		return call_return(call, shadow->served.result.status);
-	}
-	if (call->args[0] && kind == REQUEST_IR_COMPILE)
-		shadow_begin_bypass(shadow, binding->library);
-	return binding->real;
+	if (shadow && (shadow->bypass || shadow->request.kind == REQUEST_IR_COMPILE))
+		shadow_step_aside(shadow, BYPASS_API,
+				  "the program was used again after its compile");
+	return handle_compile(binding, call, shadow, kind);
 }
 
 static void *verify(const struct binding *binding, struct call *call, struct shadow *shadow)
@@ -155,5 +120,4 @@ const struct frontend nvvm_frontend = {
 	.functions = functions,
 	.left_alone = left_alone,
 	.internal_error = 2, /* NVVM_ERROR_PROGRAM_CREATION_FAILURE */
-	.state_size = sizeof(struct nvvm_state),
 };
