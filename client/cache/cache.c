@@ -13,40 +13,30 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool refuse(struct refusal *refusal, enum bypass bypass, enum failure failure)
-{
-	refusal->bypass = bypass;
-	refusal->failure = failure;
-	return false;
-}
-
-static bool may_cache(const struct cache_call *call, struct refusal *refusal)
+/* Returns BYPASS_NONE, or the reason why the call cannot be cached. */
+static enum bypass find_obstacle(const struct cache_call *call, struct refusal *refusal)
 {
 	const struct request *request = call->request;
-	const char *variable = compiler_variable_set(call->build->compiler);
+	const struct compiler_build *build = call->build;
+	const char *variable = compiler_variable_set(build->compiler);
+	struct why *why = &refusal->why;
 	struct option_use use;
 
-	if (parse_switch(process_variable("CUBIND_DISABLE"))) {
-		why_set(&refusal->why, 0, "CUBIND_DISABLE is set");
-		return refuse(refusal, BYPASS_DISABLED, 0);
+	if (parse_switch(process_variable("CUBIND_DISABLE")))
+		return why_set(why, BYPASS_DISABLED, "CUBIND_DISABLE is set");
+	if (request_check_limits(request, why) < 0) {
+		refusal->failure = FAILURE_LIMIT;
+		return BYPASS_LIMIT;
 	}
-	if (request_check_limits(request, &refusal->why) < 0)
-		return refuse(refusal, BYPASS_LIMIT, FAILURE_LIMIT);
-	if (call->build->unidentified) {
-		why_set(&refusal->why, 0, "%s %s", call->build->library, call->build->unidentified);
-		return refuse(refusal, BYPASS_TOOLKIT, 0);
-	}
-	if (variable) {
-		why_set(&refusal->why, 0, "%s is set, which changes what the compiler does",
-			variable);
-		return refuse(refusal, BYPASS_ENVIRONMENT, 0);
-	}
-	if (option_find(request, OPTION_UNCACHEABLE, &use)) {
-		why_set(&refusal->why, 0, "the option %s cannot be cached",
-			request->options[use.first]);
-		return refuse(refusal, BYPASS_OPTION, 0);
-	}
-	return true;
+	if (build->unidentified)
+		return why_set(why, BYPASS_TOOLKIT, "%s %s", build->library, build->unidentified);
+	if (variable)
+		return why_set(why, BYPASS_ENVIRONMENT,
+			       "%s is set, which changes what the compiler does", variable);
+	if (option_find(request, OPTION_UNCACHEABLE, &use))
+		return why_set(why, BYPASS_OPTION, "the option %s cannot be cached",
+			       request->options[use.first]);
+	return BYPASS_NONE;
 }
 
 enum bypass cache_bypass_for(int status)
@@ -67,22 +57,19 @@ enum bypass cache_bypass_for(int status)
 	}
 }
 
-static bool refuse_for(struct refusal *refusal, int status, const struct disk_view *disk)
+/* `status` is what resolve has returned. */
+static void refuse_for(struct refusal *refusal, int status, const struct file_view *files)
 {
-	if (status == FAILURE_ABSENT)
-		return refuse(refusal, BYPASS_NONE, 0);
-	if (status == FAILURE_UNCACHEABLE && disk->view.trouble) {
-		refusal->why = disk->view.why;
-		if (disk->view.trouble == -EFBIG)
-			return refuse(refusal, BYPASS_LIMIT, FAILURE_LIMIT);
-		return refuse(refusal, BYPASS_FILE,
-			      disk->view.trouble == -EILSEQ ? FAILURE_INVALID : 0);
+	if (status == FAILURE_UNCACHEABLE && files->trouble) {
+		refusal->why = files->why;
+		if (files->trouble == -EFBIG)
+			status = FAILURE_LIMIT;
+		if (files->trouble == -EILSEQ)
+			refusal->failure = FAILURE_INVALID;
 	}
-	enum bypass bypass = cache_bypass_for(status);
-	return refuse(refusal, bypass,
-		      bypass == BYPASS_LIMIT || bypass == BYPASS_WORKER_FAILED
-			      ? (enum failure)status
-			      : 0);
+	refusal->bypass = status == FAILURE_ABSENT ? BYPASS_NONE : cache_bypass_for(status);
+	if (refusal->bypass == BYPASS_LIMIT || refusal->bypass == BYPASS_WORKER_FAILED)
+		refusal->failure = (enum failure)status;
 }
 
 /* Line information names the directory by $PWD, where that leads to it by a link. */
@@ -96,21 +83,19 @@ static void note_pwd(struct request *request, struct arena *arena)
 }
 
 /* Adds what only the calling process knows, so that a record can repeat the call. */
-static bool settle(struct cache_call *call, struct request *request, struct arena *arena,
-		   struct refusal *refusal)
+static enum bypass settle(struct cache_call *call, struct request *request, struct arena *arena,
+			  struct why *why)
 {
 	if (call->build->compiler->prepare &&
-	    call->build->compiler->prepare(request, call->build, arena, &refusal->why) < 0)
-		return refuse(refusal, BYPASS_OPTION, 0);
+	    call->build->compiler->prepare(request, call->build, arena, why) < 0)
+		return BYPASS_OPTION;
 	if (request_type(request)->has_source &&
 	    (call->real_paths || option_find(request, OPTION_DEBUG_INFO, NULL)))
 		note_pwd(request, arena);
-	if (arena->failed) {
-		why_set(&refusal->why, 0, "out of memory");
-		return refuse(refusal, BYPASS_LIMIT, 0);
-	}
+	if (arena->failed)
+		return why_set(why, BYPASS_LIMIT, "out of memory");
 	call->temporary_name = name_is_temporary(request);
-	return true;
+	return BYPASS_NONE;
 }
 
 static bool fetch(const struct cache_call *call, const char *spool, struct rpc_reply *served,
@@ -123,14 +108,14 @@ static bool fetch(const struct cache_call *call, const char *spool, struct rpc_r
 
 	disk_view_init(&disk, &resolution.paths, call->clean_text);
 	int r = resolve(&resolution, served, &refusal->why);
-	if (r != 0) { /* It may hold a result that only showed why none will do. */
-		rpc_reply_deinit(served);
-		*served = (struct rpc_reply){ 0 };
+	if (r != 0) {
+		rpc_reply_deinit(served); /* It may hold a result that cannot be used. */
+		if (resolution.uses_clock)
+			refusal->bypass = BYPASS_CLOCK;
+		else
+			refuse_for(refusal, r, &disk.view);
+		return false;
 	}
-	if (resolution.uses_clock)
-		return refuse(refusal, BYPASS_CLOCK, 0);
-	if (r != 0)
-		return refuse_for(refusal, r, &disk);
 	served->paths = resolution.paths;
 	if (spool)
 		recorder_add_served(spool, call, &resolution.canonical, served, &disk);
@@ -155,13 +140,16 @@ bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct r
 	*served = (struct rpc_reply){ 0 };
 	settled.request = &request;
 	settled.real_paths |= parse_switch(process_variable("CUBIND_REAL_PATHS"));
-	bool answered = may_cache(call, refusal) && settle(&settled, &request, &scratch, refusal) &&
-			fetch(&settled, spool, served, refusal);
-	if (!answered && spool && !(call->flags & COMPILE_LOOKUP_ONLY) &&
-	    !(call->cancel && atomic_load(call->cancel)))
-		recorder_add_refused(spool, &settled, refusal);
-	if (!answered)
+	refusal->failure = 0;
+	refusal->bypass = find_obstacle(call, refusal);
+	if (!refusal->bypass)
+		refusal->bypass = settle(&settled, &request, &scratch, &refusal->why);
+	if (refusal->bypass || !fetch(&settled, spool, served, refusal)) {
+		if (spool && !(call->flags & COMPILE_LOOKUP_ONLY) &&
+		    !(call->cancel && atomic_load(call->cancel)))
+			recorder_add_refused(spool, &settled, refusal);
 		return false;
+	}
 	if (!request_type(call->request)->is_step)
 		cache_count_served(served, monotonic_us() - started);
 	return true;

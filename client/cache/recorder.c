@@ -2,6 +2,7 @@
 
 #include "compiler/compiler.h"
 #include "compiler/release.h"
+#include "proto/util/clock.h"
 #include "proto/util/io.h"
 #include "proto/util/path.h"
 
@@ -9,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define NAME_SIZE (sizeof(SPOOL_HEADER) + (size_t)2 * DIGEST_SIZE)
@@ -86,15 +86,6 @@ static void put_call(struct buf *out, const struct cache_call *call, const struc
 				 (call->temporary_name ? CALL_TEMPORARY_NAME : 0));
 }
 
-static void put_time(struct buf *out)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	field_put_number(out, CALL_TAG_TIME,
-			 (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec);
-}
-
 /* The file may have changed since the compile read it. cubinctl checks it against its name. */
 static void add_header(const char *spool, const struct trace_step *step, struct disk_view *disk)
 {
@@ -146,7 +137,7 @@ void recorder_add_served(const char *spool, const struct cache_call *call,
 		put_files(&out, spool, served->trace, disk);
 		field_put_number(&out, CALL_TAG_MICROS, served->result.micros);
 		field_put(&out, CALL_TAG_RESULT, served->result.encoded);
-		put_time(&out);
+		field_put_number(&out, CALL_TAG_TIME, (uint64_t)wall_clock_us() * 1000);
 		spool_add(spool, name, &out);
 	}
 }
@@ -193,7 +184,7 @@ void recorder_add_refused(const char *spool, const struct cache_call *call,
 		field_put_text(&out, CALL_TAG_OBSTACLE, why.text);
 	}
 	name_call(name, buf_span(&out));
-	put_time(&out);
+	field_put_number(&out, CALL_TAG_TIME, (uint64_t)wall_clock_us() * 1000);
 	if (out.failed || !spool_has(spool, name))
 		spool_add(spool, name, &out);
 }

@@ -31,7 +31,7 @@ enum call_tag {
 	CALL_TAG_DEFAULT_INCLUDES = 10, /* how many of the last options libcubind added */
 	CALL_TAG_IDENTITY = 11, /* text that is the same when the same call is recorded again */
 	/* In the spool only. */
-	CALL_TAG_TIME = 64,
+	CALL_TAG_TIME = 64, /* nanoseconds since 1970 */
 	CALL_TAG_RESULT = 65,
 };
 
@@ -49,9 +49,7 @@ enum call_flag {
 	CALL_TEMPORARY_NAME = 1 << 3,
 };
 
-/*
- * These ignore errors, but for leaving SPOOL_LOST. `served` has its trace, which `disk` answered.
- */
+/* On an error these only leave SPOOL_LOST. `served` has a trace, whose files are in `disk`. */
 void recorder_add_served(const char *spool, const struct cache_call *call,
 			 const struct request *canonical, const struct rpc_reply *served,
 			 struct disk_view *disk);

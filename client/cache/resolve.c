@@ -51,7 +51,6 @@ static int look_up(struct resolution *resolution, enum naming naming, enum path_
 				   .cancel = resolution->call->cancel };
 
 	rpc_reply_deinit(served);
-	*served = (struct rpc_reply){ 0 };
 	resolution->files->trouble = 0;
 	if (canonicalize(resolution, naming, mode, &served->arena) < 0)
 		return why_set(why, -ENOMEM, "out of memory");

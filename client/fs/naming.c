@@ -107,8 +107,7 @@ const char *name_stand_in(const char *name, struct arena *arena)
 bool name_shows_in_outputs(const struct result *result)
 {
 	for (int part = PART_CUBIN; part < PART_COUNT; part++)
-		if (memmem(result->parts[part].data, result->parts[part].len, STAND_IN,
-			   strlen(STAND_IN)))
+		if (span_has(result->parts[part], STAND_IN))
 			return true;
 	return strstr((const char *)result->parts[PART_PTX].data, STAND_IN_AS_BYTES) != NULL;
 }
@@ -126,7 +125,5 @@ struct span name_restore_log(const char *name, struct span log, struct arena *ar
 	buf_append(&out, at, (size_t)(end - at));
 	const char *copy = out.failed ? NULL : arena_copy(arena, buf_span(&out));
 	arena->failed |= !copy;
-	if (copy)
-		log = span_of(copy, out.len);
-	return log;
+	return copy ? span_of(copy, out.len) : log;
 }

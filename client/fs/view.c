@@ -3,6 +3,7 @@
 #include "client/util/encoding.h"
 #include "proto/limits.h"
 #include "proto/util/clock.h"
+#include "proto/util/io.h"
 #include "proto/util/table.h"
 
 #include <errno.h>
@@ -135,7 +136,8 @@ struct sibling {
 
 static void stat_siblings(struct disk_view *disk, const struct sibling *first)
 {
-	int fd = -1, dir_error = 0;
+	SCOPED_FD fd = -1;
+	int dir_error = 0;
 
 	if (first->next && first->dir_len) {
 		char kept = first->real[first->dir_len];
@@ -152,8 +154,6 @@ static void stat_siblings(struct disk_view *disk, const struct sibling *first)
 					     : take_stamp(AT_FDCWD, each->real, 0, each->stamp);
 		settle_stamp(disk, each->real, r, each->stamp);
 	}
-	if (fd >= 0)
-		close(fd);
 }
 
 /*
@@ -222,7 +222,7 @@ static int read_steady(const char *real, struct stamp *stamp, struct buf *out)
 {
 	struct stamp after = { 0 };
 	size_t start = out->len;
-	int fd = open(real, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+	SCOPED_FD fd = open(real, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 
 	if (fd < 0)
 		return -errno;
@@ -237,7 +237,6 @@ static int read_steady(const char *real, struct stamp *stamp, struct buf *out)
 						      : -ENOMEM;
 	if (r == 0)
 		r = take_stamp(fd, "", AT_EMPTY_PATH, &after);
-	close(fd);
 	if (r == 0 && memcmp(stamp, &after, sizeof(after)) != 0)
 		r = -EAGAIN;
 

@@ -50,12 +50,11 @@ static struct span directory_of(const char *path, size_t len)
 /* CuPy names a program by a digest of its options, paths and all. */
 static const char *replace_digest(struct paths *paths, const char *name)
 {
-	const char *slash = strrchr(name, '/');
-	const char *base = slash ? slash + 1 : name;
+	const char *base = basename(name);
 	size_t len = name_digest_length(name);
 
 	/* The stand-in is known again only right after its root. */
-	if (slash && slash > name && slash[-1] == '/')
+	if (base - name >= 2 && base[-2] == '/')
 		return name;
 	char *out = arena_array(paths->arena, strlen(name) + 1, 1);
 	if (!out)
@@ -297,9 +296,6 @@ struct span paths_restore_log(struct paths *paths, struct span log)
 
 	buf_append(&out, at, (size_t)(end - at));
 	const char *copy = out.failed ? NULL : arena_copy(paths->arena, buf_span(&out));
-	if (copy)
-		log = span_of(copy, out.len);
-	else
-		paths->arena->failed = true;
-	return log;
+	paths->arena->failed |= !copy;
+	return copy ? span_of(copy, out.len) : log;
 }

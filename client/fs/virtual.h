@@ -15,8 +15,7 @@
 struct paths {
 	struct span *roots; /* without trailing slashes; roots[0], the working directory, is lazy */
 	size_t root_count;
-	const char
-		*digest; /* the program's base name begins with this, which is replaced; or NULL */
+	const char *digest; /* replaced at the start of the program's base name; or NULL */
 	struct arena *arena;
 };
 

@@ -50,8 +50,7 @@ int file_server_read(struct file_view *files, struct span question, struct buf *
 		if (!out->failed)
 			memcpy(out->data + file, &stamp, sizeof(stamp));
 		field_close(out, file);
-		/* The first path is needed; the rest may be guesses, and are asked again if they
-		 * matter. */
+		/* The first path is needed. Others may be guesses, asked again if needed. */
 		if (stamp.kind == PATH_ODD && first)
 			break;
 		files->trouble = 0;

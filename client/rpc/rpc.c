@@ -9,7 +9,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #define TRIES 4
 #define UNLISTED_US 60000000
@@ -18,6 +17,7 @@ void rpc_reply_deinit(struct rpc_reply *served)
 {
 	buf_deinit(&served->storage);
 	arena_deinit(&served->arena);
+	*served = (struct rpc_reply){ 0 };
 }
 
 static int read_failure(struct span message, struct why *why)
@@ -110,7 +110,7 @@ static int converse(struct rpc_connection *connection, const struct rpc_request 
 }
 
 static int take_result(struct rpc_connection *connection, struct span message,
-		       const struct buf *made, struct rpc_reply *served)
+		       const struct rpc_maker *maker, struct rpc_reply *served)
 {
 	struct span encoded;
 
@@ -119,14 +119,12 @@ static int take_result(struct rpc_connection *connection, struct span message,
 	fields_find(message, TAG_ENTRY, &served->entry);
 	if (!fields_find(message, TAG_RESULT, &encoded))
 		return -EBADMSG;
-	if (!encoded.len && made) {
-		served->storage = stream_take(&connection->stream);
-		return fields_find(buf_span(made), TAG_RESULT, &encoded)
-			       ? result_decode(&served->result, encoded)
-			       : -EBADMSG;
-	}
-	if ((uintptr_t)encoded.data % RESULT_ALIGN)
+	if (!encoded.len && maker) {
+		if (!fields_find(buf_span(&maker->made), TAG_RESULT, &encoded))
+			return -EBADMSG;
+	} else if ((uintptr_t)encoded.data % RESULT_ALIGN) {
 		encoded.data = (const uint8_t *)arena_copy(&served->arena, encoded);
+	}
 	int r = encoded.data ? result_decode(&served->result, encoded) : -ENOMEM;
 	if (r == 0)
 		served->storage = stream_take(&connection->stream);
@@ -159,21 +157,7 @@ static int send_compile(struct rpc_connection *connection, const struct rpc_requ
 	field_close(out, frame);
 
 	int r = converse(connection, rpc, MSG_RESULT, &message, why);
-	return r == 0 ? take_result(connection, message, rpc->maker ? &rpc->maker->made : NULL,
-				    served)
-		      : r;
-}
-
-static int compile_once(const struct rpc_request *rpc, unsigned connect_flags, unsigned *traits,
-			struct rpc_reply *served, struct why *why)
-{
-	struct rpc_connection *connection;
-	int r = rpc_connection_acquire(&connection, connect_flags, why);
-
-	if (r < 0)
-		return r;
-	*traits = connection->traits;
-	return finish(connection, send_compile(connection, rpc, served, why), why);
+	return r == 0 ? take_result(connection, message, rpc->maker, served) : r;
 }
 
 /* These are the compiler builds that the system daemon refused in the last minute. */
@@ -206,11 +190,15 @@ static void note_unlisted(const char *compiler)
 int rpc_compile(const struct rpc_request *rpc, struct rpc_reply *served, struct why *why)
 {
 	const char *compiler = rpc->canonical->compiler;
-	unsigned connect_flags = is_unlisted(compiler) ? CONNECT_OWN : 0, traits = 0;
+	unsigned connect_flags = is_unlisted(compiler) ? CONNECT_OWN : 0;
 	int r = 0;
 
 	for (int tries = 0; tries < TRIES; tries++) {
-		r = compile_once(rpc, connect_flags, &traits, served, why);
+		struct rpc_connection *connection;
+		r = rpc_connection_acquire(&connection, connect_flags, why);
+		unsigned traits = r == 0 ? connection->traits : 0;
+		if (r == 0)
+			r = finish(connection, send_compile(connection, rpc, served, why), why);
 		if (r == FAILURE_TOOLKIT && (traits & DAEMON_IS_SYSTEM) && !connect_flags) {
 			connect_flags = CONNECT_OWN;
 			if (traits & DAEMON_HAS_ONLY_OWN)

@@ -43,6 +43,7 @@ struct rpc_reply {
 	enum origin origin;
 };
 
+/* Leaves it zeroed, for the next request. */
 void rpc_reply_deinit(struct rpc_reply *served);
 
 /*

@@ -4,6 +4,7 @@
 >>> module.kernel("hello")(grid=1, block=1)
 """
 
+from . import _native
 from ._compile import (
     KernelInfo,
     Request,
@@ -34,9 +35,8 @@ from ._errors import (
     ToolkitError,
 )
 from ._module import Kernel, Module, load
-from ._native import version as _version
 
-__version__ = _version()
+__version__ = _native.decode(_native.lib.cubind_version())
 
 __all__ = [
     "ArchError",

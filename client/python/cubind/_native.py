@@ -173,10 +173,6 @@ def encode(text: str | os.PathLike[str], what: str) -> bytes:
     return encoded
 
 
-def version() -> str:
-    return decode(lib.cubind_version())
-
-
 def failure(status: int) -> Error:
     """To be called on the thread that had the status, before it calls the library again."""
     error = BY_STATUS.get(status, Error)(decode(lib.cubind_last_error()).rstrip())
