@@ -48,9 +48,11 @@ bool option_next(const struct request *request, size_t *cursor, struct option_us
 	const struct option_rule *rule = compiler_for(request->kind)->options;
 	*use = (struct option_use){ .first = *cursor, .last = *cursor };
 	for (; rule->name && (text[0] == '-' || text[0] == '@'); rule++) {
-		if ((text[1] == rule->name[1] || !rule->name[1]) &&
-		    text_starts_with(text, rule->name) &&
-		    match_rest(rule, text + strlen(rule->name), request, use)) {
+		const char *space = text[1] == '-' ? strchr(rule->name, ' ') : NULL;
+		const char *name = space ? space + 1 : rule->name;
+		size_t len = text[1] == name[1] || !name[1] ? strcspn(name, " ") : 0;
+		if (len && strncmp(text, name, len) == 0 &&
+		    match_rest(rule, text + len, request, use)) {
 			use->role = rule->role;
 			break;
 		}

@@ -47,7 +47,7 @@ enum option_form {
 };
 
 struct option_rule {
-	const char *name;
+	const char *name; /* or a name with one dash, a space, and its twin with two */
 	enum option_form form;
 	enum option_role role;
 };

@@ -96,9 +96,11 @@ static int ask_with_stand_in(struct resolution *resolution, struct rpc_reply *se
 int resolve(struct resolution *resolution, struct rpc_reply *served, struct why *why)
 {
 	const struct cache_call *call = resolution->call;
+	int r = call->temporary_name && call->request->name && !call->real_paths
+			? ask_with_stand_in(resolution, served, why)
+			: look_up(resolution, OWN_NAME,
+				  call->real_paths ? PATHS_REAL : PATHS_VIRTUAL, 0, served, why);
 
-	if (call->temporary_name && call->request->name && !call->real_paths)
-		return ask_with_stand_in(resolution, served, why);
-	return look_up(resolution, OWN_NAME, call->real_paths ? PATHS_REAL : PATHS_VIRTUAL, 0,
-		       served, why);
+	/* Its logs may then still have virtual paths. */
+	return r == 0 && served->arena.failed ? why_set(why, -ENOMEM, "out of memory") : r;
 }

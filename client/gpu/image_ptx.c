@@ -9,13 +9,6 @@ static bool in_word(uint8_t c)
 	       c == '$' || c == '%';
 }
 
-static bool starts_with(struct span text, const char *prefix)
-{
-	size_t len = strlen(prefix);
-
-	return text.len >= len && memcmp(text.data, prefix, len) == 0;
-}
-
 /* The length of the text through the first `end` that comes after `from`, or else all of it. */
 static size_t through(struct span text, size_t from, const char *end)
 {
@@ -29,9 +22,9 @@ static size_t token_length(struct span text)
 {
 	size_t len = 1;
 
-	if (starts_with(text, "//"))
+	if (span_starts_with(text, "//"))
 		return through(text, 2, "\n");
-	if (starts_with(text, "/*"))
+	if (span_starts_with(text, "/*"))
 		return through(text, 2, "*/");
 	if (text.data[0] == '"')
 		return through(text, 1, "\"");

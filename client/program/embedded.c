@@ -206,13 +206,10 @@ static void note_private_symbols(struct accesses *accesses)
 /* These hold paths in forms that cannot be searched, or hashes of the whole command. */
 static bool is_opaque(struct span contents)
 {
-	static const char bitcode[] = "BC\xc0\xde";
 	struct span sections = elf_section_names(contents);
 
 	return span_has(sections, ".gnu.lto_") || span_has(sections, ".llvm.lto") ||
-	       span_has(sections, "__nv_relfatbin") ||
-	       (contents.len >= strlen(bitcode) &&
-		memcmp(contents.data, bitcode, strlen(bitcode)) == 0);
+	       span_has(sections, "__nv_relfatbin") || span_starts_with(contents, "BC\xc0\xde");
 }
 
 void embedded_scan_output(struct accesses *accesses, const char *path, struct span contents)

@@ -135,12 +135,6 @@ static void scan_source(struct scanner *scanner, const struct access *access, st
 	}
 }
 
-static bool is_binary(struct span contents)
-{
-	return contents.len >= 8 && (memcmp(contents.data, "\177ELF", 4) == 0 ||
-				     memcmp(contents.data, "!<arch>\n", 8) == 0);
-}
-
 static void scan_file(struct scanner *scanner, const struct access *access)
 {
 	struct span contents;
@@ -148,7 +142,8 @@ static void scan_file(struct scanner *scanner, const struct access *access)
 	if (io_map_file(access->path, &contents) < 0)
 		entry_refuse(scanner->accesses->entry, BYPASS_FILE, "%s cannot be read",
 			     access->path);
-	if (contents.len && !is_binary(contents))
+	if (contents.len && !span_starts_with(contents, "\177ELF") &&
+	    !span_starts_with(contents, "!<arch>\n"))
 		scan_source(scanner, access, contents);
 	if (wrappers_own_file(access))
 		wrappers_scan(scanner->accesses, contents);

@@ -257,10 +257,8 @@ static void run_job(struct task *task)
 	if (!job->run->cancel)
 		attempt(job, &arena);
 	arena_deinit(&arena);
-	if (!job->plan->feeds) {
+	if (!job->plan->feeds)
 		rpc_reply_deinit(&job->served);
-		job->served = (struct rpc_reply){ 0 };
-	}
 	process_lock();
 	list_append(&job->run->ended, &job->link);
 	process_unlock();

@@ -4,20 +4,13 @@
 
 /* Line information names the files of the PTX's own .file lines, so -lineinfo has no role. */
 static const struct option_rule options[] = {
-	{ "-arch", FORM_VALUE, OPTION_ARCH },
-	{ "--gpu-name", FORM_VALUE, OPTION_ARCH },
-	{ "-o", FORM_VALUE, OPTION_OUTPUT },
-	{ "--output-file", FORM_VALUE, OPTION_OUTPUT },
-	{ "-g", FORM_FLAG, OPTION_DEBUG_INFO },
-	{ "--device-debug", FORM_FLAG, OPTION_DEBUG_INFO },
-	{ "-optf", FORM_VALUE, OPTION_OPTIONS_FILE },
-	{ "--options-file", FORM_VALUE, OPTION_OPTIONS_FILE },
-	{ "-V", FORM_EQUALS, OPTION_UNTOUCHED },
-	{ "--version", FORM_EQUALS, OPTION_UNTOUCHED },
-	{ "-h", FORM_EQUALS, OPTION_UNTOUCHED },
-	{ "--help", FORM_EQUALS, OPTION_UNTOUCHED },
-	{ "-ias", FORM_EQUALS, OPTION_UNTOUCHED },
-	{ "--input-as-string", FORM_EQUALS, OPTION_UNTOUCHED },
+	{ "-arch --gpu-name", FORM_VALUE, OPTION_ARCH },
+	{ "-o --output-file", FORM_VALUE, OPTION_OUTPUT },
+	{ "-g --device-debug", FORM_FLAG, OPTION_DEBUG_INFO },
+	{ "-optf --options-file", FORM_VALUE, OPTION_OPTIONS_FILE },
+	{ "-V --version", FORM_EQUALS, OPTION_UNTOUCHED },
+	{ "-h --help", FORM_EQUALS, OPTION_UNTOUCHED },
+	{ "-ias --input-as-string", FORM_EQUALS, OPTION_UNTOUCHED },
 	{ NULL, FORM_FLAG, OPTION_OTHER },
 };
 

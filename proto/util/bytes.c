@@ -203,6 +203,11 @@ const uint8_t *span_find(struct span bytes, struct span wanted)
 	return bytes.len ? memmem(at, bytes.len, wanted.data, wanted.len) : NULL;
 }
 
+bool span_starts_with(struct span bytes, const char *prefix)
+{
+	return bytes.len >= strlen(prefix) && memcmp(bytes.data, prefix, strlen(prefix)) == 0;
+}
+
 bool span_has(struct span bytes, const char *text)
 {
 	return span_find(bytes, span_of_text(text));

@@ -37,6 +37,7 @@ struct span span_of_text(const char *text);
 bool span_equal(struct span a, struct span b);
 /* Returns the first place where `wanted` stands, or NULL. */
 const uint8_t *span_find(struct span bytes, struct span wanted);
+bool span_starts_with(struct span bytes, const char *prefix);
 bool span_has(struct span bytes, const char *text);
 
 void buf_deinit(struct buf *buf);
