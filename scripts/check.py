@@ -1,7 +1,7 @@
 """Runs stages of the project's checks, and adds up their results on one last line.
 
-The tests mostly wait for other processes, so they have a lane of their own; lint, further builds
-and fuzzing fill the gaps from a second lane at a lower priority. Each step's output is kept in
+The tests mostly wait for other processes, so they have a lane of their own; lint and further
+builds fill the gaps from a second lane at a lower priority. Each step's output is kept in
 build/check/, and shown if it fails.
 """
 
@@ -30,6 +30,7 @@ CORES = len(os.sched_getaffinity(0))
 STEP_SECONDS = 1800
 SHOWN_LINES = 400
 PROGRESS = re.compile(r"  (CC|LINK|TIDY) |#\d+\t|\[ +(RUN|OK) +\]")
+GOALS = {"fuzz": "fuzzers", "thread": "integration-programs"}
 
 Tally = Counter[str]
 
@@ -147,9 +148,9 @@ class Check:
     def build(self, sanitizer: str) -> bool:
         with self.build_locks[sanitizer]:
             if sanitizer not in self.built:
-                goal = ["fuzzers"] if sanitizer == "fuzz" else ["test-programs"]
+                goal = [GOALS.get(sanitizer, "test-programs")]
                 if sanitizer in ("address", "thread"):
-                    goal += [f"SANITIZE={sanitizer}", "CFLAGS=-O1 -g"]
+                    goal += [f"SANITIZE={sanitizer}", "CFLAGS=-O1 -g1"]
                 self.built[sanitizer] = self.make(f"build {sanitizer or 'plain'}", *goal)
             return self.built[sanitizer]
 
@@ -169,6 +170,10 @@ class Check:
             program = build_dir(sanitizer) / "unit" / name
             succeeded = self.run(step, [program], self.environment(sanitizer))
             self.report(step, succeeded, count_cmocka(self.log(step)))
+        for seeds in sorted(Path("tests/fuzz/seeds").iterdir()):
+            step = f"seeds of fuzz_{seeds.name} {sanitizer or 'plain'}"
+            command = [build_dir(sanitizer) / "unit" / f"fuzz_{seeds.name}", *seeds.iterdir()]
+            self.report(step, self.run(step, command, self.environment(sanitizer)))
 
     def pytest(
         self, step: str, sanitizer: str, *arguments: str, defer_skips: bool = False

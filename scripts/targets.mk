@@ -22,18 +22,19 @@ demo:
 	@scripts/demo.sh $(BUILD)
 
 deps:
-	@scripts/packages.sh install build remote python deb lint fuzz test
+	@scripts/packages.sh install build remote python deb lint test
 	@scripts/setup.sh tools cuda13 wheels triton conda servers
 
 check: deps
-	@$(CHECK) address build lint thread fuzz
+	@$(CHECK) address build lint thread
 
 test: deps
 	@$(CHECK) plain
 
 compat: deps
+	@scripts/packages.sh install fuzz
 	@scripts/setup.sh releases libraries kubernetes
-	@$(MAKE) $(SUBMAKE_FLAGS) test-programs
+	@$(CHECK) build fuzz
 	@$(WITH_TESTS) tests/compat/matrix.py docs/releases.md
 
 sanitize: deps

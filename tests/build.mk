@@ -2,6 +2,7 @@
 #
 #   tests/unit/test_X.c   $(BUILD)/unit/test_X   cmocka; may call any function of the product
 #   tests/fuzz/fuzz_X.c   build/fuzz/bin/fuzz_X  libFuzzer; likewise
+#                         $(BUILD)/unit/fuzz_X   the same target, which only replays files
 #   tests/programs/X.c    $(BUILD)/tests/X       run by pytest; linked to libcubind
 #   tests/bench/X.c       $(BUILD)/bench/X       run by the benchmarks; linked to libcubind
 #
@@ -9,6 +10,7 @@
 
 UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/bin/%,$(wildcard tests/fuzz/fuzz_*.c))
+REPLAYERS := $(patsubst tests/fuzz/seeds/%,$(BUILD)/unit/fuzz_%,$(wildcard tests/fuzz/seeds/*))
 TEST_PROGRAMS := $(patsubst tests/programs/%.c,$(BUILD)/tests/%,$(wildcard tests/programs/*.c))
 BENCH_PROGRAMS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
 
@@ -30,6 +32,9 @@ $(UNIT_TESTS): $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(INTERNALS)
 $(FUZZERS): $(BUILD)/bin/%: $(BUILD)/obj/tests/fuzz/%.o $(INTERNALS)
 	$(call link,-fsanitize=fuzzer $(TEST_LIBS) $(INTERNAL_LIBS))
 
+$(REPLAYERS): $(BUILD)/unit/%: $(BUILD)/obj/tests/fuzz/%.o $(BUILD)/obj/tests/fuzz/replay.o $(INTERNALS)
+	$(call link,$(TEST_LIBS) $(INTERNAL_LIBS))
+
 $(TEST_PROGRAMS): $(BUILD)/tests/%: $(BUILD)/obj/tests/programs/%.o $(LIBCUBIND)
 	$(call link,$(USE_LIBCUBIND) $(TEST_LIBS) -ldl -lm)
 
@@ -41,10 +46,11 @@ $(BUILD)/tests/failing_allocations: $(CLIENT_OBJECTS)
 $(BUILD)/tests/failing_allocations: TEST_LIBS += \
 	-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup
 
-.PHONY: unit unit-tests bench-programs fuzzers
+.PHONY: integration-programs unit unit-tests bench-programs fuzzers
 
-test-programs: $(TEST_PROGRAMS) unit-tests bench-programs
-unit-tests: $(UNIT_TESTS)
+test-programs: integration-programs unit-tests bench-programs
+integration-programs: all $(TEST_PROGRAMS)
+unit-tests: $(UNIT_TESTS) $(REPLAYERS)
 bench-programs: all $(BENCH_PROGRAMS)
 
 unit: unit-tests

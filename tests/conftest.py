@@ -8,8 +8,9 @@ import pytest
 from support.harness import Cache
 from support.isolation import DAEMON, as_user, install_for_all, need_root
 
-# A shell starts a background job with SIGINT ignored, which every child would inherit.
+# Children would inherit a SIGINT that a shell ignores for a background job, or a profiler blocks.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
 def pytest_collection_modifyitems(config, items):

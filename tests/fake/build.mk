@@ -1,5 +1,5 @@
 # $(BUILD)/fake/VERSION/libcuda.so.1, with the functions that a driver of that CUDA version has.
-test-programs: $(foreach version,13000 12020 11080,$(BUILD)/fake/$(version)/libcuda.so.1)
+integration-programs: $(foreach version,13000 12020 11080,$(BUILD)/fake/$(version)/libcuda.so.1)
 unit-tests: $(BUILD)/fake/13000/libcuda.so.1
 
 $(BUILD)/fake/%/libcuda.so.1: tests/fake/libcuda.c
@@ -7,7 +7,7 @@ $(BUILD)/fake/%/libcuda.so.1: tests/fake/libcuda.c
 
 COMMA := ,
 
-test-programs: $(BUILD)/fake/interpose.so
+integration-programs: $(BUILD)/fake/interpose.so
 
 $(BUILD)/fake/interpose.so: SANITIZER_FLAGS =
 $(BUILD)/fake/interpose.so: tests/fake/interpose.c

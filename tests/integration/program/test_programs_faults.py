@@ -231,6 +231,7 @@ def test_eight_cold_ranks_compile_once_however_long_it_takes(cache):
     assert cache.counts("compiles", "coalesced_nvcc") == (1, 7)
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_rank_that_dies_or_falls_silent_is_replaced(cache, number):
     (first,) = ranks(cache, 1, start_new_session=True)

@@ -219,6 +219,7 @@ def test_a_generated_include_of_a_whole_path_in_a_random_directory(cache, whole_
         assert str(header) in (top / "cuda.o.d").read_text()
 
 
+@pytest.mark.long
 def test_cub_hits_from_a_moved_tree(cache):
     text = '#include <cub/block/block_reduce.cuh>\n#include "v.h"\n'
     text += kernel("cub::BlockReduce<int, 32>().Sum(V)")

@@ -194,6 +194,7 @@ def test_extra_headers(make_nginx, start_node, cache):
     ]
 
 
+@pytest.mark.matrix
 @pytest.mark.parametrize(
     ("settings", "path", "remedy"),
     [
