@@ -28,7 +28,7 @@ enum option_role {
 	OPTION_OUTPUT,
 	OPTION_OUTPUT_DIR,
 	OPTION_DEPENDENCIES, /* writes a depfile as it compiles */
-	OPTION_DEPFILE,
+	OPTION_DEPFILE, /* or any other text that is written beside the output */
 	OPTION_DEPFILE_TARGET,
 	OPTION_OPTIONS_FILE,
 	OPTION_LANGUAGE, /* its inputs may then have any name */

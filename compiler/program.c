@@ -45,12 +45,13 @@ static bool has_header(const char *dir, const char *header)
 	return access(path, F_OK) == 0;
 }
 
-bool program_compiles(const struct compiler *compiler, char *const *arguments)
+bool program_compiles(const struct compiler *compiler, char *const *arguments, bool any)
 {
 	const struct program *program = compiler->program;
 	struct request request = { .kind = compiler_first_kind(compiler),
 				   .options = (const char *const *)arguments };
-	bool mode = !program->needs_mode, header = !program->needed_header, source = header;
+	bool mode = any || !program->needs_mode, source = !program->needed_header;
+	bool header = any || source;
 	struct option_use use;
 
 	while (arguments[request.option_count])

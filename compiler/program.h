@@ -13,7 +13,10 @@ bool program_takes_input(const struct request *request, const char *argument);
 /* Whether an input is code that has been compiled already, so that its path reaches no output. */
 bool program_input_is_compiled(const struct compiler *compiler, const char *input);
 
-/* `arguments` leave out argv[0], and end with NULL. False if the program is to run untouched. */
-bool program_compiles(const struct compiler *compiler, char *const *arguments);
+/*
+ * `arguments` leave out argv[0], and end with NULL. False if the program is to run untouched. With
+ * `any`, it needs neither its mode nor its header.
+ */
+bool program_compiles(const struct compiler *compiler, char *const *arguments, bool any);
 
 #endif

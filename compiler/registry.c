@@ -4,13 +4,13 @@
 #include <string.h>
 
 extern const struct compiler nvrtc_compiler, nvjitlink_compiler, nvvm_compiler, nvcc_compiler,
-	ptxas_compiler, hostcc_compiler;
+	ptxas_compiler, hostcc_compiler, tileiras_compiler;
 
 const struct compiler *const compilers[] = { &nvrtc_compiler, &nvjitlink_compiler, &nvvm_compiler,
 					     NULL };
 
 const struct compiler *const client_compilers[] = { &nvcc_compiler, &ptxas_compiler,
-						    &hostcc_compiler, NULL };
+						    &hostcc_compiler, &tileiras_compiler, NULL };
 
 _Static_assert(COUNT_OF(compilers) - 1 <= COMPILERS_MAX, "a toolkit has room for each");
 

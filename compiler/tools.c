@@ -12,6 +12,7 @@ static const struct tool tools[] = {
 	{ "cicc", NVIDIA, 0 },
 	{ "ptxas", NVIDIA, TOOL_RECORDS_FILE_TIMES },
 	{ "ptxas-blackwell", NVIDIA, TOOL_RECORDS_FILE_TIMES },
+	{ "tileiras", NVIDIA, 0 },
 	{ "fatbinary", NVIDIA, 0 },
 	{ "nvlink", NVIDIA, 0 },
 	{ "cc", GCC, 0 },

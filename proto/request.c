@@ -37,22 +37,22 @@ const struct request_type request_types[REQUEST_KIND_END] = {
 	[REQUEST_RUN_HOST] = { "hostcc", "input", .client_made = true },
 	[REQUEST_ADAPTER] = { "", "input", .client_made = true },
 	[REQUEST_ADAPTER_FILE] = { "", "input", .client_made = true },
+	[REQUEST_RUN_TILE_ASSEMBLER] = { "tileiras", "input", .client_made = true },
 };
 
 enum request_kind request_kind_labelled(const char *label)
 {
-	int kind = 0;
-
-	while (kind < REQUEST_ADAPTER && strcmp(request_types[kind].label, label) != 0)
-		kind++;
-	return (enum request_kind)kind;
+	for (int kind = 0; kind < REQUEST_KIND_END; kind++)
+		if (strcmp(request_types[kind].label, label) == 0)
+			return (enum request_kind)kind;
+	return REQUEST_ADAPTER;
 }
 
 struct span request_label(const struct request *request)
 {
 	const char *dash = strrchr(request->compiler, '-');
 
-	if (request->kind < REQUEST_ADAPTER || !dash)
+	if (*request_type(request)->label || !dash)
 		return span_of_text(request_type(request)->label);
 	return span_of(request->compiler, (size_t)(dash - request->compiler));
 }

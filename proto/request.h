@@ -24,6 +24,7 @@ enum request_kind {
 	/* From a framework's adapter. Its compiler id is its label, a dash and a key version. */
 	REQUEST_ADAPTER = 9,
 	REQUEST_ADAPTER_FILE = 10, /* only in what earlier releases stored */
+	REQUEST_RUN_TILE_ASSEMBLER = 11,
 	REQUEST_KIND_END
 };
 

@@ -10,6 +10,8 @@
 # releases build/deps/cuda-RELEASE for every release
 # triton   build/deps/triton-VERSION
 # libraries build/deps/libraries: FlashInfer, TileLang and PyCUDA; and Python 3.8 with a Triton
+# framework build/deps/frameworks: Python 3.12 with JAX, Warp, CuTe DSL and cuTile
+# frameworks also their oldest releases, the newest PyTorch, and vLLM
 # conda    build/deps/NAME: programs that Debian lacks, if micromamba is installed
 # kubernetes likewise: etcd, kube-apiserver and kubectl
 # peers    likewise, and CUDA 12.4, for the benchmarks
@@ -98,7 +100,7 @@ step_triton() {
 fetch_conda() {
 	local into=$deps/${1%=*} verb=create
 
-	[[ $1 != libcurl=* ]] || into=$deps/${1/=/-}
+	[[ $1 != libcurl=* && $1 != python=3.12* ]] || into=$deps/${1/=/-}
 	compgen -G "$into/conda-meta/${1/=/-}-*.json" >/dev/null && return
 	if ! command -v micromamba >/dev/null; then
 		echo "micromamba is not installed, so $1 cannot be fetched." >&2
@@ -133,6 +135,33 @@ step_libraries() {
 	fetch_conda python=3.8.20
 	venv=$deps/python pip_install --no-deps triton==3.1.0
 	cp $lists/libraries.txt $into/installed.txt
+}
+
+# Takes lines of frameworks.txt. Each environment is made from conda-forge's Python.
+make_environments() {
+	local name wanted wheels base=$deps/python-3.12.15
+
+	while read -r name wanted; do
+		[[ $(cat "$deps/$name/installed.txt" 2>/dev/null) != "$wanted" ]] || continue
+		if ! fetch_conda python=3.12.15; then
+			[[ ${CI:-} != true ]] || exit 1
+			echo "SKIPPING the tests that need $wanted." >&2
+			continue
+		fi
+		echo "Fetching Python packages into $deps/$name: $wanted"
+		$base/bin/python -m venv "$deps/$name"
+		read -ra wheels <<<"$wanted"
+		venv=$deps/$name pip_install --no-compile "${wheels[@]}"
+		echo "$wanted" >"$deps/$name/installed.txt"
+	done
+}
+
+step_framework() {
+	pins $lists/frameworks.txt | sed -n 1p | make_environments
+}
+
+step_frameworks() {
+	pins $lists/frameworks.txt | make_environments
 }
 
 step_kubernetes() {

@@ -23,7 +23,7 @@ demo:
 
 deps:
 	@scripts/packages.sh install build remote python deb lint test
-	@scripts/setup.sh tools cuda13 wheels triton conda servers
+	@scripts/setup.sh tools cuda13 wheels triton framework conda servers
 
 check: deps
 	@$(CHECK) address build lint thread
@@ -33,7 +33,7 @@ test: deps
 
 compat: deps
 	@scripts/packages.sh install fuzz
-	@scripts/setup.sh releases libraries kubernetes
+	@scripts/setup.sh releases libraries frameworks kubernetes
 	@$(CHECK) build fuzz
 	@$(WITH_TESTS) tests/compat/matrix.py docs/releases.md
 

@@ -28,6 +28,8 @@ struct adapter_lookup {
 	atomic_bool cancel;
 };
 
+int64_t cubind_adapter_started_us;
+
 static bool wait_for(sem_t *semaphore, int ms)
 {
 	int64_t until_us = wall_clock_us() + (int64_t)ms * 1000;

@@ -37,6 +37,9 @@ struct adapter_result {
 	uint64_t shared; /* its kernel's dynamic shared memory */
 };
 
+/* When the program began, by the wall clock. */
+extern int64_t cubind_adapter_started_us;
+
 /* It borrows the request until it is closed. Returns NULL if memory runs out. */
 struct adapter_lookup *cubind_adapter_open(const struct adapter_request *request);
 /* For a fifth of a second at most, so that the caller can see to its signals. */

@@ -1,7 +1,9 @@
 /* What the drop-in exports besides its stubs. */
+#include "client/dropin/adapter.h"
 #include "client/dropin/programs.h"
 #include "client/dropin/python.h"
 #include "client/dropin/route.h"
+#include "proto/util/clock.h"
 
 const char *__asan_default_options(void);
 void *cubind_dropin_unwrap(void *function);
@@ -21,6 +23,7 @@ void *cubind_dropin_unwrap(void *function)
 /* It is here as nothing refers to it, so it would not be taken from the archive. */
 __attribute__((constructor)) static void on_load(int argc, char **argv)
 {
+	cubind_adapter_started_us = wall_clock_us();
 	python_drop_manager_variable();
 	if (argc > 1)
 		programs_catch(argv);

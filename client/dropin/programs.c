@@ -1,7 +1,6 @@
 #include "client/dropin/programs.h"
 
 #include "client/util/process.h"
-#include "compiler/program.h"
 #include "proto/util/path.h"
 
 #include <stdlib.h>
@@ -52,7 +51,7 @@ void programs_catch(char **argv)
 	const struct compiler *compiler = path ? compiler_run_as(basename(path)) : NULL;
 
 	if (compiler && compiler_run_as(basename(argv[0])) == compiler &&
-	    process_selects(compiler) && !is_part_of_parents_entry() &&
-	    program_compiles(compiler, argv + 1) && is_the_real_program(compiler))
+	    !is_part_of_parents_entry() && process_selects_run(compiler, argv + 1) &&
+	    is_the_real_program(compiler))
 		become_cubinctl(path, argv);
 }

@@ -8,7 +8,6 @@
 #include "client/util/crypto.h"
 #include "client/program/supervise.h"
 #include "client/util/process.h"
-#include "compiler/program.h"
 #include "proto/util/clock.h"
 
 #include <stdlib.h>
@@ -163,7 +162,7 @@ int launcher_run(const struct compiler *compiler, const char *path, char *const 
 	if (!strchr(path, '/') && find_on_path(path, found))
 		launch.call.path = found;
 	if (strchr(launch.call.path, '/') && access(launch.call.path, X_OK) == 0 &&
-	    process_selects(compiler) && program_compiles(compiler, argv + 1))
+	    process_selects_run(compiler, argv + 1))
 		status = run_supervised(&launch, compiler);
 	return status < 0 ? supervisor_become(path, argv) : supervisor_mirror(status);
 }

@@ -65,7 +65,8 @@ static void hide_depfile(struct invocation *call, struct span given, struct buf 
 	struct root_map *roots = &call->entry.roots;
 
 	root_map_hide(roots, given, text);
-	if (!call->output || (buf_text(text) && text_starts_with(buf_text(text), ROOT_PREFIX)))
+	if (!call->output || !call->writes_depfile ||
+	    (buf_text(text) && text_starts_with(buf_text(text), ROOT_PREFIX)))
 		return;
 	for (struct root *root = roots->at; root < roots->at + roots->count; root++) {
 		root->in_messages |= root->kind == ROOT_OUTPUT;

@@ -1,6 +1,7 @@
 #include "client/util/process.h"
 
 #include "compiler/adapters.h"
+#include "compiler/program.h"
 #include "proto/util/path.h"
 
 #include <dlfcn.h>
@@ -135,6 +136,13 @@ bool process_selects(const struct compiler *compiler)
 	const char *names = process_variable(ONLY_VARIABLE);
 
 	return !names || text_list_has(names, ",", compiler_selector(compiler));
+}
+
+bool process_selects_run(const struct compiler *compiler, char *const *arguments)
+{
+	bool any = process_variable(ANY_COMPILE_VARIABLE);
+
+	return (any || process_selects(compiler)) && program_compiles(compiler, arguments, any);
 }
 
 int process_keep_fd(int fd)

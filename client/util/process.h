@@ -47,6 +47,12 @@ void process_load_adapters(void);
 
 bool process_selects(const struct compiler *compiler);
 
+/* An adapter sets it for one command, which is then cached even if it is not for CUDA. */
+#define ANY_COMPILE_VARIABLE "CUBIND_ANY_COMPILE"
+
+/* Whether a run of a program with those arguments is to go through the cache. */
+bool process_selects_run(const struct compiler *compiler, char *const *arguments);
+
 /* Moves a descriptor off the standard streams: a program that has closed them may still print. */
 int process_keep_fd(int fd);
 

@@ -184,7 +184,8 @@ struct span word_at(const char *at)
  * memmem is ten times slower on short words, so it only gets the blocks that may hold one. The
  * sanitizers still check memmem's reads, which include the last bytes.
  */
-__attribute__((no_sanitize("address", "undefined"))) const uint8_t *span_find(struct span bytes, struct span wanted)
+__attribute__((no_sanitize("address", "undefined"))) const uint8_t *span_find(struct span bytes,
+									      struct span wanted)
 {
 	typedef uint8_t lanes __attribute__((vector_size(16), aligned(1), may_alias));
 	typedef uint64_t halves __attribute__((vector_size(16)));

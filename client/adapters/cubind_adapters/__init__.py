@@ -9,7 +9,7 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +19,8 @@ with open(os.path.join(os.path.dirname(__file__), "table.txt"), encoding="utf-8"
     _rows = [line.split() for line in _file if line.strip() and not line.startswith("#")]
 VERSIONS = {row[0]: row[1] for row in _rows}
 _awaited: dict[str, list[str]] = {}  # the adapters that each module is to be given to
+LOADED: dict[str, float] = {}  # the time that each source file had when it was imported
+_path_stats = SourceFileLoader.path_stats
 
 
 def _install(module_name: str) -> None:
@@ -58,12 +60,19 @@ class _Finder:
         return None
 
 
+def _note_loading(loader: SourceFileLoader, path: str) -> Any:
+    stats = _path_stats(loader, path)
+    LOADED[path] = stats["mtime"]
+    return stats
+
+
 _FINDER: Any = _Finder()
 
 
 def attach(name: str) -> None:
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
+        SourceFileLoader.path_stats = _note_loading  # type: ignore[method-assign, assignment]
     for module_name in next(row[3:] for row in _rows if row[0] == name):
         _awaited.setdefault(module_name, []).append(name)
         if module_name not in sys.modules:

@@ -7,13 +7,15 @@ import ctypes
 import enum
 import hashlib
 import importlib
+import inspect
 import os
+import re
 import threading
 import time
 import uuid
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Sequence
+from typing import Any, Callable, Iterable, Iterator, Mapping, NamedTuple, Sequence
 
 from . import VERSIONS
 
@@ -45,6 +47,10 @@ class Reason(enum.IntEnum):
 
     OPTION = 5
     UNSUPPORTED = 13
+
+
+class Obstacle(Exception):
+    """Why something is not to be cached."""
 
 
 class Key(NamedTuple):
@@ -93,6 +99,8 @@ class _Result(ctypes.Structure):
 _dropin = ctypes.CDLL(str(Path(__file__).parents[3] / "libcubind-dropin.so"))
 _dropin.cubind_adapter_open.restype = ctypes.c_void_p
 _dropin.cubind_adapter_next_file.restype = ctypes.c_bool
+# When this program began, in seconds since 1970.
+STARTED = ctypes.c_int64.in_dll(_dropin, "cubind_adapter_started_us").value / 1e6
 
 
 def _texts(texts: Iterable[str]) -> Any:
@@ -234,21 +242,60 @@ class Lookup:
         self.close()
 
 
+def find(key: Key, mode: Mode = Mode.LOOK, skipped: Iterable[str] = ()) -> dict[str, bytes]:
+    """A hit's files, or none. It takes no lease, and counts only a hit."""
+    lookup = Lookup(key, mode, skipped)
+    lookup.close(count=False)
+    return lookup.files
+
+
 def values(key: Key) -> Iterator[dict[str, bytes]]:
     """Each of a key's values that holds, the latest first. It takes no lease."""
     seen: list[str] = []
     while True:
-        lookup = Lookup(key, Mode.PEEK if seen else Mode.LOOK, seen)
-        lookup.close(count=False)
-        if not lookup.hit or value_name(lookup.files) in seen:
+        files = find(key, Mode.PEEK if seen else Mode.LOOK, seen)
+        if not files or value_name(files) in seen:
             return
-        seen.append(value_name(lookup.files))
-        yield lookup.files
+        seen.append(value_name(files))
+        yield files
 
 
 def step_aside(adapter: str, name: str, why: str) -> None:
     """Counts work that the framework does alone."""
     Lookup(Key(adapter, name, {}, obstacle=why, reason=Reason.UNSUPPORTED)).close()
+
+
+@contextlib.contextmanager
+def contained(adapter: str, name: str) -> Iterator[None]:
+    """An adapter's own code runs within this. Whatever it raises is counted, and goes no further."""
+    try:
+        yield
+    except Exception as error:
+        why = str(error) if isinstance(error, Obstacle) else f"the adapter failed: {error!r}"
+        with contextlib.suppress(Exception):
+            step_aside(adapter, name, why)
+
+
+def require_release(title: str, version: str, oldest: str, too_new: str) -> None:
+    def numbers(text: str) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", text)[:2]]
+
+    if not numbers(oldest) <= numbers(version) < numbers(too_new):
+        raise NotImplementedError(f"{title} {version}")
+
+
+def require_parameters(function: Callable[..., Any], *names: str) -> inspect.Signature:
+    signature = inspect.signature(function)
+    if not set(names) <= set(signature.parameters):
+        raise NotImplementedError(f"{function.__qualname__} has other parameters")
+    return signature
+
+
+def arguments(signature: inspect.Signature, args: Any, kwargs: Any) -> dict[str, Any]:
+    """A call's arguments by name, with its defaults."""
+    bound = signature.bind(*args, **kwargs)
+    bound.apply_defaults()
+    return dict(bound.arguments)
 
 
 def install(adapter: str, module: ModuleType) -> None:

@@ -41,10 +41,10 @@ def _dotted_names(source: str) -> list[tuple[str, ...]]:
 
 
 class Reads:
-    """`framework` is the package whose own code is in the key already."""
+    """`frameworks` are the packages whose own code is in the key already."""
 
-    def __init__(self, framework: str) -> None:
-        self.framework = framework
+    def __init__(self, *frameworks: str) -> None:
+        self.frameworks = frameworks
         self.lines: list[str] = []
         self.seen: dict[int, tuple[int, Any]] = {}
 
@@ -52,7 +52,7 @@ class Reads:
         top = (module_name or "").partition(".")[0]
         path = getattr(sys.modules.get(top), "__file__", None) or ""
         standard = path.startswith(_STANDARD_LIBRARY) and "-packages" not in path
-        return top == self.framework or top in sys.builtin_module_names or standard
+        return top in self.frameworks or top in sys.builtin_module_names or standard
 
     def add(self, value: Any) -> None:
         if len(self.lines) > STEPS_MAX:

@@ -115,13 +115,10 @@ class CubindManager(FileCacheManager):  # type: ignore[misc]
         if not takes_part or (is_foreign and not triton_keys.always_compiles()):
             return own
         self.awaited = filename
-        try:
+        with core.contained("triton", filename):
             request = describe(self.key, filename, frame)
             return self.find(request, own, frame) if request else own
-        except Exception as error:
-            with contextlib.suppress(Exception):
-                core.step_aside("triton", filename, f"the adapter failed: {error!r}")
-            return own
+        return own
 
     def finish(self, names: list[str]) -> None:
         """With no lookup open, Triton has rebuilt what it was given, as that did not load."""

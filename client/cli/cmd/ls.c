@@ -96,12 +96,12 @@ static void print_line(struct span row, bool first)
 	char origin[24];
 
 	if (first) {
-		terminal_printf(BOLD, "%-13s %-9s %-11s %10s %7s  %-16s  %-16s %s", "ID", "KIND",
+		terminal_printf(BOLD, "%-13s %-15s %-11s %10s %7s  %-16s  %-16s %s", "ID", "KIND",
 				"ARCH", "SIZE", "HITS", "USED", "ORIGIN", "NAME");
 		putchar('\n');
 	}
 	entry_print_id(row_text(row, "id"), SHORT_ID + 2);
-	entry_print_padded(row_text(row, "kind"), 10);
+	entry_print_padded(row_text(row, "kind"), 16);
 	entry_print_padded(*row_text(row, "arch") ? row_text(row, "arch") : "-", 12);
 	printf("%10s %7" PRIu64 "  ", format_size(row_number(row, "bytes")).text,
 	       row_number(row, "hits"));
@@ -215,8 +215,9 @@ static int take_kind(void *target, const char *value)
 	process_load_adapters();
 	if (adapter_named(value))
 		return CLI_DONE;
-	for (enum request_kind kind = 1; kind < REQUEST_ADAPTER; kind++)
-		kinds[count++] = request_types[kind].label;
+	for (enum request_kind kind = 1; kind < REQUEST_KIND_END; kind++)
+		if (*request_types[kind].label)
+			kinds[count++] = request_types[kind].label;
 	for (size_t i = 0; adapter_at(i); i++)
 		kinds[count++] = adapter_at(i)->name;
 	return cli_take_choice("--kind", kinds, count) < 0 ? CLI_USAGE : CLI_DONE;
