@@ -132,7 +132,7 @@ def test_tuning_is_not_done_again(cache, release):
 
 
 @pytest.mark.parametrize(
-    ("release", "how"), [(OLDEST, "apart"), (OLDEST, "sync"), (OLDEST, "meet"), (NEWEST, "meet")]
+    ("release", "how"), [(OLDEST, "apart"), (NEWEST, "sync"), (OLDEST, "meet"), (NEWEST, "meet")]
 )
 def test_a_warm_rank_and_a_cold_one_both_finish(cache, make_cache, release, how):
     def job(caches, store):

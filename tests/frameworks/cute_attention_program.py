@@ -5,6 +5,7 @@ import os
 import sys
 import time
 
+os.environ.update(FLASH_ATTENTION_NUM_SMS="132")
 os.environ.update(
     CUTE_DSL_ARCH="sm_90a", FLASH_ATTENTION_ARCH="sm_90", FLASH_ATTENTION_FAKE_TENSOR="1"
 )

@@ -3,6 +3,7 @@
 The last line says which of Inductor's caches hit.
 """
 
+import faulthandler
 import os
 import sys
 from unittest import mock
@@ -73,12 +74,13 @@ def timings():
 
 
 def best_config():
-    from torch._inductor.runtime.autotune_cache import LocalAutotuneCache
+    from torch._inductor.runtime.autotune_cache import AutotuneCache
 
-    path = os.path.join(codecache.cache_dir(), "ab", "kernel.best_config")
-    found = LocalAutotuneCache().get(path)
+    kernel = os.path.join(codecache.cache_dir(), "ab", "kernel.py")
+    cache, path = AutotuneCache.create({}, kernel, "configurations").local_cache
+    found = cache.get(path)
     if not found:
-        LocalAutotuneCache().put(path, {"XBLOCK": 64, "time_taken_ms": 5})
+        cache.put(path, {"XBLOCK": 64, "time_taken_ms": 5})
     print(found)
 
 
@@ -86,6 +88,7 @@ def rank(store, *how):
     import torch.distributed as dist
     import torch.distributed._functional_collectives as collectives
 
+    faulthandler.dump_traceback_later(100, exit=True)
     number = int(os.environ["RANK"])
     dist.init_process_group("gloo", init_method=f"file://{store}", rank=number, world_size=2)
     torch._functorch.config._sync_decision_cross_ranks = "sync" in how

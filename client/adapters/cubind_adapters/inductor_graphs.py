@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import operator
 import pickle
 import sys
@@ -111,28 +112,40 @@ class Graphs:
             lookup.put({_FILE: content}, depends, one_of_many=True, seconds=seconds)
 
 
-def describe_operator(name: str, reads: Reads) -> None:
-    torch = torch_state.torch()
-    definition = torch._library.custom_ops.OPDEFS.get(name.partition(".")[0])
-    if definition:
-        traced = ("_abstract_fn", "_backward_fn", "_setup_context_fn", "_vmap_fn")
-        reads.add_all(name, [getattr(definition, member) for member in traced])
-    elif any(torch._C._dispatch_has_kernel_for_dispatch_key(name, k) for k in _TRACED_KERNELS):
-        raise Opaque(f"the body of {name} is traced")
+class OperatorReads(Reads):
+    def add_object(self, value: Any) -> None:
+        torch = torch_state.torch()
+        if inspect.isbuiltin(value) and value.__qualname__.startswith("_VariableFunctionsClass."):
+            self.lines.append(value.__qualname__)
+        elif isinstance(value, torch._ops.OpOverloadPacket):
+            self.add_all("overloads", [getattr(value, name) for name in value.overloads()])
+        elif isinstance(value, torch._library.custom_ops.CustomOpDef):
+            self.add(value._opoverload)
+        elif isinstance(value, torch._ops.OpOverload):
+            self.add_operator(value.name())
+        else:
+            super().add_object(value)
+
+    def add_operator(self, name: str) -> None:
+        torch = torch_state.torch()
+        self.lines.append(name)
+        definition = torch._library.custom_ops.OPDEFS.get(name.partition(".")[0])
+        has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, name)
+        if definition:
+            traced = ("_abstract_fn", "_backward_fn", "_setup_context_fn", "_vmap_fn")
+            self.add_all("definition", [getattr(definition, member) for member in traced])
+        elif name.partition(":")[0] not in _TORCHS_OPERATORS and any(map(has_kernel, _TRACED_KERNELS)):
+            raise Opaque(f"the body of {name} is traced")
 
 
 def describe_operators(graph: Any) -> str:
     """AOTAutograd traces through custom operators, of which its key has only the names."""
-    operators, reads, names = torch_state.torch()._ops, Reads("torch", "triton"), set()
+    kinds, reads = torch_state.torch()._ops, OperatorReads("torch", "triton")
     for module in getattr(graph, "gm", graph).modules():
-        for node in module.graph.nodes if hasattr(module, "graph") else ():
-            if isinstance(node.target, operators.OpOverloadPacket):
-                names.update(getattr(node.target, each).name() for each in node.target.overloads())
-            elif isinstance(node.target, operators.OpOverload):
-                names.add(node.target.name())
-    for name in sorted(names):
-        if not name.startswith(tuple(f"{space}::" for space in _TORCHS_OPERATORS)):
-            describe_operator(name, reads)
+        nodes = module.graph.nodes if hasattr(module, "graph") else ()
+        for target in dict.fromkeys(node.target for node in nodes):
+            if isinstance(target, (kinds.OpOverloadPacket, kinds.OpOverload)):
+                reads.add(target)
     if any(word in line for line in reads.lines for word in ("environ", "getenv", "open(")):
         raise Opaque("an operator reads its surroundings")
     return core.digest(*reads.lines)
