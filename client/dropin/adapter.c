@@ -6,7 +6,6 @@
 
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdlib.h>
 
 #define WAIT_MS 200
@@ -127,18 +126,6 @@ static void fill_in(struct entry *entry, const struct adapter_request *given)
 		entry_refuse(entry, given->bypass, "%s", given->obstacle);
 }
 
-/* The program's signals are not for our thread. */
-static bool start_thread(struct adapter_lookup *lookup)
-{
-	sigset_t all, before;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_BLOCK, &all, &before);
-	lookup->has_thread = pthread_create(&lookup->thread, NULL, look_up, lookup) == 0;
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	return lookup->has_thread;
-}
-
 struct adapter_lookup *cubind_adapter_open(const struct adapter_request *request)
 {
 	struct adapter_lookup *lookup = calloc(1, sizeof(*lookup));
@@ -153,7 +140,9 @@ struct adapter_lookup *cubind_adapter_open(const struct adapter_request *request
 	entry_init(&lookup->entry, adapter ? adapter : &any_adapter);
 	lookup->entry.maker.make = make;
 	fill_in(&lookup->entry, request);
-	if (lookup->entry.refusal.bypass || !start_thread(lookup)) {
+	lookup->has_thread = !lookup->entry.refusal.bypass &&
+			     process_start_thread(&lookup->thread, look_up, lookup);
+	if (!lookup->has_thread) {
 		entry_refuse(&lookup->entry, BYPASS_LIMIT, "no thread can be started");
 		tell(lookup, ENTRY_REFUSED);
 	}

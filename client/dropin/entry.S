@@ -139,14 +139,14 @@ enter:	.cfi_startproc
 	.size \name, STUB_SIZE
 	.endm
 
-	.irp name, dlsym, dlvsym, dladdr, dladdr1, bound, linked
+	.irp name, dlsym, dlvsym, dladdr, dladdr1, fopen, fopen64, bound, linked
 	.hidden route_\name
 door_\name:
 	DOOR route_\name
 	.endr
 
 	.balign STUB_SIZE
-	.irp name, dlsym, dlvsym, dladdr, dladdr1
+	.irp name, dlsym, dlvsym, dladdr, dladdr1, fopen, fopen64
 	EXPORT \name, door_\name
 	.endr
 

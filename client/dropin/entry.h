@@ -31,6 +31,8 @@ void *route_dlsym(struct call *call);
 void *route_dlvsym(struct call *call);
 void *route_dladdr(struct call *call);
 void *route_dladdr1(struct call *call);
+void *route_fopen(struct call *call);
+void *route_fopen64(struct call *call);
 void *route_bound(struct call *call);
 void *route_linked(struct call *call);
 

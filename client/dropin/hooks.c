@@ -1,7 +1,8 @@
 /*
- * dlsym, dlvsym and dladdr. Every call that has nothing to do with a compiler goes on to libc as
- * it came. Until then, the rule in elf.h holds here too.
+ * dlsym, dlvsym, dladdr and fopen. Every call that has nothing to do with a compiler goes on to
+ * libc as it came. Until then, the rule in elf.h holds here too.
  */
+#include "client/dropin/driver_cache.h"
 #include "client/dropin/function.h"
 #include "client/dropin/python.h"
 #include "client/dropin/route.h"
@@ -58,4 +59,41 @@ void *route_dladdr1(struct call *call)
 
 	unwrap_argument(call);
 	return elf_next_cached(&cache, "dladdr1");
+}
+
+/* Where the name of one of the driver's files begins: "3/f/" and hex digits; or NULL. */
+static const char *name_in_drivers_cache(const char *path)
+{
+	const char *name = path, *end = path;
+
+	for (; *end; end++)
+		if ((*end < '0' || *end > '9') && (*end < 'a' || *end > 'f'))
+			name = end + 1;
+	bool fits = end - name > 8 && name - path >= 5 && name[-1] == '/' && name[-3] == '/' &&
+		    name[-5] == '/';
+	return fits ? name - 4 : NULL;
+}
+
+static void *open_file(const struct call *call, void *_Atomic *cache, const char *function)
+{
+	const char *path = call->args[0], *mode = call->args[1];
+	const char *name = path && mode && mode[0] == 'r' ? name_in_drivers_cache(path) : NULL;
+
+	if (name)
+		driver_cache_before_open(path, name);
+	return elf_next_cached(cache, function);
+}
+
+void *route_fopen(struct call *call)
+{
+	static void *_Atomic cache;
+
+	return open_file(call, &cache, "fopen");
+}
+
+void *route_fopen64(struct call *call)
+{
+	static void *_Atomic cache;
+
+	return open_file(call, &cache, "fopen64");
 }

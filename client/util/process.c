@@ -8,7 +8,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <poll.h>
-#include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -143,6 +143,17 @@ bool process_selects_run(const struct compiler *compiler, char *const *arguments
 	bool any = process_variable(ANY_COMPILE_VARIABLE);
 
 	return (any || process_selects(compiler)) && program_compiles(compiler, arguments, any);
+}
+
+bool process_start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+	bool started = pthread_create(thread, NULL, run, argument) == 0;
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return started;
 }
 
 int process_keep_fd(int fd)

@@ -4,6 +4,7 @@
 
 #include "compiler/compiler.h"
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -23,6 +24,9 @@ struct fork_reset {
 
 /* With the lock held. May be called again for the same one. */
 void process_on_fork(struct fork_reset *reset);
+
+/* Starts a thread that takes none of the program's signals. */
+bool process_start_thread(pthread_t *thread, void *(*run)(void *), void *argument);
 
 /* The directory of the library or executable that holds this code; NULL if it is unknown. */
 const char *process_home(void);

@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
@@ -23,7 +23,7 @@ from measuring import in_home
 from report import table_heading, table_row
 from support import dropin
 from support.gpu import gpu_arch
-from support.harness import CUBINCTL, ROOT, Cache
+from support.harness import CUBINCTL, DEPS, ROOT, Cache
 from support.programs import without_gpu
 
 HERE = Path(__file__).parent
@@ -34,6 +34,8 @@ HEADING = table_heading(
     "Stack", "No cache", "cubind cold", "cubind warm", "Its own cache warm", "Machine"
 )
 TURNS = 3
+ATTENTION = ROOT / "tests/frameworks/cute_attention_program.py"
+JAX_CACHE = {"JAX_COMPILATION_CACHE_DIR": "jax", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
 
 
 @dataclass
@@ -42,18 +44,36 @@ class Stack:
     module: str
     command: list
     needs_gpu: bool = True
+    environment: str = ""  # of `make compat`, if this Python lacks the module
+    own_cache: dict = field(default_factory=dict)  # variables that turn it on
+
+    def python(self):
+        if importlib.util.find_spec(self.module):
+            return sys.executable
+        return self.environment and shutil.which(DEPS / self.environment / "bin/python")
 
 
 STACKS = {
     "cupy": Stack("CuPy, 62 kernels", "cupy", [HERE / "cupy_workload.py"]),
     "special": Stack("`torch.special`, 20 functions", "torch", [HERE / "torch_workload.py"]),
     "triton": Stack("Triton, 24 matmul configurations", "triton", [HERE / "triton_workload.py"]),
-    "compile": Stack("`torch.compile`, a two-layer Llama", "transformers", [JIT, "torch_compile"]),
+    "compile": Stack(
+        "`torch.compile`, a two-layer Llama", "transformers", [JIT, "torch_compile"], False, "vllm"
+    ),
+    "resnet": Stack("`torch.compile`, training ResNet-18", "transformers", [JIT, "resnet"]),
+    "autotune": Stack("`torch.compile`, max-autotune", "torch", [JIT, "max_autotune"]),
+    "flax": Stack(
+        "A flax transformer's first step", "flax", [JIT, "flax"], False, "flax", JAX_CACHE
+    ),
+    "warp": Stack("Warp, one kernel", "warp", [JIT, "warp"], False, "frameworks"),
+    "cute": Stack(
+        "CuTe DSL, FlashAttention-4's forward kernel", "flash_attn", [ATTENTION, 1], False, "vllm"
+    ),
     "cudnn": Stack("cuDNN attention, 8 shapes", "torch", [JIT, "cudnn"]),
     "ptx": Stack("PTX given to the driver, 5 kernels", "ctypes", [JIT, "driver_ptx"]),
     "load_inline": Stack("`load_inline`, one kernel", "torch", [JIT, "load_inline"]),
     "numba": Stack("numba-cuda, 3 kernels", "numba_cuda", [JIT, "numba"]),
-    "jax": Stack("JAX, 14 small functions", "jax", [JIT, "jax"]),
+    "jax": Stack("JAX, 14 small functions", "jax", [JIT, "jax"], own_cache=JAX_CACHE),
     "flashinfer": Stack("FlashInfer, its `page` module", "flashinfer", [JIT, "flashinfer"], False),
     "tilelang": Stack("TileLang, nvcc for a small kernel", "tilelang", [JIT, "tilelang"], False),
     "pycuda": Stack("PyCUDA, a small kernel", "pycuda", [JIT, "pycuda"], False),
@@ -74,8 +94,9 @@ class Runs:
             shutil.rmtree(home, ignore_errors=True)
             os.mkdir(home)
         env = in_home(home)
-        env |= {} if gpu_arch() else without_gpu(self.cache)
-        command = [*[CUBINCTL, "run", "--"] * cubind, sys.executable, *self.stack.command]
+        env |= {} if gpu_arch() or self.stack.environment else without_gpu(self.cache)
+        env |= {} if cubind else self.stack.own_cache
+        command = [*[CUBINCTL, "run", "--"] * cubind, self.stack.python(), *self.stack.command]
         report = json.loads(self.cache.run(command, env=env, timeout=900).stdout.splitlines()[-1])
         if cubind:
             self.cache.stop()
@@ -111,7 +132,7 @@ def write_rows(rows):
 
 
 def can_run(stack):
-    if importlib.util.find_spec(stack.module) and (gpu_arch() or not stack.needs_gpu):
+    if stack.python() and (gpu_arch() or not stack.needs_gpu):
         return True
     print(f"{stack.title}: skipped, for want of {stack.module}{' or a GPU' * stack.needs_gpu}")
     return False

@@ -1,7 +1,7 @@
 """What the benchmarks of hits and misses share. Times are in microseconds."""
 
+import os
 import sys
-import tempfile
 
 from support.harness import BUILD, ROOT
 
@@ -58,10 +58,12 @@ def turns(cache, program, *arguments):
 
 
 def in_home(home):
-    """Variables that keep every library's cache in that home; but Inductor's graphs are lost."""
+    """Variables that keep every library's cache in that home."""
+    os.makedirs(f"{home}/tmp", exist_ok=True)
     return {
-        **dict.fromkeys(["XDG_CACHE_HOME", "CUDA_CACHE_PATH"]),
+        **dict.fromkeys(["XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR", "PYTHONDONTWRITEBYTECODE"]),
         "HOME": home,
+        "TMPDIR": f"{home}/tmp",
         "TRITON_CACHE_DIR": f"{home}/triton",
-        "TORCHINDUCTOR_CACHE_DIR": tempfile.mkdtemp(dir=home),
+        "CUDA_CACHE_PATH": f"{home}/.nv/ComputeCache",
     }

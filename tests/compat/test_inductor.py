@@ -131,6 +131,7 @@ def test_tuning_is_not_done_again(cache, release):
     assert "'XBLOCK': 64" in expect("hit", cache, step(release, "best_config")).out
 
 
+# On the CPU, PyTorch 2.11 by itself sometimes hangs with "sync".
 @pytest.mark.parametrize(
     ("release", "how"), [(OLDEST, "apart"), (NEWEST, "sync"), (OLDEST, "meet"), (NEWEST, "meet")]
 )

@@ -62,20 +62,82 @@ def jax():
         yield numpy.asarray(jax.jit(lambda y, f=function: f(y * y + 1))(x)).tobytes()
 
 
-def torch_compile():
+def flax():
+    import flax.linen as nn
+    import jax
+    import numpy
+
+    class Transformer(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            for _ in range(4):
+                x = x + nn.SelfAttention(num_heads=4)(nn.LayerNorm()(x))
+                x = x + nn.Dense(128)(nn.gelu(nn.Dense(512)(nn.LayerNorm()(x))))
+            return x
+
+    model, x = Transformer(), jax.device_put(numpy.ones((2, 32, 128), "float32"))
+    yield
+    weights = jax.jit(model.init)(jax.random.key(1), x)
+    loss, _ = jax.jit(jax.value_and_grad(lambda w: model.apply(w, x).var()))(weights)
+    yield f"{loss:.3g}".encode()  # XLA's tuning may choose kernels that round otherwise
+
+
+def inductor():
+    """PyTorch, set so that no timing picks among reductions that round otherwise; and a device."""
     import torch
     from torch._inductor import config
+
+    config.deterministic = True
+    torch.manual_seed(1)
+    return torch, "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def torch_compile():
     from transformers import LlamaConfig, LlamaModel
 
-    config.deterministic = True  # so that no timing picks among reductions that round otherwise
-    torch.manual_seed(1)
+    torch, device = inductor()
     sizes = {"hidden_size": 256, "intermediate_size": 512, "vocab_size": 1000}
     model = LlamaModel(LlamaConfig(num_hidden_layers=2, num_attention_heads=4, **sizes))
     torch.backends.cuda.enable_cudnn_sdp(False)  # which has a row of its own
-    model, tokens = model.half().cuda().eval(), torch.randint(1000, (2, 64)).cuda()
+    model = model.to(device, torch.half if device == "cuda" else torch.float).eval()
+    tokens = torch.randint(1000, (2, 64)).to(device)
     yield
     with torch.no_grad():
         yield torch.compile(model)(tokens, use_cache=False)[0].cpu().numpy().tobytes()
+
+
+def resnet():
+    from transformers import ResNetConfig, ResNetModel
+
+    torch, device = inductor()
+    sizes = {"depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512], "layer_type": "basic"}
+    model, images = ResNetModel(ResNetConfig(**sizes)).to(device), torch.randn(8, 3, 64, 64)
+    yield
+    loss = torch.compile(model)(images.to(device)).pooler_output.mean()
+    loss.backward()
+    yield f"{loss.item():.3g}".encode()
+
+
+def max_autotune():
+    import torch
+
+    x = torch.ones(512, 512, dtype=torch.half, device="cuda") / 64
+    yield
+    function = torch.compile(lambda x: (x @ x).relu() @ x[:, :256], mode="max-autotune")
+    yield function(x).cpu().numpy().tobytes()
+
+
+def warp():
+    import warp as wp
+
+    @wp.kernel
+    def spread(x: wp.array(dtype=wp.vec3)):
+        x[wp.tid()] = wp.normalize(wp.cross(x[wp.tid()], wp.vec3(1.0, 2.0, 3.0)))
+
+    x = wp.ones(64, dtype=wp.vec3)
+    yield
+    wp.launch(spread, 64, [x])
+    yield x.numpy().tobytes()
 
 
 def cudnn():

@@ -1,6 +1,10 @@
-"""Compiles FlashAttention-4's forward kernel for made-up tensors, and prints its digest."""
+"""Compiles FlashAttention-4's forward kernel for made-up tensors, and prints its digest.
+
+With an argument, it reports as the programs of the benchmarks do.
+"""
 
 import hashlib
+import json
 import os
 import sys
 import time
@@ -18,6 +22,7 @@ with FakeTensorMode():
     q = torch.empty(1, 256, 4, 128, dtype=torch.bfloat16, device="cuda")
     started = time.perf_counter()
     interface._flash_attn_fwd(q, q, q, causal=True)
-    print(f"seconds: {time.perf_counter() - started}", file=sys.stderr)
+    seconds = time.perf_counter() - started
 (compiled,) = interface._flash_attn_fwd.compile_cache.cache.values()
-print(hashlib.sha256(compiled.ir_module.operation.get_asm().encode()).hexdigest())
+digest = hashlib.sha256(compiled.ir_module.operation.get_asm().encode()).hexdigest()
+print(json.dumps({"digest": digest, "seconds": seconds}) if sys.argv[1:] else digest)

@@ -37,12 +37,14 @@ def run_three_ways(cache, module, *arguments):
         os.mkdir(directory)
     warm = run(dropin.run, caches)
     print(warm.stderr)
-    assert len({json.loads(done.stdout)["digest"] for done in (direct, cold, warm)}) == 1
+    assert (
+        len({json.loads(done.stdout.splitlines()[-1])["digest"] for done in (direct, cold, warm)})
+        == 1
+    )
     repeats, misses, passed = cold.counts
     assert warm.counts[1:] == (0, passed)
-    if module == "transformers":  # Inductor asks again for what it gave to a worker, if one was up.
-        assert warm.counts[0] >= misses
-    else:
+    # A graph that hits has its kernels inside, so they are not asked for.
+    if "inductor " not in warm.stderr:
         assert warm.counts[0] == repeats + misses
     return warm
 
@@ -59,7 +61,11 @@ def run_three_ways(cache, module, *arguments):
         ("torch", [JIT_PROGRAMS, "load_inline"], 2),
         ("jax", [JIT_PROGRAMS, "jax"], 10),
         ("triton", [BENCH / "triton_workload.py"], 25),
-        ("transformers", [JIT_PROGRAMS, "torch_compile"], 8),
+        ("transformers", [JIT_PROGRAMS, "torch_compile"], 2),
+        ("transformers", [JIT_PROGRAMS, "resnet"], 3),
+        ("torch", [JIT_PROGRAMS, "max_autotune"], 2),
+        ("flax", [JIT_PROGRAMS, "flax"], 2),
+        ("warp", [JIT_PROGRAMS, "warp"], 1),
     ],
     ids=[
         "cupy",
@@ -72,6 +78,10 @@ def run_three_ways(cache, module, *arguments):
         "jax",
         "triton",
         "torch_compile",
+        "resnet",
+        "max_autotune",
+        "flax",
+        "warp",
     ],
 )
 def test_everything_is_served(cache, module, arguments, least):
@@ -90,3 +100,14 @@ def test_nvidias_own_cache_fills_under_cubind_dir(cache, name):
     dropin.run(cache, [sys.executable, JIT_PROGRAMS, name], env=env, timeout=300)
     assert cache.stats()["nvidia_cache_bytes"] > 10000
     assert not (cache.work / ".nv").exists()
+
+
+@pytest.mark.parametrize("name", ["cudnn", "driver_ptx"])
+def test_the_drivers_files_travel_by_bundle(cache, make_cache, name):
+    command = [sys.executable, JIT_PROGRAMS, name]
+    cold = dropin.run(cache, command, "--only", "driver", env={"CUDA_CACHE_PATH": None})
+    cache.ctl("export", "all.bundle")
+    node = make_cache("node", CUBIND_BUNDLE=str(cache.work / "all.bundle"))
+    warm = dropin.run(node, command, "--only", "driver", env={"CUDA_CACHE_PATH": None})
+    assert cold.counts[1] > 0 and warm.counts == (cold.counts[1], 0, 0)
+    assert json.loads(warm.stdout)["digest"] == json.loads(cold.stdout)["digest"]

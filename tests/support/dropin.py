@@ -73,6 +73,7 @@ def empty_library_caches(cache):
         "PYCUDA_CACHE_DIR",
         "TRITON_CACHE_DIR",
         "TORCHINDUCTOR_CACHE_DIR",
+        "WARP_CACHE_PATH",
     )
     return {name: tempfile.mkdtemp(dir=cache.work) for name in names}
 

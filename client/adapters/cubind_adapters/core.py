@@ -267,7 +267,7 @@ def step_aside(adapter: str, name: str, why: str) -> None:
 
 @contextlib.contextmanager
 def contained(adapter: str, name: str) -> Iterator[None]:
-    """An adapter's own code runs within this. Whatever it raises is counted, and goes no further."""
+    """An adapter's own code runs within this. What it raises is counted, and goes no further."""
     try:
         yield
     except Exception as error:

@@ -134,7 +134,9 @@ class OperatorReads(Reads):
         if definition:
             traced = ("_abstract_fn", "_backward_fn", "_setup_context_fn", "_vmap_fn")
             self.add_all("definition", [getattr(definition, member) for member in traced])
-        elif name.partition(":")[0] not in _TORCHS_OPERATORS and any(map(has_kernel, _TRACED_KERNELS)):
+        elif name.partition(":")[0] not in _TORCHS_OPERATORS and any(
+            map(has_kernel, _TRACED_KERNELS)
+        ):
             raise Opaque(f"the body of {name} is traced")
 
 
@@ -163,7 +165,7 @@ class AutogradGraphs(Graphs):
         return None if operators is None else {"custom operators": operators}
 
     def check_collectives(self, miss: Miss) -> None:
-        """The program runs on between this miss and the backward graph, with its own collectives."""
+        """The program runs its own collectives between this miss and the backward graph."""
 
     def noting_operators(self, real: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(real)

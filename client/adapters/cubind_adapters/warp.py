@@ -26,8 +26,8 @@ def obstacle(source: bytes, options: dict[str, Any], headers: Path) -> str:
     if re.search("-I|include|file|[/@]", options.get("extra_flags", "")):
         return "its flags may name files"
     for operand in _INCLUDE.findall(source):
-        name = re.fullmatch(rb'"(\w+\.h)"\s*', operand)
-        if not name or not (headers / name[1].decode()).is_file():
+        header = re.fullmatch(rb'"(\w+\.h)"\s*', operand)
+        if not header or not (headers / header[1].decode()).is_file():
             return "it includes a header that is not Warp's"
     return "it uses the date or the time" if re.search(rb"__(DATE|TIME)", source) else ""
 
