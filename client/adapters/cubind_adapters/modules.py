@@ -12,7 +12,7 @@ import re
 import sys
 import sysconfig
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
 from . import LOADED, core, machine
 
@@ -22,8 +22,24 @@ _INSTALLED = re.compile(r"/(site|dist)-packages/")
 _GENERATED = re.compile(r"[A-Za-z2-7]{50}|/_remote_module_non_scriptable\.py$")
 
 
-def _files() -> Iterator[tuple[str, str]]:
-    """Each module's name and file. A lazy module's attributes are not touched."""
+class _File(NamedTuple):
+    module: str
+    package: str
+    path: str
+    is_installed: bool
+
+
+def _files() -> list[_File]:
+    return _files_of(tuple(map(id, sys.modules.copy().values())))
+
+
+@functools.lru_cache(maxsize=1)
+def _files_of(_identities: tuple[int, ...]) -> list[_File]:
+    return sorted(_list_files())
+
+
+def _list_files() -> Iterator[_File]:
+    """A lazy module's attributes are not touched."""
     for name, module in sys.modules.copy().items():
         try:
             members = object.__getattribute__(module, "__dict__")
@@ -34,8 +50,10 @@ def _files() -> Iterator[tuple[str, str]]:
             continue
         if not os.path.isabs(path) and name != "__main__":
             continue
-        if _INSTALLED.search(path) or not path.startswith(_STANDARD_LIBRARY):
-            yield name, getattr(members.get("__loader__"), "archive", path)
+        is_installed = bool(_INSTALLED.search(path))
+        if is_installed or not path.startswith(_STANDARD_LIBRARY):
+            path = getattr(members.get("__loader__"), "archive", path)
+            yield _File(name, name.partition(".")[0], path, is_installed)
 
 
 def _stamp_as_loaded(path: str) -> tuple[int, int]:
@@ -57,8 +75,18 @@ def _digest(path: str, stamp: tuple[int, int]) -> str:
 @functools.lru_cache(maxsize=None)
 def _first_imports() -> str:
     """The installed packages in use at the first question: compiling loads more than a hit does."""
-    names = {name.partition(".")[0] for name, path in _files() if _INSTALLED.search(path)}
-    return core.digest(*sorted(names))
+    return core.digest(*sorted({file.package for file in _files() if file.is_installed}))
+
+
+@functools.lru_cache(maxsize=None)
+def _command() -> str:
+    """The program where it is not the module __main__: after -c, or under a profiler."""
+    if sys.argv[:1] == ["-c"]:
+        words = Path("/proc/self/cmdline").read_bytes().split(b"\0")[:-1]
+        return core.digest(*words[1 : len(words) - len(sys.argv) + 1])
+    script = "".join(sys.argv[:1])
+    is_script = script.endswith(".py") and os.path.isfile(script)
+    return _digest(script, _stamp_as_loaded(script)) if is_script else ""
 
 
 def is_interactive() -> bool:
@@ -68,25 +96,24 @@ def is_interactive() -> bool:
 def inputs(framework: str) -> dict[str, str]:
     """For a key. It raises Obstacle if a file no longer says what has been loaded."""
     digests: dict[str, list[str]] = {}
-    for name, path in sorted(_files()):
-        top = name.partition(".")[0]
-        if top != framework and not _INSTALLED.search(path):
-            digests.setdefault(top, []).extend([name, _digest(path, _stamp_as_loaded(path))])
-    found = {f"module {top}": core.digest(*parts) for top, parts in digests.items()}
-    if not hasattr(sys.modules["__main__"], "__file__") and not is_interactive():
-        command = Path("/proc/self/cmdline").read_bytes().split(b"\0")[:-1]
-        found["module __main__"] = core.digest(*command[1 : len(command) - len(sys.argv) + 1])
-    return {**found, "imported packages": _first_imports(), **machine.packages()}
+    for name, package, path, is_installed in _files():
+        if package != framework and not is_installed:
+            digests.setdefault(package, []).extend([name, _digest(path, _stamp_as_loaded(path))])
+    return {
+        **{f"module {package}": core.digest(*parts) for package, parts in digests.items()},
+        "command": _command(),
+        "imported packages": _first_imports(),
+        **machine.packages(),
+    }
 
 
 def dependencies(framework: str) -> list[str]:
     """For a put. `framework` is a package whose own key covers its source."""
     paths = {
-        path
-        for name, path in _files()
-        if name.partition(".")[0] != framework
-        and name not in ("__main__", "__mp_main__")
-        and (path.endswith(".py") or not _INSTALLED.search(path))
+        file.path
+        for file in _files()
+        if file.package not in (framework, "__main__", "__mp_main__")
+        and (file.path.endswith(".py") or not file.is_installed)
     }
     for path in paths:
         _stamp_as_loaded(path)

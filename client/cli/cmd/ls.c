@@ -280,7 +280,7 @@ const struct cli_command cli_ls = {
 		"  --arch A[,A...]   only for these GPUs: sm_90 takes in sm_90a and compute_90\n"
 		"  --kind KIND       compile, link, link-step, ir-compile, ir-verify, nvcc, "
 		"ptxas,\n"
-		"                    hostcc, triton or triton-file\n"
+		"                    hostcc, tileiras, or a framework's, such as triton-file\n"
 		"  --max-age TIME    only what was built or used this recently: 90m, 12h, 7d\n"
 		"  --min-size SIZE   only what takes this much of the store: 100k, 2m\n"
 		"  --origin ORIGIN   compiled, remote, bundle or unknown\n"
