@@ -108,6 +108,9 @@ void miss_log(struct writeback *writeback, struct counters *counters, const stru
 {
 	uint64_t took_us = monotonic_us() - miss->submission->arrived_us;
 
+	/* A client that takes no lease asks only once it has compiled. */
+	if (miss->made && miss->made->compile_us > took_us)
+		took_us = miss->made->compile_us;
 	if (miss->made)
 		counters_time(counters, COUNT_MISS_LATENCY, took_us);
 	if (writeback->backlog > WRITEBACK_BACKLOG_MAX) {

@@ -73,6 +73,12 @@ def test_an_upgraded_package_misses_and_is_named(cache):
     assert "package extra" in programs.why_missed(cache)
 
 
+def test_an_unknown_release_works_alone(cache):
+    cache.write("modules/nvidia_cutlass_dsl-9.0.dist-info/RECORD", "")
+    done = expect("unsupported", cache, command(NEWEST, "cute", 2))
+    assert "CuTe DSL 9.0" in done.lines and done.out
+
+
 @pytest.mark.long
 def test_jax_keeps_a_cache_that_the_program_names(cache):
     own = {"JAX_COMPILATION_CACHE_DIR": cache.work / "own"}
