@@ -23,7 +23,9 @@ demo:
 
 deps:
 	@scripts/packages.sh install build remote python deb lint test
-	@scripts/setup.sh tools cuda13 wheels triton framework conda servers
+	@scripts/setup.sh framework servers & scripts/setup.sh tools cuda13 wheels triton; \
+		status=$$?; wait $$! && exit $$status
+	@scripts/setup.sh conda
 
 check: deps
 	@$(CHECK) address build lint thread
