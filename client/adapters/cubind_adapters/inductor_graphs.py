@@ -142,11 +142,12 @@ class OperatorReads(Reads):
 
 def describe_operators(graph: Any) -> str:
     """AOTAutograd traces through custom operators, of which its key has only the names."""
-    kinds, reads = torch_state.torch()._ops, OperatorReads("torch", "triton")
+    torch, reads = torch_state.torch(), OperatorReads("torch", "triton")
+    ops, definition = torch._ops, torch._library.custom_ops.CustomOpDef
     for module in getattr(graph, "gm", graph).modules():
         nodes = module.graph.nodes if hasattr(module, "graph") else ()
         for target in dict.fromkeys(node.target for node in nodes):
-            if isinstance(target, (kinds.OpOverloadPacket, kinds.OpOverload)):
+            if isinstance(target, (ops.OpOverloadPacket, ops.OpOverload, definition)):
                 reads.add(target)
     if any(word in line for line in reads.lines for word in ("environ", "getenv", "open(")):
         raise Opaque("an operator reads its surroundings")
