@@ -71,10 +71,12 @@ def memory(pid):
 
 
 def memory_without_compilers(pids):
-    """A process that has had to compile for itself keeps the compiler, so it counts as the mean."""
+    """A process that has had to compile for itself keeps the compiler, so it counts as the mean.
+
+    If all have, the library's own memory cannot be told, and this is 0.
+    """
     plain = [pid for pid in pids if "/libnv" not in Path(f"/proc/{pid}/maps").read_text()]
-    counted = plain or pids
-    return sum(map(memory, counted)) / len(counted) * len(pids)
+    return sum(map(memory, plain)) / max(len(plain), 1) * len(pids)
 
 
 def descriptors(pid):
@@ -225,6 +227,8 @@ def judge(soak, seconds):
     if not early or not late:
         yield "too few samples were taken"
         return
+    if not late.client_memory:
+        print("client memory is not judged, as every client has loaded a compiler")
     print(f"{'median at':20}{'60-80%':>10}{'80-100%':>10}")
     for name, before, after in zip(Sample._fields[1:], early[1:], late[1:]):
         scale, unit, slack = (MB, ", MB", 2 * MB) if "memory" in name else (1, "", 16)
