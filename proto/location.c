@@ -65,25 +65,11 @@ static const char *network_file_system(const char *dir)
 	return NULL;
 }
 
-static int make_dirs(char *dir)
-{
-	if (mkdir(dir, 0700) == 0 || errno == EEXIST)
-		return 0;
-	char *slash = strrchr(dir, '/');
-	if (errno != ENOENT || !slash || slash == dir)
-		return -errno;
-
-	*slash = 0;
-	int r = make_dirs(dir);
-	*slash = '/';
-	return r < 0 || mkdir(dir, 0700) == 0 || errno == EEXIST ? r : -errno;
-}
-
 /* Whoever can write to the directory can plant results in it. */
 static int claim_dir(char *dir, bool follow_link, struct why *why)
 {
 	struct stat st;
-	int r = make_dirs(dir);
+	int r = path_make_dirs(dir);
 
 	if (r == 0 && (follow_link ? stat(dir, &st) : lstat(dir, &st)) < 0)
 		r = -errno;

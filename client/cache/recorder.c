@@ -36,19 +36,11 @@ static void spool_mark_loss(const char *spool)
 static void spool_add(const char *spool, const char *name, const struct buf *contents)
 {
 	char temporary[PATH_MAX], path[PATH_MAX];
-	int fd = -1;
 
-	if (!contents->failed && path_join(path, spool, name) == 0 &&
-	    path_join(temporary, spool, "part-XXXXXX") == 0)
-		fd = mkostemp(temporary, O_CLOEXEC);
-	bool written = fd >= 0 && io_write(fd, buf_span(contents)) == 0;
-	if (fd >= 0 && close(fd) < 0)
-		written = false;
-	if (written && rename(temporary, path) == 0)
-		return;
-	if (fd >= 0)
-		unlink(temporary);
-	spool_mark_loss(spool);
+	if (contents->failed || path_join(path, spool, name) != 0 ||
+	    path_join(temporary, spool, "part-XXXXXX") != 0 ||
+	    !io_write_by_rename(path, temporary, buf_span(contents)))
+		spool_mark_loss(spool);
 }
 
 /*

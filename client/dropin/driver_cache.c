@@ -9,7 +9,6 @@
 #include "proto/util/path.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <link.h>
 #include <pthread.h>
@@ -105,29 +104,14 @@ static enum entry_state ask(struct transfer *transfer, const char *name, unsigne
 	return entry_look_up(entry, flags, NULL);
 }
 
-static void make_parent(const char *path)
+static bool write_whole(const char *path, struct span contents)
 {
-	char parent[PATH_MAX];
+	char parent[PATH_MAX], temporary[PATH_MAX + 8];
 
 	snprintf(parent, sizeof(parent), "%s", path);
 	path_strip_last(parent);
-	if (mkdir(parent, 0700) < 0 && errno == ENOENT && strlen(parent) > 1) {
-		make_parent(parent);
-		mkdir(parent, 0700);
-	}
-}
-
-static bool write_whole(const char *path, struct span contents)
-{
-	char temporary[PATH_MAX + 8];
-
-	make_parent(path);
 	snprintf(temporary, sizeof(temporary), "%s.XXXXXX", path);
-	SCOPED_FD fd = mkostemp(temporary, O_CLOEXEC);
-	bool written = fd >= 0 && io_write(fd, contents) == 0 && rename(temporary, path) == 0;
-	if (fd >= 0 && !written)
-		unlink(temporary);
-	return written;
+	return path_make_dirs(parent) == 0 && io_write_by_rename(path, temporary, contents);
 }
 
 static bool restore(const char *path, const char *name)

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -68,4 +70,17 @@ void io_unmap(struct span contents)
 {
 	if (contents.len)
 		munmap((void *)contents.data, contents.len);
+}
+
+bool io_write_by_rename(const char *path, char *temporary, struct span contents)
+{
+	int fd = mkostemp(temporary, O_CLOEXEC);
+
+	if (fd < 0)
+		return false;
+	bool written = io_write(fd, contents) == 0;
+	if (close(fd) == 0 && written && rename(temporary, path) == 0)
+		return true;
+	unlink(temporary);
+	return false;
 }

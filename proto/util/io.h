@@ -19,4 +19,7 @@ int io_read_at(int fd, uint64_t offset, size_t len, struct buf *out);
 int io_map_file(const char *path, struct span *contents);
 void io_unmap(struct span contents);
 
+/* The file appears whole or not at all. `temporary` is a template for mkstemp beside it. */
+bool io_write_by_rename(const char *path, char *temporary, struct span contents);
+
 #endif

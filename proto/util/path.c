@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int path_join(char out[PATH_MAX], const char *dir, const char *name)
@@ -94,4 +95,18 @@ void path_fold_into(char *path, size_t *len, struct span text)
 			*len += part.len;
 		}
 	}
+}
+
+int path_make_dirs(char *dir)
+{
+	if (mkdir(dir, 0700) == 0 || errno == EEXIST)
+		return 0;
+	char *slash = strrchr(dir, '/');
+	if (errno != ENOENT || !slash || slash == dir)
+		return -errno;
+
+	*slash = 0;
+	int r = path_make_dirs(dir);
+	*slash = '/';
+	return r < 0 || mkdir(dir, 0700) == 0 || errno == EEXIST ? r : -errno;
 }

@@ -23,4 +23,7 @@ void path_strip_last(char *path);
 /* Adds to the first *len bytes of an absolute path, dropping "." and cancelling ".." as text. */
 void path_fold_into(char *path, size_t *len, struct span text);
 
+/* As mkdir -p, for the owner alone. Returns 0 or -errno, and leaves `dir` as it was. */
+int path_make_dirs(char *dir);
+
 #endif
