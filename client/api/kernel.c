@@ -1,6 +1,6 @@
 /* Finds a module's kernels and globals. */
 #include "client/util/error.h"
-#include "client/gpu/demangle.h"
+#include "compiler/demangle.h"
 #include "client/gpu/driver.h"
 #include "client/api/module.h"
 #include "client/util/process.h"

@@ -4,7 +4,7 @@
  * kind could spoil a stream that is being captured.
  */
 #include "client/util/error.h"
-#include "client/gpu/demangle.h"
+#include "compiler/demangle.h"
 #include "client/gpu/driver.h"
 #include "client/api/module.h"
 

@@ -1,6 +1,6 @@
 #include "client/gpu/symbols.h"
 
-#include "client/gpu/demangle.h"
+#include "compiler/demangle.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* What is read of a cubin, a fatbin or PTX before the driver has it, and the names in them. */
-#include "client/gpu/demangle.h"
+#include "compiler/demangle.h"
 #include "client/gpu/image.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Symbols' C++ names, how a caller's name is matched to them, and the names that PTX declares. */
-#include "client/gpu/demangle.h"
+#include "compiler/demangle.h"
 #include "client/gpu/image.h"
 #include "tests/unit/unit.h"
 

@@ -7,7 +7,7 @@
 #include "client/cli/util/origin_filter.h"
 #include "client/cli/cmd/replay_args.h"
 #include "client/cli/util/terminal.h"
-#include "client/gpu/demangle.h"
+#include "compiler/demangle.h"
 #include "proto/util/units.h"
 
 #include <fnmatch.h>

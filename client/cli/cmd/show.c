@@ -3,7 +3,7 @@
 #include "client/cli/cmd/show_json.h"
 #include "client/cli/util/entries.h"
 #include "client/cli/util/terminal.h"
-#include "client/gpu/demangle.h"
+#include "compiler/demangle.h"
 #include "client/gpu/image.h"
 #include "proto/util/units.h"
 #include "client/cli/util/atomic_file.h"

@@ -1,6 +1,6 @@
 #include "client/cli/util/entries.h"
 
-#include "client/gpu/demangle.h"
+#include "compiler/demangle.h"
 #include "client/gpu/image.h"
 #include "client/util/sniff.h"
 

@@ -2,8 +2,8 @@
  * Reads the C++ name out of a mangled symbol, without its parameters. libstdc++ has a demangler,
  * but loading it into a program that later brings a newer copy of its own would break that program.
  */
-#ifndef CUBIND_CLIENT_GPU_DEMANGLE_H
-#define CUBIND_CLIENT_GPU_DEMANGLE_H
+#ifndef CUBIND_COMPILER_DEMANGLE_H
+#define CUBIND_COMPILER_DEMANGLE_H
 
 #include "proto/util/bytes.h"
 

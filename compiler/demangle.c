@@ -1,5 +1,5 @@
 /* The part of the Itanium C++ ABI's grammar that kernels' names commonly use. */
-#include "client/gpu/demangle.h"
+#include "compiler/demangle.h"
 
 #include <ctype.h>
 #include <stdio.h>
