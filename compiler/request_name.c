@@ -11,6 +11,13 @@ bool name_says_nothing(const char *name)
 	       text_starts_with(name, "default_program");
 }
 
+bool name_is_common(const char *name)
+{
+	return text_list_has("kernel.cu kernels.cu cuda.cu main.cu module.cu program.cu source.cu "
+			     "tvm_kernels.cu",
+			     " ", name);
+}
+
 struct span request_name_shown(const struct request *request, struct span kernel)
 {
 	const struct compiler *compiler = compiler_for(request->kind);

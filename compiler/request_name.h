@@ -6,6 +6,8 @@
 
 /* Whether unrelated programs get that base name by default, as they do <null>. */
 bool name_says_nothing(const char *name);
+/* Whether it is one that generators give to every program, such as kernel.cu. */
+bool name_is_common(const char *name);
 
 /*
  * The program's base name. Where that says nothing: `kernel`, unless that is empty; or else the

@@ -36,6 +36,7 @@ enum result_tag {
 	RESULT_TAG_CLIENT_MADE = 11, /* empty; a client replays no result without it */
 	RESULT_TAG_DYNAMIC_SHARED = 12, /* bytes that its kernel is to be launched with */
 	RESULT_TAG_STAND_INS = 13, /* enum stand_in: those that the code uses */
+	RESULT_TAG_NAME = 14, /* an adapter's name for it, where the request's is only a digest */
 	RESULT_TAG_PART = 16, /* plus the enum result_part: its bytes, then one more NUL */
 	RESULT_TAG_PART_STATUS = 48, /* plus the enum result_part: its getter failed with this */
 };

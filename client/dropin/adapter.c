@@ -63,6 +63,8 @@ static void put_result(struct entry *entry, const struct adapter_result *result,
 
 	result_begin_client_made(made, 0, result->compile_us);
 	field_put_number(made, RESULT_TAG_DYNAMIC_SHARED, result->shared);
+	if (result->name)
+		field_put_text(made, RESULT_TAG_NAME, result->name);
 	for (const struct adapter_file *file = result->files; file->name; file++)
 		result_put_file(made, &(struct result_file){ file->name, 0,
 							     span_of(file->data, file->size) });

@@ -33,6 +33,7 @@ struct adapter_result {
 	const struct adapter_file *files;
 	const char *const *dependencies;
 	const char *value_name; /* tells it from other values of the key; or NULL */
+	const char *name; /* for listings, in place of the request's; or NULL */
 	uint64_t compile_us;
 	uint64_t shared; /* its kernel's dynamic shared memory */
 };

@@ -1,6 +1,7 @@
 #include "daemon/admin/inspect.h"
 
 #include "daemon/explain/explain.h"
+#include "daemon/store/summaries.h"
 #include "daemon/util/digest.h"
 #include "proto/result.h"
 #include "proto/row.h"
@@ -32,14 +33,18 @@ size_t inspect_open_row(struct command_call *call, const struct entry *entry)
 {
 	struct buf *out = &call->reply;
 	size_t row = field_open(out, TAG_ROW);
+	SCOPED(buf) name = { 0 };
+	uint64_t compile_us = summaries_get(call->admin->store, entry, &name);
 
 	row_put_text(out, "id", digest_format(entry->id).text);
 	row_put_text(out, "key", digest_format(entry->key).text);
 	row_put_number(out, "number", (uint64_t)entry->row);
 	row_put_text(out, "kind", entry->kind);
-	row_put_text(out, "name", entry->name);
+	row_put_text(out, "name", name.len ? buf_text(&name) : entry->name);
+	row_put_text(out, "program", entry->name);
 	row_put_text(out, "arch", entry->arch);
 	row_put_number(out, "bytes", entry->size);
+	row_put_number(out, "compile_microseconds", compile_us);
 	row_put_number(out, "hits", entry->hits);
 	row_put_number(out, "created", (uint64_t)entry->created_us / 1000000);
 	row_put_number(out, "used", (uint64_t)entry->used_us / 1000000);
@@ -177,7 +182,6 @@ static void put_details(struct command_call *call, const struct entry *entry,
 	if (variant->owner != PRINCIPAL_ANYONE)
 		put_principal(out, "owner", variant->owner);
 	row_put_number(out, "status", (uint64_t)result.status);
-	row_put_number(out, "compile_microseconds", result.micros);
 	for (int part = PART_CUBIN; part < PART_COUNT; part++)
 		if (result.parts[part].len > 1)
 			row_put_number(out, outputs[part], result.parts[part].len);

@@ -1,6 +1,7 @@
 #include "daemon/entry/label.h"
 
 #include "compiler/compiler.h"
+#include "compiler/kernel_names.h"
 #include "compiler/request_name.h"
 #include "daemon/util/digest.h"
 #include "proto/row.h"
@@ -9,8 +10,7 @@
 
 #define NAME_MAX_LEN 200
 #define OPTIONS_MAX_LEN 4096
-/* A cubin's section names are at its start. */
-#define SECTION_NAMES_LEN 65536
+#define CUT_MARK "..."
 
 enum {
 	SOURCE,
@@ -56,40 +56,57 @@ void label_put_digests(struct buf *out, const struct request *request)
 		row_put_number(out, cells[i], digests[i]);
 }
 
-/* Empty if there is none. */
-static struct span first_kernel(const struct result *result)
+/* It cuts no UTF-8 character in two. */
+static void append_cut(struct buf *out, struct span text, size_t limit)
 {
-	struct result_file file = { .data = result->parts[PART_CUBIN] };
-	struct reader files = reader_of(result->encoded);
-	result_next_file(&files, &file);
-	struct span cubin = file.data;
-	const char *name = strstr((const char *)result->parts[PART_PTX].data, ".entry ");
+	size_t len = text.len < limit ? text.len : limit;
 
-	if (name) {
-		name += strlen(".entry ");
-		return span_of(name, strcspn(name, "( \n"));
-	}
-	name = memmem(cubin.data, cubin.len < SECTION_NAMES_LEN ? cubin.len : SECTION_NAMES_LEN,
-		      "\0.text.", sizeof(".text."));
-	if (!name)
-		return span_of("", 0);
-	name += sizeof(".text.");
-	return span_of(name, strnlen(name, cubin.len - (size_t)(name - (const char *)cubin.data)));
-}
-
-static struct span name_of(const struct request *request, const struct result *result)
-{
-	bool wanted = result && (!request->name || name_says_nothing(basename(request->name)));
-
-	return request_name_shown(request, wanted ? first_kernel(result) : span_of("", 0));
+	while (len && len < text.len && (text.data[len] & 0xC0) == 0x80)
+		len--;
+	buf_append(out, text.data, len);
 }
 
 static void put_cut(struct buf *out, const char *cell, struct span text, size_t limit)
 {
 	SCOPED(buf) copy = { 0 };
 
-	buf_append(&copy, text.data, text.len < limit ? text.len : limit);
+	append_cut(&copy, text, limit);
 	row_put_text(out, cell, buf_text(&copy));
+}
+
+/* Tools that run a compiler as a command name its input themselves, mostly all alike. */
+static bool is_named_by_kernels(enum request_kind kind, const char *program)
+{
+	if (kind == REQUEST_ADAPTER || kind == REQUEST_ADAPTER_FILE)
+		return false;
+	return request_types[kind].client_made || name_says_nothing(program) ||
+	       name_is_common(program);
+}
+
+/* Appends nothing where the program's name is to be shown. */
+static void append_result_name(struct buf *out, enum request_kind kind, const char *program,
+			       const struct result *result)
+{
+	SCOPED(buf) name = { 0 };
+
+	if (fields_text(result->encoded, RESULT_TAG_NAME))
+		buf_append_text(&name, fields_text(result->encoded, RESULT_TAG_NAME));
+	else if (is_named_by_kernels(kind, program))
+		kernel_names_append(&name, result);
+	append_cut(out, buf_span(&name), NAME_MAX_LEN - strlen(CUT_MARK));
+	if (name.len > NAME_MAX_LEN - strlen(CUT_MARK))
+		buf_append_text(out, CUT_MARK);
+}
+
+static void put_names(struct buf *out, const struct request *request, const struct result *result)
+{
+	const char *program = request->name ? basename(request->name) : "";
+	SCOPED(buf) shown = { 0 };
+
+	if (result)
+		append_result_name(&shown, request->kind, program, result);
+	put_cut(out, "name", request_name_shown(request, buf_span(&shown)), NAME_MAX_LEN);
+	row_put_text(out, "shown_name", buf_text(&shown));
 }
 
 /* A program may compile for several: "sm_80,sm_90" for -arch=sm_80 -gencode arch=compute_90,... */
@@ -121,10 +138,31 @@ void label_write(struct buf *out, const struct request *request, const struct re
 		buf_printf(&options, "%s%s", i ? " " : "", request->options[i]);
 
 	put_cut(out, "kind", request_label(request), NAME_MAX_LEN);
-	put_cut(out, "name", name_of(request, result), NAME_MAX_LEN);
+	put_names(out, request, result);
 	put_cut(out, "arch", buf_span(&archs), NAME_MAX_LEN);
 	put_cut(out, "compiler", span_of_text(request->compiler), OPTIONS_MAX_LEN);
 	put_cut(out, "options", buf_span(&options), OPTIONS_MAX_LEN);
+}
+
+const char *label_name(struct span label)
+{
+	const char *shown = row_text(label, "shown_name");
+
+	return *shown ? shown : row_text(label, "name");
+}
+
+void label_append_name(struct buf *out, struct span label, struct span result)
+{
+	const char *program = row_text(label, "name");
+	struct result decoded;
+	size_t before = out->len;
+
+	/* An earlier release gave a nameless program its first kernel's symbol for a name. */
+	if (!*row_text(label, "shown_name") && result_decode(&decoded, result) == 0)
+		append_result_name(out, request_kind_labelled(row_text(label, "kind")),
+				   text_starts_with(program, "_Z") ? "" : program, &decoded);
+	if (out->len == before)
+		buf_append_text(out, label_name(label));
 }
 
 unsigned label_differences(struct span label, struct span other)

@@ -1,9 +1,9 @@
 /*
  * What an entry says about itself, for people and for filters. It plays no part in a hit.
  *
- * A label is a row (proto/row.h) with the texts "kind", "name",
- * "arch", "compiler" and "options", and short digests of the request's parts, by which
- * `cubinctl explain` tells how two requests differ.
+ * A label is a row (proto/row.h) with the texts "kind", "name", "shown_name", "arch", "compiler"
+ * and "options", and short digests of the request's parts, by which `cubinctl explain` tells how
+ * two requests differ. "name" is the program's, by which explain finds earlier compiles of it.
  */
 #ifndef CUBIND_DAEMON_ENTRY_LABEL_H
 #define CUBIND_DAEMON_ENTRY_LABEL_H
@@ -23,6 +23,15 @@ enum label_part {
 /* A label is what these two write, in this order. `result` is NULL if the compile gave none. */
 void label_write(struct buf *out, const struct request *request, const struct result *result);
 void label_put_digests(struct buf *out, const struct request *request);
+
+/*
+ * The entry's name for people: its kernels, demangled, or what its program or framework calls it.
+ * It may hold any bytes, and lasts as long as the label.
+ */
+const char *label_name(struct span label);
+/* The same, but it finds the kernels in the encoded result if an earlier release wrote the label.
+ */
+void label_append_name(struct buf *out, struct span label, struct span result);
 
 /* The bits of enum label_part in which the requests differ. */
 unsigned label_differences(struct span label, struct span other);

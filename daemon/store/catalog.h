@@ -22,6 +22,7 @@ struct entry {
 	bool pinned;
 	bool failed;
 	struct entry_source source;
+	const struct variant *unstored; /* if it is not from the store: what it describes */
 };
 
 /* All zero is an empty page. */

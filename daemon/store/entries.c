@@ -5,6 +5,7 @@
 #include "daemon/store/internal.h"
 
 #include "daemon/entry/withdrawn.h"
+#include "daemon/store/summaries.h"
 #include "proto/limits.h"
 #include "proto/row.h"
 #include "daemon/util/alloc.h"
@@ -17,7 +18,7 @@
 
 #define COMPRESSION_LEVEL 3
 #define ENTRY_OVERHEAD 384 /* its rows and index entries */
-#define EMPTY_STORE_PAGES 24
+#define EMPTY_STORE_PAGES 25
 #define EVICTIONS_PER_COMMIT 256
 
 void store_checksum(uint8_t checksum[DIGEST_SIZE], const uint8_t id[DIGEST_SIZE],
@@ -223,6 +224,7 @@ static void insert(struct store *store, const struct variant *variant, struct bl
 	       (int64_t)variant->failed);
 	int64_t number = sqlite3_last_insert_rowid(db->handle);
 	history_note_arrival(store, number, variant);
+	summaries_add(store, number, variant);
 	for (enum blob_part part = BLOB_HEAD; part <= BLOB_RESULT; part++) {
 		uint8_t checksum[DIGEST_SIZE];
 		store_checksum(checksum, variant->id, part, blob_span(packed[part]));

@@ -4,6 +4,7 @@
  */
 #include "daemon/store/internal.h"
 
+#include "daemon/store/summaries.h"
 #include "proto/util/clock.h"
 
 #define RETRY_US 60000000
@@ -14,8 +15,7 @@ static const char fill_in_sources[] =
 	"CREATE INDEX IF NOT EXISTS entries_without_source ON entries (number) WHERE cause = '';"
 	"UPDATE entries SET cause = CASE WHEN EXISTS (SELECT 1 FROM requests"
 	" WHERE requests.number = entries.number AND data IS NOT NULL)"
-	" THEN 'compiled' ELSE 'unknown' END WHERE cause = '';"
-	"COMMIT";
+	" THEN 'compiled' ELSE 'unknown' END WHERE cause = '';" SUMMARIES_SCHEMA "COMMIT";
 
 void store_migrate(struct store *store)
 {

@@ -49,6 +49,11 @@ def test_training_in_a_new_container_runs_no_compiler(cache, release):
     expected = plain(cache, line)
     assert expect("miss miss miss", cache, line, "--only", "inductor").out == expected
     compiles = cache.stats()["misses_hostcc"]
+    assert sorted((e["kind"], e["name"]) for e in cache.entries() if e["kind"] != "hostcc") == [
+        ("inductor", "Sequential.forward"),
+        ("inductor", "Sequential.forward (backward)"),
+        ("inductor-aot", "Sequential.forward"),
+    ]
     env = container(cache)
     done = expect("hit hit hit", cache, line, "--only", "inductor", "--fail-on-miss", env=env)
     assert (done.out, hits(done)) == (expected, (1, 2))
@@ -129,6 +134,7 @@ def test_tuning_is_not_done_again(cache, release):
     assert expect("hit", cache, step(release, "timings")).out == "[0.5, inf] known\n"
     assert expect("miss", cache, step(release, "best_config")).out == "None\n"
     assert "'XBLOCK': 64" in expect("hit", cache, step(release, "best_config")).out
+    assert cache.entries()[-1]["name"] == "triton_poi_fused_add_0 (best configuration)"
 
 
 # On the CPU, PyTorch 2.11 by itself sometimes hangs with "sync".

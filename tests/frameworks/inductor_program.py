@@ -75,12 +75,20 @@ def timings():
 
 def best_config():
     from torch._inductor.runtime.autotune_cache import AutotuneCache
+    from torch._inductor.runtime.triton_heuristics import CachingAutotuner
 
     kernel = os.path.join(codecache.cache_dir(), "ab", "kernel.py")
-    cache, path = AutotuneCache.create({}, kernel, "configurations").local_cache
+    tuning = AutotuneCache.create({}, kernel, "configurations")
+    cache, path = tuning.local_cache
     found = cache.get(path)
     if not found:
-        cache.put(path, {"XBLOCK": 64, "time_taken_ms": 5})
+        # Inductor's own autotuner saves it, with made-up timings.
+        tuner = mock.MagicMock(inductor_meta={"kernel_name": "triton_poi_fused_add_0"})
+        tuner.fn.__name__ = "kernel"
+        launcher = mock.MagicMock()
+        tuner.launchers, tuner.benchmark_all_configs.return_value = [launcher], {launcher: 1.0}
+        tuner.save_cache_hook = lambda *_, **__: cache.put(path, {"XBLOCK": 64, "time_taken_ms": 5})
+        CachingAutotuner.autotune_to_one_config(tuner)
     print(found)
 
 

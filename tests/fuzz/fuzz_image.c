@@ -1,6 +1,7 @@
 /* What is read of a cubin, a fatbin or PTX before the driver has it, and the names in them. */
-#include "compiler/demangle.h"
 #include "client/gpu/image.h"
+#include "compiler/demangle.h"
+#include "compiler/kernel_names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,6 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (image_cubin_usage(bytes, &usage, &why) == 0 && usage.len &&
 	    !names_has(&image.kernels, ((const struct kernel_usage *)usage.data)->symbol))
 		abort();
+	struct result result = { .parts = { [PART_CUBIN] = bytes, [PART_PTX] = span_of("", 0) } };
+	kernel_names_append(&usage, &result);
 	buf_deinit(&usage);
 	look_up(&image.kernels);
 	look_up(&image.globals);

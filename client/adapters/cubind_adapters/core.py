@@ -91,6 +91,7 @@ class _Result(ctypes.Structure):
         ("files", ctypes.POINTER(_File)),
         ("dependencies", _Texts),
         ("value_name", ctypes.c_char_p),
+        ("name", ctypes.c_char_p),
         ("compile_us", ctypes.c_uint64),
         ("shared", ctypes.c_uint64),
     )
@@ -209,14 +210,18 @@ class Lookup:
         one_of_many: bool = False,
         seconds: float | None = None,
         shared: int = 0,
+        name: str = "",
     ) -> None:
-        """It is served only while each file in `depends` has the contents that it has now."""
+        """It is served only while each file in `depends` has the contents that it has now.
+
+        `name` is what listings show in place of the key's name. It plays no part in a hit.
+        """
         took = time.monotonic() - self._started if seconds is None else seconds
         array = _files(files)
-        name = value_name(files).encode() if one_of_many else None
-        self._end(
-            ctypes.byref(_Result(array, _texts(depends), name, int(took * 1e6), shared)), True
-        )
+        value = value_name(files).encode() if one_of_many else None
+        shown = os.fsencode(name) or None
+        result = _Result(array, _texts(depends), value, shown, int(took * 1e6), shared)
+        self._end(ctypes.byref(result), True)
 
     def close(self, count: bool = True) -> None:
         """Gives up any lease. With `count`, that is a compile which passed through."""

@@ -39,8 +39,20 @@ def is_set(name: str) -> bool:
         return False
 
 
+def traced_function() -> str:
+    """The function that Dynamo traced, such as "Net.forward", and not a wrapper around it."""
+    context = torch_state.torch()._guards.TracingContext.try_get()
+    traced = getattr(context, "traced_code", [])
+    # The outermost function comes first, and each one that it inlines after those within that.
+    for code in [*traced[:1], *reversed(traced)]:
+        if "/torch/_dynamo/" not in code.co_filename and not code.co_name.endswith("_call_impl"):
+            return str(getattr(code, "co_qualname", code.co_name))
+    return "graph"
+
+
 class Miss(NamedTuple):
     key: core.Key
+    name: str
     started: float
     collectives: int
     seconds_counted: float
@@ -59,6 +71,11 @@ class Graphs:
     def describe(self, key: str) -> dict[str, str] | None:
         """What else is in its key; or None if only the inner cache is to take part."""
         return {}
+
+    def name(self) -> str:
+        context = torch_state.torch()._guards.TracingContext.try_get()
+        is_backward = "backward" in str(getattr(context, "aot_graph_name", ""))
+        return traced_function() + (" (backward)" if is_backward else "")
 
     def key_of(self, cache: Any, key: str, hints: list[int]) -> core.Key | None:
         inputs = self.describe(key)
@@ -82,7 +99,7 @@ class Graphs:
         if not key:
             return None
         self.misses[call["key"]] = Miss(
-            key, time.monotonic(), torch_state.collectives(), Graphs.seconds_counted
+            key, self.name(), time.monotonic(), torch_state.collectives(), Graphs.seconds_counted
         )
         for files in core.values(key):
             try:
@@ -109,7 +126,7 @@ class Graphs:
         Graphs.seconds_counted += seconds
         depends = modules.dependencies("torch")
         with core.Lookup(miss.key, core.Mode.REPLACE) as lookup:
-            lookup.put({_FILE: content}, depends, one_of_many=True, seconds=seconds)
+            lookup.put({_FILE: content}, depends, one_of_many=True, seconds=seconds, name=miss.name)
 
 
 class OperatorReads(Reads):

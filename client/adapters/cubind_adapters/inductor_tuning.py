@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import time
+import traceback
 from typing import Any
 
 from . import core, machine, torch_state
@@ -18,6 +19,16 @@ _FILE = "tuning.json"
 def best_config_key(path: str) -> core.Key:
     """The name is a digest of PyTorch and of the kernel's source, which describes the GPU."""
     return core.Key(_KIND, "best configuration", {"name": os.path.basename(path)})
+
+
+def tuned_kernel() -> str:
+    """The cache is told only a digest, but the kernel's autotuner is among its callers."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        caller = frame.f_locals.get("self") if "/_inductor/" in frame.f_code.co_filename else None
+        name = getattr(caller, "inductor_meta", {}).get("kernel_name")
+        if name:
+            return f"{name} (best configuration)"
+    return ""
 
 
 def is_stored(path: str, data: bytes) -> bool:
@@ -46,7 +57,7 @@ def install_best_configs(autotune_cache: Any) -> None:
             if key.endswith(".best_config") and not is_stored(key, data):
                 seconds = json.loads(data).get("time_taken_ms", 0) / 1000
                 with core.Lookup(best_config_key(key), core.Mode.REPLACE) as lookup:
-                    lookup.put({_FILE: data}, seconds=seconds)
+                    lookup.put({_FILE: data}, seconds=seconds, name=tuned_kernel())
 
     backend._get, backend._put = get, put
 

@@ -25,9 +25,13 @@ struct order {
 
 /* The first is the daemon's own. */
 static const struct order orders[] = {
-	{ "created", "number", false }, { "used", "used_microseconds", true },
-	{ "size", "bytes", true },	{ "hits", "hits", true },
-	{ "name", "name", false },	{ "arch", "arch", false },
+	{ "created", "number", false },
+	{ "used", "used_microseconds", true },
+	{ "size", "bytes", true },
+	{ "hits", "hits", true },
+	{ "time", "compile_microseconds", true },
+	{ "name", "name", false },
+	{ "arch", "arch", false },
 };
 
 struct listing {
@@ -68,19 +72,34 @@ static bool arch_fits(const struct replay_choice *choice, const char *text)
 		replay_choice_has_arch(choice, (struct arch){ .number = arch.number }));
 }
 
-static bool name_fits(const char *pattern, const char *name)
+/* By its whole name, its program's, or any one of the kernels that its name lists. */
+static bool name_fits(const char *pattern, struct span row)
 {
-	char readable[DEMANGLED_MAX];
+	const char *name = row_text(row, "name");
+	char readable[DEMANGLED_MAX], *start = readable;
+	int depth = 0;
 
 	demangle(readable, name);
-	return fnmatch(pattern, name, 0) == 0 || fnmatch(pattern, readable, 0) == 0;
+	if (fnmatch(pattern, name, 0) == 0 || fnmatch(pattern, readable, 0) == 0 ||
+	    fnmatch(pattern, row_text(row, "program"), 0) == 0)
+		return true;
+	for (char *at = readable; *at; at++) {
+		depth += (*at == '<') - (*at == '>');
+		if (depth || !(text_starts_with(at, ", ") || text_starts_with(at, " and ")))
+			continue;
+		*at = 0;
+		if (fnmatch(pattern, start, 0) == 0)
+			return true;
+		start = at + strlen(", ");
+	}
+	return fnmatch(pattern, start, 0) == 0;
 }
 
 static bool is_wanted(const struct listing *listing, struct span row)
 {
 	uint64_t fresh_until = row_number(row, "used") + (listing->max_age_ms + 999) / 1000;
 
-	return (!listing->pattern || name_fits(listing->pattern, row_text(row, "name"))) &&
+	return (!listing->pattern || name_fits(listing->pattern, row)) &&
 	       (!listing->kind || strcmp(listing->kind, row_text(row, "kind")) == 0) &&
 	       (!listing->choice.arch_count ||
 		arch_fits(&listing->choice, row_text(row, "arch"))) &&
@@ -93,18 +112,19 @@ static bool is_wanted(const struct listing *listing, struct span row)
 
 static void print_line(struct span row, bool first)
 {
+	uint64_t compile_us = row_number(row, "compile_microseconds");
 	char origin[24];
 
 	if (first) {
-		terminal_printf(BOLD, "%-13s %-15s %-11s %10s %7s  %-16s  %-16s %s", "ID", "KIND",
-				"ARCH", "SIZE", "HITS", "USED", "ORIGIN", "NAME");
+		terminal_printf(BOLD, "%-13s %-15s %-11s %10s %9s %7s  %-16s  %-16s %s", "ID",
+				"KIND", "ARCH", "SIZE", "TIME", "HITS", "USED", "ORIGIN", "NAME");
 		putchar('\n');
 	}
 	entry_print_id(row_text(row, "id"), SHORT_ID + 2);
 	entry_print_padded(row_text(row, "kind"), 16);
 	entry_print_padded(*row_text(row, "arch") ? row_text(row, "arch") : "-", 12);
-	printf("%10s %7" PRIu64 "  ", format_size(row_number(row, "bytes")).text,
-	       row_number(row, "hits"));
+	printf("%10s %9s %7" PRIu64 "  ", format_size(row_number(row, "bytes")).text,
+	       compile_us ? cli_duration(compile_us).text : "-", row_number(row, "hits"));
 	if (row_number(row, "used"))
 		entry_print_time(row_number(row, "used"));
 	else
@@ -271,12 +291,12 @@ const struct cli_command cli_ls = {
 	.help = "On a system daemon, a user sees the entries that they have compiled or hit. "
 		"Other\n"
 		"commands take an ID, or any start of one that is unique. Filters add up.\n\n"
-		"  --sort KEY        created, used, size, hits, name or arch; the default is the "
-		"first.\n"
-		"                    The oldest, latest used, largest and most hit come first\n"
+		"  --sort KEY        created (the default), used, size, time, hits, name or arch.\n"
+		"                    The oldest, latest used, largest, slowest to compile and\n"
+		"                    most hit come first\n"
 		"  -r, --reverse     the other way round\n"
 		"  -n, --limit N     only the first N\n"
-		"  --name PATTERN    only names that fit, as in 'reduce*'\n"
+		"  --name PATTERN    only kernels or files that fit, as in 'reduce*'\n"
 		"  --arch A[,A...]   only for these GPUs: sm_90 takes in sm_90a and compute_90\n"
 		"  --kind KIND       compile, link, link-step, ir-compile, ir-verify, nvcc, "
 		"ptxas,\n"

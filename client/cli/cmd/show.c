@@ -75,6 +75,8 @@ static void print_summary(struct whole_entry *entry)
 	print_label("name");
 	entry_print_name(row);
 	putchar('\n');
+	if (strcmp(row_text(row, "program"), row_text(row, "name")) != 0)
+		print_field("program", row_text(row, "program"));
 	print_field("kind", row_text(row, "kind"));
 	print_field("arch", row_text(row, "arch"));
 	print_label("created");

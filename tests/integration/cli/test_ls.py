@@ -3,10 +3,11 @@
 import contextlib
 import json
 import random
+import re
 import sqlite3
 
 import pytest
-from support import wire
+from support import programs, stored, wire
 from support.harness import Cache, kernel
 from support.scripts import run_script
 from support.terminal import on_terminal
@@ -60,7 +61,7 @@ def filled(tmp_path_factory):
 )
 def test_orders_and_filters(filled, flags, expected):
     lines = [line.split() for line in filled.ctl("ls", *flags.split()).stdout.splitlines()[1:]]
-    assert [line[9] for line in lines] == expected.split()
+    assert [line[11] for line in lines] == expected.split()
     ids = filled.ctl("ls", "-q", *flags.split()).stdout.split()
     assert [each[:12] for each in ids] == [line[0] for line in lines]
     assert [e["id"] for e in json.loads(filled.ctl("ls", "--json", *flags.split()).stdout)] == ids
@@ -90,3 +91,56 @@ def test_a_nameless_program_is_shown_by_its_kernel(cache):
     """
     run_script(cache, script)
     assert [entry["name"] for entry in cache.entries()] == [*["saxpy"] * 3, "bounded", "-"]
+
+
+def test_time_is_the_compiles_own_and_sorts(filled):
+    entries = json.loads(filled.ctl("ls", "--json", "--sort", "time").stdout)
+    times = [entry["compile_microseconds"] for entry in entries]
+    assert times == sorted(times, reverse=True) and len(set(times)) > 1
+    line = filled.ctl("ls", "--sort", "time", "-n1").stdout.splitlines()[1]
+    shown = filled.ctl("show", entries[0]["id"]).stdout
+    assert f", in {' '.join(line.split()[5:7])}" in shown
+
+
+def test_a_name_that_generators_use_gives_way_to_the_kernels(cache):
+    many = "".join(f"__global__ void kernel_number_{n:02}() {{}}\n" for n in range(12))
+    long = f"__global__ void {'x' * 300}() {{}}"
+    for source in many, long, "nonsense":
+        cache.write("kernel.cu", source)
+        cache.ctl("compile", "kernel.cu", "--arch", "90", status=None)
+    listed, cut, failed = (entry["name"] for entry in cache.entries())
+    assert re.fullmatch(r"(kernel_number_\d\d(, )?){4} and 8 more", listed)
+    assert (cut, failed) == ("x" * 197 + "...", "kernel.cu")
+    assert len(cache.ctl("ls", "-q", "--name", "kernel.cu").stdout.split()) == 3
+    assert "the source changed" in cache.ctl("explain", "-n1").stdout
+
+
+@pytest.mark.parametrize("flags", ["-ptx", "-c -Xfatbin -compress-all"])
+def test_nvccs_entries_are_named_by_their_kernels(cache, flags):
+    source = """
+        namespace ns { template <class T, int N> __global__ void fill(T *p) { *p = N; } }
+        template __global__ void ns::fill<float, 4>(float *);
+        __device__ __noinline__ int helper(int x) { return x * 3; }
+        extern "C" __global__ void triple(int *p) { *p = helper(*p); }
+    """
+    cache.write("any.cu", source)
+    command = [programs.tool("nvcc"), *flags.split(), "any.cu", "-o", "out"]
+    programs.expect("miss", cache, command)
+    (entry,) = cache.entries()
+    assert entry["name"] in ("ns::fill<float, 4>, triple", "triple, ns::fill<float, 4>")
+    for pattern in "triple", "ns::fill<float, 4>", "any.cu":
+        assert cache.ctl("ls", "-q", "--name", pattern).stdout.split() == [entry["id"]]
+    assert cache.ctl("ls", "-q", "--name", "helper").stdout == ""
+
+
+def test_an_earlier_releases_entries_get_names_and_times(cache):
+    stored.restore(cache, stored.SECOND)
+    entries = cache.entries()
+    for entry in entries:
+        shown = json.loads(cache.ctl("show", "--json", entry["id"]).stdout)
+        if entry["kind"] in ("nvcc", "ptxas") and shown["kernels"]:
+            assert entry["name"] == shown["kernels"][0]["name"]
+    assert any(entry["name"] != entry["program"] for entry in entries)
+    assert all(entry["compile_microseconds"] for entry in entries)
+    cache.stop()
+    assert cache.entries() == entries

@@ -52,7 +52,7 @@ def test_each_mode_hits_from_another_directory(cache, nvcc, mode):
         cache.run([*command, "-o", "plain"])
         assert (cache.work / "plain").read_bytes() == outputs[1].read_bytes()
     (entry,) = cache.entries()
-    assert (entry["kind"], entry["name"]) == ("nvcc", "k.cu")
+    assert (entry["kind"], entry["name"]) == ("nvcc", "k")
     assert entry["arch"] == ("sm_80,sm_90" if mode == "-fatbin" else "sm_90")
 
 
