@@ -1,5 +1,5 @@
 # What cubinctl alone has, and so may use more than libc.
-CLI_SOURCES := $(call sources,$(addprefix client/,cli program record)) client/util/crypto.c
+CLI_SOURCES := $(call sources,$(addprefix client/,ahead cli program record)) client/util/crypto.c
 CLIENT_OBJECTS := $(COMMON_OBJECTS) $(call objects,$(filter-out $(CLI_SOURCES), \
 	$(call sources,$(addprefix client/,api entry cache rpc fs gpu util))))
 LIBCUBIND := $(BUILD)/lib/libcubind.so

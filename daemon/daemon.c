@@ -49,9 +49,12 @@ static void before_waiting(uv_prepare_t *handle)
 		daemon_stop(daemon);
 	if (daemon->state == DAEMON_SERVING)
 		writeback_poll(&daemon->writeback);
+	/* What has come ahead is noted before a request that waits for it is answered. */
+	services_advance(&daemon->services);
+	ahead_commands_advance(&daemon->admin);
 	queries_advance(&daemon->queries);
 	if (daemon->state == DAEMON_DRAINING && list_empty(&daemon->connections.all) &&
-	    !workqueue_pending(daemon->memcache.read_queue) &&
+	    services_close(&daemon->services) && !workqueue_pending(daemon->memcache.read_queue) &&
 	    !workqueue_pending(daemon->memcache.bundle_queue) &&
 	    !workqueue_pending(daemon->writeback.queue)) {
 		daemon->state = DAEMON_FLUSHING;
@@ -192,6 +195,9 @@ static void wire(struct daemon *d)
 	d->writeback =
 		(struct writeback){ .memcache = &d->memcache, .queue = workqueue_new(loop, 1) };
 	d->tier = (struct tier){ .writeback = &d->writeback, .keyring = &d->keyring };
+	d->services = (struct services){ .tier = &d->tier,
+					 .counters = &d->counters,
+					 .dir = d->place.dir };
 	d->forkservers = (struct forkservers){ .loop = loop,
 					       .config = &d->config,
 					       .executable = d->upgrade.worker };
@@ -201,8 +207,9 @@ static void wire(struct daemon *d)
 	d->jobs = (struct jobs){ .forkservers = &d->forkservers,
 				 .prefixes = &d->prefixes,
 				 .scheduler = &d->scheduler };
-	d->queries = (struct queries){ &d->memcache,  &d->writeback, &d->tier,
-				       &d->scheduler, &d->jobs,	     workqueue_new(loop, 1) };
+	d->queries =
+		(struct queries){ &d->memcache, &d->writeback,		&d->tier,    &d->scheduler,
+				  &d->jobs,	workqueue_new(loop, 1), &d->services };
 	d->admin = (struct admin){ .config = &d->config,
 				   .place = &d->place,
 				   .counters = &d->counters,
@@ -211,13 +218,17 @@ static void wire(struct daemon *d)
 				   .tier = &d->tier,
 				   .forkservers = &d->forkservers,
 				   .scheduler = &d->scheduler,
-				   .listener = &d->listener };
+				   .listener = &d->listener,
+				   .services = &d->services };
 
 	memcache_init(&d->memcache);
 	list_init(&d->connections.all);
 	list_init(&d->tier.fetches);
 	list_init(&d->forkservers.all);
 	list_init(&d->scheduler.users);
+	list_init(&d->scheduler.ahead);
+	list_init(&d->services.all);
+	list_init(&d->admin.waits);
 	list_init(&d->prefixes.all);
 	list_init(&d->jobs.all);
 }

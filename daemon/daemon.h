@@ -39,6 +39,7 @@ struct daemon {
 	struct memcache memcache;
 	struct writeback writeback;
 	struct tier tier;
+	struct services services;
 	struct forkservers forkservers;
 	struct scheduler scheduler;
 	struct prefixes prefixes;

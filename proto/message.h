@@ -60,6 +60,9 @@ enum message_tag {
 	TAG_LATENCY = 43, /* a row: one histogram */
 	TAG_ENTRY = 44, /* an entry's key, then its id */
 	TAG_PADDING = 45, /* in a MSG_RESULT: aligns the result */
+	TAG_SERVICE = 46, /* in a MSG_COMPILE: the name of the service that asks */
+	TAG_STARTED = 47, /* with it: when that run began, in microseconds since 1970 */
+	TAG_AHEAD = 48, /* in a MSG_RESULT: enum ahead */
 };
 
 enum compile_flag {
@@ -73,6 +76,15 @@ enum compile_flag {
 	COMPILE_ALONE = 1 << 9, /* it waits neither for another's lease nor for the remote */
 	COMPILE_ASK_REMOTE = 1 << 10, /* with COMPILE_LOOKUP_ONLY: in the remote too */
 	COMPILE_REPLACE = 1 << 11, /* the client makes it at once, in place of any equal entry */
+	/* The service may ask for this later. It is no hit or miss, and gives way to any other. */
+	COMPILE_AHEAD = 1 << 12,
+};
+
+/* How an entry came before its service asked for it. */
+enum ahead {
+	AHEAD_NONE = 0,
+	AHEAD_FETCHED = 1,
+	AHEAD_COMPILED = 2,
 };
 
 /* The same numbers as cubind_origin. */

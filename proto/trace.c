@@ -2,6 +2,7 @@
 #include "proto/trace.h"
 
 #include "proto/limits.h"
+#include "proto/roots.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -81,4 +82,15 @@ bool stamp_split(struct span file, struct stamp *stamp, struct span *contents)
 	memcpy(stamp, file.data, sizeof(*stamp));
 	*contents = span_of(file.data + sizeof(*stamp), file.len - sizeof(*stamp));
 	return contents->len <= (stamp->kind == PATH_FILE ? LIMIT_HEADER : 0);
+}
+
+bool trace_reads_under(const struct trace *trace, size_t root)
+{
+	for (const struct trace_step *step = trace->steps; step < trace->steps + trace->count;
+	     step++) {
+		struct root_name name = root_name_parse_text(step->digest ? step->path : "");
+		if (name.len && name.index == root && step->path[name.len])
+			return true;
+	}
+	return false;
 }

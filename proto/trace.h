@@ -59,6 +59,9 @@ void trace_put_step(struct buf *out, const struct trace_step *step);
 int trace_decode(struct trace *trace, struct span bytes);
 void trace_deinit(struct trace *trace);
 
+/* Whether it has the contents of a file below that virtual root. */
+bool trace_reads_under(const struct trace *trace, size_t root);
+
 /* The device and inode, as a key. */
 struct span stamp_identity(const struct stamp *stamp);
 

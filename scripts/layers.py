@@ -19,7 +19,7 @@ PROGRAMS = [
     [
         "daemon",
         "daemon/request daemon/admin",
-        "daemon/explain daemon/prefix",
+        "daemon/ahead daemon/explain daemon/prefix",
         "daemon/cache daemon/trace daemon/pool",
         "daemon/store daemon/remote",
         "daemon/remote/backend",
@@ -31,7 +31,7 @@ PROGRAMS = [
     [
         "client/cli",
         "client/cli/cmd",
-        "client/cli/util",
+        "client/cli/util client/ahead",
         "client/record client/program",
         "client/tracee",
         *CLIENT,

@@ -3,6 +3,7 @@
 #include "client/rpc/connection.h"
 #include "client/util/error.h"
 #include "compiler/run.h"
+#include "proto/util/clock.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -73,7 +74,11 @@ static cubind_status serve(cubind_result *result, const struct request *request,
 		return error_set(CUBIND_E_TIMED_OUT, "the time is up, and %s", refusal.why.text);
 	cache_count_bypass(refusal.bypass);
 	result->bypass_reason = arena_text(&result->served.arena, refusal.why.text);
-	return run_here(&result->served, request, build);
+	uint64_t started = monotonic_us();
+	cubind_status status = run_here(&result->served, request, build);
+	cache_log_bypass(build->compiler, request->name, refusal.bypass, refusal.why.text,
+			 monotonic_us() - started);
+	return status;
 }
 
 cubind_status result_obtain(cubind_result **out, const struct request *request,

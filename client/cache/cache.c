@@ -3,7 +3,8 @@
 #include "client/fs/naming.h"
 #include "client/util/process.h"
 #include "client/cache/recorder.h"
-#include "client/cache/run_stats.h"
+#include "client/cache/run_log.h"
+#include "client/util/run.h"
 #include "compiler/compiler.h"
 #include "proto/util/clock.h"
 #include "proto/util/units.h"
@@ -104,7 +105,8 @@ static bool fetch(const struct cache_call *call, const char *spool, struct rpc_r
 	struct disk_view disk;
 	struct resolution resolution = { .call = call,
 					 .files = &disk.view,
-					 .flags = call->flags | (spool ? COMPILE_WANT_TRACE : 0) };
+					 .flags = call->flags | (spool ? COMPILE_WANT_TRACE : 0) |
+						  (run_current() ? COMPILE_WANT_ENTRY : 0) };
 
 	disk_view_init(&disk, &resolution.paths, call->clean_text);
 	int r = resolve(&resolution, served, &refusal->why);
@@ -122,11 +124,16 @@ static bool fetch(const struct cache_call *call, const char *spool, struct rpc_r
 	return true;
 }
 
-void cache_count_served(const struct rpc_reply *served, uint64_t waited_us)
+void cache_log_served(const struct compiler *compiler, const struct rpc_reply *served,
+		      uint64_t waited_us)
 {
-	run_stats_append(&(struct run_stats_entry){ .origin = served->origin,
-						    .compile_us = served->result.micros,
-						    .waited_us = waited_us });
+	run_log_add(&(struct run_event){ .origin = served->origin,
+					 .ahead = served->ahead,
+					 .compiler = compiler->name,
+					 .name = served->name,
+					 .entry = served->entry,
+					 .compile_us = served->result.micros,
+					 .waited_us = waited_us });
 }
 
 bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct refusal *refusal)
@@ -151,14 +158,23 @@ bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct r
 		return false;
 	}
 	if (!request_type(call->request)->is_step)
-		cache_count_served(served, monotonic_us() - started);
+		cache_log_served(call->build->compiler, served, monotonic_us() - started);
 	return true;
 }
 
 void cache_count_bypass(enum bypass reason)
 {
-	run_stats_append(
-		&(struct run_stats_entry){ .origin = ORIGIN_IN_PROCESS, .bypass = reason });
 	if (reason != BYPASS_DISABLED && reason != BYPASS_NO_DAEMON)
 		rpc_report_bypass(reason);
+}
+
+void cache_log_bypass(const struct compiler *compiler, const char *name, enum bypass reason,
+		      const char *cause, uint64_t waited_us)
+{
+	run_log_add(&(struct run_event){ .origin = ORIGIN_IN_PROCESS,
+					 .bypass = reason,
+					 .compiler = compiler->name,
+					 .name = name,
+					 .cause = cause,
+					 .waited_us = waited_us });
 }

@@ -13,12 +13,15 @@
  */
 bool cache_run(const struct cache_call *call, struct rpc_reply *served, struct refusal *refusal);
 
-/* Counts a hit or a miss, for `run`. */
-void cache_count_served(const struct rpc_reply *served, uint64_t waited_us);
 /* The reason that goes with what rpc_compile has returned. */
 enum bypass cache_bypass_for(int status);
-
-/* Counts a compile that the caller runs itself: for `run`, and in the daemon if there is one. */
+/* Counts a compile that the caller is to run itself, in the daemon if there is one. */
 void cache_count_bypass(enum bypass reason);
+
+/* These add a request that has ended to the run's log. `name` may be NULL. */
+void cache_log_served(const struct compiler *compiler, const struct rpc_reply *served,
+		      uint64_t waited_us);
+void cache_log_bypass(const struct compiler *compiler, const char *name, enum bypass reason,
+		      const char *cause, uint64_t waited_us);
 
 #endif

@@ -1,15 +1,19 @@
+#include "client/ahead/ahead.h"
 #include "client/cli/cmd/commands.h"
+#include "client/rpc/spawn.h"
+#include "client/util/run.h"
 #include "cubind.h"
 #include "proto/util/suggest.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const struct cli_command *const commands[] = {
-	&cli_compile, &cli_link,   &cli_run,	 &cli_env,    &cli_driver, &cli_stats,
-	&cli_ls,      &cli_show,   &cli_explain, &cli_verify, &cli_pin,	   &cli_rm,
-	&cli_clear,   &cli_doctor, &cli_stop,	 &cli_export, &cli_import, &cli_prewarm,
-	&cli_push,    &cli_keygen, &cli_metrics,
+	&cli_compile, &cli_link,  &cli_run,    &cli_env,     &cli_driver, &cli_report,
+	&cli_stats,   &cli_ls,	  &cli_show,   &cli_explain, &cli_verify, &cli_pin,
+	&cli_rm,      &cli_clear, &cli_doctor, &cli_stop,    &cli_export, &cli_import,
+	&cli_prewarm, &cli_push,  &cli_keygen, &cli_metrics,
 };
 
 static const struct cli_command *find_command(const char *name)
@@ -60,6 +64,10 @@ static int dispatch(int argc, char **argv)
 		return cli_usage_error("a command is missing");
 	if (cli_is_launch(argv))
 		return cli_launch(argv);
+	if (argc == 4 && strcmp(argv[1], AHEAD_COMMAND) == 0 && run_join(argv[3])) {
+		ahead_start((pid_t)strtol(argv[2], NULL, 10));
+		return CLI_DONE;
+	}
 	if (strcmp(argv[1], "--version") == 0) {
 		puts("cubinctl " CUBIND_VERSION);
 		return CLI_DONE;

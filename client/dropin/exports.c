@@ -3,6 +3,7 @@
 #include "client/dropin/programs.h"
 #include "client/dropin/python.h"
 #include "client/dropin/route.h"
+#include "client/dropin/service.h"
 #include "proto/util/clock.h"
 
 const char *__asan_default_options(void);
@@ -27,4 +28,6 @@ __attribute__((constructor)) static void on_load(int argc, char **argv)
 	python_drop_manager_variable();
 	if (argc > 1)
 		programs_catch(argv);
+	if (argc > 0)
+		service_notice(argv);
 }

@@ -27,13 +27,17 @@ void *handle_unknown(const struct binding *binding, struct call *call, struct sh
 	return binding->real;
 }
 
+typedef int compile_function(void *handle, int count, const char *const *options);
+
 static void replay_compile(struct shadow *shadow)
 {
-	int (*compile)(void *, int, const char *const *) = shadow->skipped;
+	compile_function *compile = shadow->skipped;
+	bool counts = !request_type(&shadow->request)->is_step;
+	uint64_t began_us = counts ? shadow_begin_bypass(shadow, shadow->library) : 0;
 
-	if (!request_type(&shadow->request)->is_step)
-		shadow_begin_bypass(shadow, shadow->library);
 	compile(shadow->handle, (int)shadow->request.option_count, shadow->request.options);
+	if (counts)
+		shadow_end_bypass(shadow, shadow->library, began_us);
 }
 
 void *handle_compile(const struct binding *binding, struct call *call, struct shadow *shadow,
@@ -49,9 +53,13 @@ void *handle_compile(const struct binding *binding, struct call *call, struct sh
 			return call_return(call, shadow->served.result.status);
 		}
 	}
-	if (call->args[0] && !request_types[kind].is_step)
-		shadow_begin_bypass(shadow, binding->library);
-	return binding->real;
+	if (!call->args[0] || request_types[kind].is_step)
+		return binding->real;
+	compile_function *compile = binding->real;
+	uint64_t began_us = shadow_begin_bypass(shadow, binding->library);
+	int status = compile(call->args[0], (int)(intptr_t)call->args[1], call->args[2]);
+	shadow_end_bypass(shadow, binding->library, began_us);
+	return call_return(call, status);
 }
 
 /* The bytes of the getter's part; or NULL, with the real handle ready to answer. */

@@ -2,7 +2,7 @@
 
 #include "client/dropin/shadow.h"
 #include "client/util/process.h"
-#include "client/cache/run_stats.h"
+#include "client/cache/run_log.h"
 #include "proto/util/units.h"
 
 #include <dlfcn.h>
@@ -23,7 +23,7 @@ static bool switched_off(void)
 
 	if (!state) {
 		bool off = parse_switch(process_variable("CUBIND_DISABLE")) &&
-			   !process_variable(RUN_STATS_VARIABLE);
+			   !process_variable(TALLY_VARIABLE);
 		atomic_compare_exchange_strong(&state, &(int){ 0 }, off ? -1 : 1);
 	}
 	return state < 0;

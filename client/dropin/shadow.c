@@ -174,12 +174,23 @@ void shadow_step_aside(struct shadow *shadow, enum bypass bypass, const char *re
 	give_up(shadow, bypass, reason);
 }
 
-void shadow_begin_bypass(const struct shadow *shadow, const struct library *library)
+#define UNSEEN_HANDLE "cubind did not see its handle being made"
+
+uint64_t shadow_begin_bypass(const struct shadow *shadow, const struct library *library)
 {
 	enum bypass bypass = shadow ? shadow->bypass : BYPASS_API;
 
 	cache_count_bypass(bypass);
 	log_bypass(library->frontend->compiler, shadow ? label_of(shadow) : NULL, bypass,
-		   shadow ? shadow->reason : "cubind did not see its handle being made");
+		   shadow ? shadow->reason : UNSEEN_HANDLE);
 	rpc_connections_yield();
+	return monotonic_us();
+}
+
+void shadow_end_bypass(const struct shadow *shadow, const struct library *library,
+		       uint64_t began_us)
+{
+	cache_log_bypass(library->frontend->compiler, shadow ? label_of(shadow) : NULL,
+			 shadow ? shadow->bypass : BYPASS_API,
+			 shadow ? shadow->reason : UNSEEN_HANDLE, monotonic_us() - began_us);
 }

@@ -60,6 +60,9 @@ void shadow_catch_up(struct shadow *shadow, enum bypass bypass, const char *reas
 void shadow_step_aside(struct shadow *shadow, enum bypass bypass, const char *reason);
 
 /* Counts, logs and frees descriptors for a run of the compiler here. `shadow` may be NULL. */
-void shadow_begin_bypass(const struct shadow *shadow, const struct library *library);
+uint64_t shadow_begin_bypass(const struct shadow *shadow, const struct library *library);
+/* Adds it to the run's log, with the time since what shadow_begin_bypass has returned. */
+void shadow_end_bypass(const struct shadow *shadow, const struct library *library,
+		       uint64_t began_us);
 
 #endif

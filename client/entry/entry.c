@@ -8,6 +8,7 @@
 #include "proto/util/units.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 void entry_init(struct entry *entry, const struct compiler *compiler)
 {
@@ -134,10 +135,14 @@ void entry_count(struct entry *entry)
 
 	if (refusal->bypass) {
 		cache_count_bypass(refusal->bypass);
+		cache_log_bypass(entry->compiler, entry->name, refusal->bypass, refusal->why.text,
+				 waited_us);
 		log_bypass(entry->compiler, entry->name, refusal->bypass, refusal->why.text);
 		return;
 	}
-	cache_count_served(served, waited_us);
+	/* A client that takes no lease asks only once it has compiled. */
+	cache_log_served(entry->compiler, served,
+			 entry->maker.called ? MAX(waited_us, served->result.micros) : waited_us);
 	log_served(entry->compiler, entry->name, served->origin, served->result.status, waited_us);
 	if (spool)
 		recorder_add_entry(spool, entry->compiler, entry->name, served->entry);

@@ -4,6 +4,7 @@
 #include "client/rpc/spawn.h"
 #include "proto/message.h"
 #include "proto/location.h"
+#include "proto/service.h"
 #include "proto/util/units.h"
 #include "proto/util/path.h"
 
@@ -164,4 +165,39 @@ int rpc_connect(struct stream *stream, unsigned flags, unsigned *traits, struct 
 	    dial_service(stream, path, flags, traits, why))
 		return 0;
 	return dial_dir(stream, dir, flags, traits, why);
+}
+
+static bool find_own_dir(struct location *place)
+{
+	const char *given = process_variable("CUBIND_DIR");
+	struct why ignored;
+
+	return (given ? location_locate(place, given) : location_prepare(place, NULL, &ignored)) ==
+	       0;
+}
+
+bool rpc_start_may_pay(const char *service)
+{
+	struct location place;
+
+	return process_variable("CUBIND_REMOTE") || process_variable("CUBIND_BUNDLE") ||
+	       (find_own_dir(&place) && service_is_marked(place.dir, service));
+}
+
+static bool exists_in(const char *dir, const char *name)
+{
+	char path[PATH_MAX];
+
+	return dir && path_join(path, dir, name) == 0 && access(path, F_OK) == 0;
+}
+
+bool rpc_socket_exists(void)
+{
+	struct location place;
+
+	return process_variable("CUBIND_SOCKET") ||
+	       (!process_variable("CUBIND_DIR") &&
+		(access(SYSTEM_SOCKET, F_OK) == 0 ||
+		 exists_in(process_variable("XDG_RUNTIME_DIR"), "cubind/" SOCKET_NAME))) ||
+	       (find_own_dir(&place) && exists_in(place.dir, SOCKET_NAME));
 }

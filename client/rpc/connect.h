@@ -24,4 +24,9 @@ enum daemon_trait {
  */
 int rpc_connect(struct stream *stream, unsigned flags, unsigned *traits, struct why *why);
 
+/* Whether a daemon that is yet to be started could have the service's manifest. */
+bool rpc_start_may_pay(const char *service);
+/* Whether there is a socket at which rpc_connect would try first. It does not connect. */
+bool rpc_socket_exists(void);
+
 #endif

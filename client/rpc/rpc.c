@@ -2,7 +2,9 @@
 
 #include "client/rpc/file_server.h"
 #include "client/rpc/connection.h"
+#include "client/rpc/spawn.h"
 #include "client/util/process.h"
+#include "client/util/run.h"
 #include "proto/util/clock.h"
 
 #include <errno.h>
@@ -98,11 +100,11 @@ static int converse(struct rpc_connection *connection, const struct rpc_request 
 		}
 		if (frame.tag == MSG_FAILURE)
 			return read_failure(frame.value, why);
-		if (rpc && rpc->cancel && atomic_load(rpc->cancel))
+		if (rpc->cancel && atomic_load(rpc->cancel))
 			return -ECANCELED;
 		if (frame.tag == MSG_HEARTBEAT)
 			continue;
-		r = rpc ? answer(connection, rpc, &frame) : -EBADMSG;
+		r = rpc->files ? answer(connection, rpc, &frame) : -EBADMSG;
 		if (r == 0)
 			r = send_or_hear_refusal(connection, why);
 	}
@@ -115,8 +117,10 @@ static int take_result(struct rpc_connection *connection, struct span message,
 	struct span encoded;
 
 	served->origin = (enum origin)fields_number(message, TAG_ORIGIN, ORIGIN_CACHE);
+	served->ahead = (enum ahead)fields_number(message, TAG_AHEAD, AHEAD_NONE);
 	fields_find(message, TAG_TRACE, &served->trace);
 	fields_find(message, TAG_ENTRY, &served->entry);
+	served->name = fields_text(message, TAG_NAME);
 	if (!fields_find(message, TAG_RESULT, &encoded))
 		return -EBADMSG;
 	if (!encoded.len && maker) {
@@ -139,6 +143,22 @@ static int finish(struct rpc_connection *connection, int r, struct why *why)
 	return r < 0 ? why_set(why, r, "lost the daemon: %s", strerror(-r)) : r;
 }
 
+void rpc_put_service(struct buf *out)
+{
+	const struct run *run = run_current();
+
+	if (!run || !run->works_ahead)
+		return;
+	field_put_text(out, TAG_SERVICE, run->service);
+	field_put_number(out, TAG_STARTED, (uint64_t)run->started_us);
+}
+
+void rpc_start_ahead(void)
+{
+	if (run_take_start() && (rpc_start_may_pay(run_current()->service) || rpc_socket_exists()))
+		spawn_ahead();
+}
+
 static int send_compile(struct rpc_connection *connection, const struct rpc_request *rpc,
 			struct rpc_reply *served, struct why *why)
 {
@@ -149,6 +169,7 @@ static int send_compile(struct rpc_connection *connection, const struct rpc_requ
 	field_put_number(out, TAG_FLAGS,
 			 rpc->flags | (rpc->maker && rpc->maker->called ? COMPILE_ALONE : 0));
 	field_put_text(out, TAG_LIBRARY, rpc->library);
+	rpc_put_service(out);
 	size_t request = field_open(out, TAG_REQUEST);
 	request_encode(rpc->canonical, out);
 	field_close(out, request);
@@ -193,6 +214,7 @@ int rpc_compile(const struct rpc_request *rpc, struct rpc_reply *served, struct 
 	unsigned connect_flags = is_unlisted(compiler) ? CONNECT_OWN : 0;
 	int r = 0;
 
+	rpc_start_ahead();
 	for (int tries = 0; tries < TRIES; tries++) {
 		struct rpc_connection *connection;
 		r = rpc_connection_acquire(&connection, connect_flags, why);
@@ -226,7 +248,8 @@ static int command_once(const struct command *command, struct buf *storage, stru
 	field_put(out, TAG_DATA, command->data);
 	field_close(out, frame);
 
-	r = converse(connection, NULL, MSG_REPLY, reply, why);
+	r = converse(connection, &(struct rpc_request){ .files = command->files }, MSG_REPLY, reply,
+		     why);
 	if (r == 0) {
 		buf_deinit(storage);
 		*storage = stream_take(&connection->stream);
@@ -257,4 +280,14 @@ void rpc_report_bypass(enum bypass reason)
 		r = rpc_connection_send(connection);
 		rpc_connection_release(connection, r);
 	}
+}
+
+void rpc_save_manifests(void)
+{
+	struct command command = { .name = "save-manifests", .connect_flags = CONNECT_NO_START };
+	SCOPED(buf) storage = { 0 };
+	struct span reply;
+	struct why ignored;
+
+	rpc_command(&command, &storage, &reply, &ignored);
 }

@@ -38,9 +38,11 @@ struct rpc_reply {
 	struct arena arena;
 	struct result result; /* its parts are aligned to RESULT_ALIGN */
 	struct span trace; /* with COMPILE_WANT_TRACE */
-	struct span entry; /* with COMPILE_WANT_ENTRY */
+	struct span entry; /* with COMPILE_WANT_ENTRY, as is the next */
+	const char *name; /* the entry's, for people */
 	struct paths paths; /* what the trace's roots stand for; cache_run sets it */
 	enum origin origin;
+	enum ahead ahead;
 };
 
 /* Leaves it zeroed, for the next request. */
@@ -59,6 +61,7 @@ struct command {
 	size_t argument_count;
 	struct span data;
 	unsigned connect_flags;
+	struct file_view *files; /* if the daemon is to ask about any */
 };
 
 /* Leaves the fields of the MSG_REPLY in *reply, inside `storage`. Returns as above. */
@@ -67,5 +70,12 @@ int rpc_command(const struct command *command, struct buf *storage, struct span 
 
 /* Has the daemon count a compile that went past it, if there is one to tell. */
 void rpc_report_bypass(enum bypass reason);
+
+/* Appends the fields that name this process's service, if it works ahead. */
+void rpc_put_service(struct buf *out);
+/* Starts the work ahead, if this process has begun a run and has not done so yet. */
+void rpc_start_ahead(void);
+/* Has a daemon that is running store its manifests now, and queue their uploads. */
+void rpc_save_manifests(void);
 
 #endif

@@ -5,6 +5,7 @@
 #include "client/rpc/spawn.h"
 
 #include "client/util/process.h"
+#include "client/util/run.h"
 #include "proto/location.h"
 #include "proto/util/clock.h"
 #include "proto/util/path.h"
@@ -14,26 +15,30 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const char *find_daemon(char path[PATH_MAX])
+#define AHEAD_START_US 1000000
+
+/* Gives the name itself, for a search of PATH, if it is not installed beside this code. */
+static const char *find_program(const char *name, char path[PATH_MAX])
 {
-	static const char *const near[] = { "../bin/cubind", "cubind", "../../bin/cubind" };
-	const char *named = process_path_variable("CUBIND_DAEMON", path);
+	static const char *const near[] = { "../bin", ".", "../../bin" };
 	const char *home = process_home();
 
-	for (size_t i = 0; !named && home && i < COUNT_OF(near); i++) {
+	for (size_t i = 0; home && i < COUNT_OF(near); i++) {
 		char file[PATH_MAX];
 		/* With "/." after it, only a directory is found: lib/cubind is one. */
-		if (path_join(path, home, near[i]) == 0 && access(path, X_OK) == 0 &&
-		    path_join(file, path, ".") == 0 && access(file, F_OK) < 0)
+		if (snprintf(path, PATH_MAX, "%s/%s/%s", home, near[i], name) < PATH_MAX &&
+		    access(path, X_OK) == 0 && path_join(file, path, ".") == 0 &&
+		    access(file, F_OK) < 0)
 			return path;
 	}
-	return named ? named : "cubind";
+	return name;
 }
 
 /* The caller's environment, less what would load its hooks into the daemon. */
@@ -51,10 +56,8 @@ static char **daemon_environment(void)
 	return copy;
 }
 
-static int start_process(const char *program, const char *flag, const char *given, int error_fd,
-			 pid_t *pid)
+static int start_process(const char *const *argv, int error_fd, pid_t *pid)
 {
-	const char *argv[] = { program, flag, given ? "--dir" : NULL, given, NULL };
 	char **environment = daemon_environment();
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
@@ -69,7 +72,7 @@ static int start_process(const char *program, const char *flag, const char *give
 	posix_spawn_file_actions_init(&actions);
 	int error = posix_spawn_file_actions_adddup2(&actions, error_fd, STDERR_FILENO);
 	if (error == 0)
-		error = posix_spawnp(pid, program, &actions, &attributes, (char *const *)argv,
+		error = posix_spawnp(pid, argv[0], &actions, &attributes, (char *const *)argv,
 				     environment);
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
@@ -100,23 +103,33 @@ static int await_process(pid_t pid, int error_fd, uint64_t deadline, struct buf 
 	return status;
 }
 
+/* Returns 0 with its wait status, or -errno. */
+static int run_process(const char *const *argv, uint64_t deadline, struct buf *said, int *status)
+{
+	int ends[2];
+	pid_t pid;
+
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
+		return -errno;
+	int r = start_process(argv, ends[1], &pid);
+	close(ends[1]);
+	if (r == 0)
+		*status = await_process(pid, ends[0], deadline, said);
+	close(ends[0]);
+	return r;
+}
+
 /* With no `socket_path`, the daemon only checks its settings. */
 static int run_daemon(const char *socket_path, const char *given, uint64_t deadline,
 		      struct why *why)
 {
 	char path[PATH_MAX];
-	const char *program = find_daemon(path);
+	const char *named = process_path_variable("CUBIND_DAEMON", path);
+	const char *program = named ? named : find_program("cubind", path);
+	const char *argv[] = { program, socket_path ? "--on-demand" : "--check",
+			       given ? "--dir" : NULL, given, NULL };
 	SCOPED(buf) said = { 0 };
-	int ends[2];
-	pid_t pid;
-
-	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
-		return why_set(why, -errno, "cannot start a daemon: %s", strerror(errno));
-	int r = start_process(program, socket_path ? "--on-demand" : "--check", given, ends[1],
-			      &pid);
-	close(ends[1]);
-	int status = r == 0 ? await_process(pid, ends[0], deadline, &said) : 0;
-	close(ends[0]);
+	int status = 0, r = run_process(argv, deadline, &said, &status);
 
 	while (said.len && said.data[said.len - 1] == '\n')
 		said.len--;
@@ -157,4 +170,16 @@ int spawn_daemon(const char *dir, const char *given, int timeout_ms, struct why 
 int spawn_check(const char *given, int timeout_ms, struct why *why)
 {
 	return run_daemon(NULL, given, monotonic_us() + (uint64_t)timeout_ms * 1000, why);
+}
+
+void spawn_ahead(void)
+{
+	char path[PATH_MAX], pid[16];
+	const char *argv[] = { find_program("cubinctl", path), AHEAD_COMMAND, pid, run_text(),
+			       NULL };
+	SCOPED(buf) said = { 0 };
+	int status;
+
+	snprintf(pid, sizeof(pid), "%d", getpid());
+	run_process(argv, monotonic_us() + AHEAD_START_US, &said, &status);
 }

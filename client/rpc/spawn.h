@@ -13,4 +13,10 @@ int spawn_daemon(const char *dir, const char *given, int timeout_ms, struct why 
 /* Has a daemon try its settings and exit. Returns 0 or -errno, likewise. */
 int spawn_check(const char *given, int timeout_ms, struct why *why);
 
+/* cubinctl's hidden command. Its arguments are the service's pid, and the run as text. */
+#define AHEAD_COMMAND "--ahead"
+
+/* Starts the work ahead for this process's run, and ignores errors. */
+void spawn_ahead(void);
+
 #endif

@@ -37,7 +37,7 @@ void sha256_of(uint8_t digest[DIGEST_SIZE], struct span bytes)
 
 bool sha256_of_file(int fd, uint8_t digest[DIGEST_SIZE])
 {
-	static uint8_t block[128 << 10];
+	uint8_t block[128 << 10];
 	SHA256_CTX context;
 	ssize_t got;
 

@@ -64,7 +64,7 @@ void call_end(struct command_call *call)
 static void call_done(struct store_work *item)
 {
 	struct command_call *call = CONTAINER_OF(item, struct command_call, item);
-	bool awaited = call->awaited != NULL;
+	bool awaited = call->awaited || (!call->failure && call->handler->waits);
 
 	for (size_t i = 0; i < call->added.count; i++) {
 		struct slot *slot =
@@ -82,7 +82,7 @@ static const struct command_handler *find_handler(const char *name)
 {
 	const struct command_handler *tables[] = { manage_commands, inspect_commands,
 						   health_commands, transfer_commands,
-						   push_commands };
+						   push_commands,   ahead_commands };
 
 	for (size_t i = 0; i < COUNT_OF(tables); i++)
 		for (const struct command_handler *each = tables[i]; each->name; each++)

@@ -5,7 +5,7 @@
 #include "daemon/pool/scheduler.h"
 #include "daemon/net/listener.h"
 #include "daemon/pool/forkserver.h"
-#include "daemon/cache/tier.h"
+#include "daemon/ahead/services.h"
 
 /* What the commands read and change. */
 struct admin {
@@ -19,7 +19,9 @@ struct admin {
 	const struct forkservers *forkservers;
 	const struct scheduler *scheduler;
 	const struct listener *listener;
+	struct services *services;
 
+	struct list waits; /* of the commands in ahead.c; initialise it */
 	bool stop_wanted;
 };
 
@@ -50,11 +52,12 @@ struct command_handler {
 	bool admin_only;
 	void (*work)(struct command_call *call); /* on the write queue */
 	void (*finish)(struct command_call *call); /* then on the loop, unless that failed */
+	bool waits; /* `finish` leaves the call for call_end */
 };
 
 /* Each ends with a handler that has no name. */
 extern const struct command_handler manage_commands[], inspect_commands[], health_commands[],
-	transfer_commands[], push_commands[];
+	transfer_commands[], push_commands[], ahead_commands[];
 
 void call_fail(struct command_call *call, enum failure failure, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
@@ -66,5 +69,7 @@ void call_end(struct command_call *call);
 
 /* Handles a MSG_COMMAND. */
 void command_start(struct admin *admin, struct connection *client, struct span message);
+/* Moves on the commands that wait for a manifest, an entry or a client. */
+void ahead_commands_advance(struct admin *admin);
 
 #endif

@@ -96,7 +96,8 @@ static void finish_settings(struct command_call *call)
 	row_put_number(&call->reply, "mounted", mounted);
 	if (remote) {
 		row_put_number(&call->reply, "remote_up", remote_is_up(remote));
-		row_put_number(&call->reply, "remote_backlog", remote_backlog(remote));
+		row_put_number(&call->reply, "remote_backlog",
+			       remote_backlog(remote) + services_count_uploads(admin->services));
 	}
 	row_put_text(&call->reply, "remote", remote ? remote_label(remote) : "");
 	field_close(&call->reply, row);

@@ -76,6 +76,7 @@ static void do_stats(struct command_call *call)
 
 	row = field_open(&call->reply, TAG_ROW);
 	row_put_number(&call->reply, "entries", totals.entries);
+	row_put_number(&call->reply, "manifests", totals.manifests);
 	row_put_number(&call->reply, "bytes", totals.bytes);
 	row_put_number(&call->reply, "store_open", totals.open);
 	field_close(&call->reply, row);
@@ -106,7 +107,9 @@ static void finish_stats(struct command_call *call)
 	row_put_number(out, "bundle_entries", bundles_entry_count(admin->bundles));
 	row_put_number(out, "remote_configured", remote != NULL);
 	row_put_number(out, "remote_up", remote && remote_is_up(remote));
-	row_put_number(out, "remote_backlog", remote ? remote_backlog(remote) : 0);
+	row_put_number(out, "remote_backlog",
+		       remote ? remote_backlog(remote) + services_count_uploads(admin->services)
+			      : 0);
 	field_close(out, row);
 }
 

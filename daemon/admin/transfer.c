@@ -215,6 +215,9 @@ static void do_import(struct command_call *call)
 			  "the store cannot be written; the daemon's log says why");
 	if (call->failure)
 		variants_deinit(&call->added);
+	for (size_t i = 0; i < call->added.count; i++)
+		if (manifest_service(call->added.at[i]))
+			service_mark(call->admin->place->dir, manifest_service(call->added.at[i]));
 }
 
 /* A row for each sealed entry, as `ls` would have it once imported. Nothing is stored. */

@@ -50,6 +50,7 @@ struct slot {
 struct waiter {
 	struct list in_slot;
 	struct list in_woken;
+	bool is_ahead; /* nobody is waiting for it yet */
 };
 
 /* Set the first seven members, and call memcache_init. */

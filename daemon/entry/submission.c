@@ -18,6 +18,8 @@ int submission_new(struct submission **out, struct span message, const struct pr
 	made->message = span_of(memcpy(made + 1, message.data, message.len), message.len);
 	made->flags = fields_number(made->message, TAG_FLAGS, 0);
 	made->library = fields_text(made->message, TAG_LIBRARY);
+	made->service = fields_text(made->message, TAG_SERVICE);
+	made->started_us = (int64_t)fields_number(made->message, TAG_STARTED, 0);
 	fields_find(made->message, TAG_REQUEST, &made->encoded);
 	int r = request_decode(&made->request, made->encoded, why);
 	if (r < 0)

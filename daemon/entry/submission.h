@@ -14,6 +14,8 @@ struct submission {
 	struct request request;
 	struct span encoded; /* the canonical request */
 	const char *library; /* the client's copy of the compiler; or NULL */
+	const char *service; /* or NULL */
+	int64_t started_us; /* when this run of the service began */
 	uint8_t key[DIGEST_SIZE]; /* left to the caller, as hashing may take long */
 	struct span message; /* follows this struct, and holds all that it points to */
 };

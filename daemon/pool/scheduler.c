@@ -8,6 +8,11 @@ bool scheduler_add(struct scheduler *scheduler, struct ticket *ticket)
 	struct list *queued = &user->queued[ticket->background];
 
 	assert(list_empty(&ticket->link));
+	if (ticket->ahead) {
+		list_append(ticket->had_turn ? scheduler->ahead.next : &scheduler->ahead,
+			    &ticket->link);
+		return true;
+	}
 	if (user->queued_count >= scheduler->config->user_jobs && !ticket->had_turn)
 		return false;
 	list_append(ticket->had_turn ? queued->next : queued, &ticket->link);
@@ -22,6 +27,8 @@ void scheduler_remove(struct scheduler *scheduler, struct ticket *ticket)
 	if (list_empty(&ticket->link))
 		return;
 	list_remove(&ticket->link);
+	if (ticket->ahead)
+		return;
 	scheduler->queued--;
 	if (--ticket->user->queued_count == 0)
 		list_remove(&ticket->user->in_queue);
@@ -60,6 +67,19 @@ struct ticket *scheduler_take(struct scheduler *scheduler)
 	scheduler_remove(scheduler, ticket);
 	ticket->had_turn = true;
 	return ticket;
+}
+
+/* One worker's core is left to the service itself. */
+struct ticket *scheduler_take_ahead(struct scheduler *scheduler, size_t unawaited)
+{
+	uint64_t workers = scheduler->config->workers;
+	bool has_room = scheduler->running < workers && unawaited + 1 < workers;
+	struct list *link = has_room && !scheduler->queued ? list_pop(&scheduler->ahead) : NULL;
+
+	if (!link)
+		return NULL;
+	CONTAINER_OF(link, struct ticket, link)->had_turn = true;
+	return CONTAINER_OF(link, struct ticket, link);
 }
 
 void scheduler_note_start(struct scheduler *scheduler, struct user *user)

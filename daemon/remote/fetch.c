@@ -15,10 +15,16 @@ void fetch_free(struct fetch *fetch)
 	free(fetch);
 }
 
+void fetch_count(const struct fetch *fetch, enum counter counter)
+{
+	if (!fetch->uncounted)
+		remote_count(fetch->remote, counter);
+}
+
 /* The fetch may be gone afterwards. */
 static void say_compile(struct fetch *fetch, enum counter why)
 {
-	remote_count(fetch->remote, why);
+	fetch_count(fetch, why);
 	fetch->asking = false;
 	fetch->spent = true;
 	fetch->answer(fetch->context, &(struct variants){ 0 }, fetch->refusal_error);
@@ -96,10 +102,15 @@ void fetch_prepare(struct fetch *fetch, const struct variants *known, bool may_l
 		buf_append(&fetch->steps.known, known->at[i]->id, DIGEST_SIZE);
 }
 
+void fetch_leave_uncounted(struct fetch *fetch)
+{
+	fetch->uncounted = true;
+}
+
 bool fetch_ask(struct fetch *fetch)
 {
 	if (!fetch->spent && fetch->remote->down) {
-		remote_count(fetch->remote, COUNT_REMOTE_ERRORS);
+		fetch_count(fetch, COUNT_REMOTE_ERRORS);
 		fetch->spent = true;
 	}
 	if (fetch->spent)

@@ -28,6 +28,7 @@ struct fetch {
 	bool ended;
 	bool spent; /* it has said "compile", and will say nothing else */
 	bool leased;
+	bool uncounted;
 	int refusal_error; /* a copy of the steps' own, which another thread may be writing */
 	uint64_t wait_began_ms; /* 0 if it has not waited for a lease */
 	uint64_t poll_ms;
@@ -84,6 +85,7 @@ void remote_complain(struct remote *remote, bool of_upload, const char *text);
 void remote_note_outcome(struct remote *remote, const struct remote_task *task);
 
 void fetch_free(struct fetch *fetch);
+void fetch_count(const struct fetch *fetch, enum counter counter);
 void fetches_tick(struct remote *remote);
 
 /* Takes over a fetch that is ended and not in flight. */

@@ -57,6 +57,9 @@ struct fetch *fetch_new(struct remote *remote, const uint8_t key[DIGEST_SIZE],
 /* Before the first question. The `known` variants are not fetched again. */
 void fetch_prepare(struct fetch *fetch, const struct variants *known, bool may_lease);
 
+/* It is about no kernel, and so is in none of the remote's counters. */
+void fetch_leave_uncounted(struct fetch *fetch);
+
 /*
  * Asks for variants that this fetch has not brought yet. When there are none it takes the key's
  * lease, or waits for the node that has it. Ask again if none of an answer's variants holds.

@@ -69,7 +69,7 @@ static void upload_done(struct remote_task *task)
 
 	remote_note_outcome(remote, task);
 	if (fetch->compiled && !fetch->present && task->outcome != -ECANCELED) {
-		remote_count(remote, task->outcome ? COUNT_REMOTE_ERRORS : COUNT_REMOTE_UPLOADS);
+		fetch_count(fetch, task->outcome ? COUNT_REMOTE_ERRORS : COUNT_REMOTE_UPLOADS);
 		/* One that is turned away while others get through is given up in the end. */
 		fetch->tries += task->outcome < 0 || !remote->writes_due_ms;
 		note_whether_writable(remote, task);

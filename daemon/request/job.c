@@ -374,7 +374,7 @@ static void count_start(struct job_spec *spec)
 
 	if (!request_type(&submission->request)->is_step && !spec->repeating) {
 		counters->values[COUNT_COMPILES]++;
-		if (!spec->started && !(submission->flags & COMPILE_AFRESH))
+		if (!spec->started && !(submission->flags & (COMPILE_AFRESH | COMPILE_AHEAD)))
 			counters_count(counters, COUNT_MISSES, &submission->request);
 	}
 	spec->repeating = false;
@@ -450,6 +450,35 @@ bool job_may_suit(const struct job_spec *spec, uint64_t waited_ms)
 		if (job->spec->difference == spec->difference &&
 		    !(waited_ms > STRANGER_MS && stranger && job->proxy.writer.read_a_file))
 			return true;
+	}
+	return false;
+}
+
+static bool is_unawaited(const struct job *job)
+{
+	list_for_each (link, &job->spec->slot->waiters)
+		if (!CONTAINER_OF(link, struct waiter, in_slot)->is_ahead)
+			return false;
+	return true;
+}
+
+size_t jobs_count_unawaited(const struct jobs *jobs)
+{
+	size_t count = 0;
+
+	list_for_each (link, &jobs->all)
+		count += is_unawaited(CONTAINER_OF(link, struct job, in_jobs));
+	return count;
+}
+
+bool jobs_preempt(struct jobs *jobs)
+{
+	for (struct list *link = jobs->all.prev; link != &jobs->all; link = link->prev) {
+		if (is_unawaited(CONTAINER_OF(link, struct job, in_jobs))) {
+			repeat(CONTAINER_OF(link, struct job, in_jobs),
+			       "a request needs its worker");
+			return true;
+		}
 	}
 	return false;
 }

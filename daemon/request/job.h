@@ -55,6 +55,10 @@ void job_cancel(struct job *job);
 bool job_answered(struct job *job, const struct field *answer);
 /* Whether a job is running whose result may suit `spec`, which has waited that long. */
 bool job_may_suit(const struct job_spec *spec, uint64_t waited_ms);
+/* How many compile ahead with no request waiting for them. */
+size_t jobs_count_unawaited(const struct jobs *jobs);
+/* Ends the latest of those, which is then queued again. Returns false if there is none. */
+bool jobs_preempt(struct jobs *jobs);
 /* Enforces the limits on time. */
 void jobs_tick(struct jobs *jobs);
 

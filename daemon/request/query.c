@@ -44,6 +44,7 @@ struct query {
 	uint64_t disk_since_ms; /* when it began to wait for a read or a write; or 0 */
 	uint64_t coalescing_since_ms; /* or 0 if it never has */
 	bool solo; /* it waits for no more jobs */
+	bool has_fetched;
 	struct variant *made;
 };
 
@@ -135,7 +136,7 @@ static void end(struct query *query, enum failure failure)
 	if (spec->lease)
 		lease_cancel(spec->lease);
 	if (spec->started && !request_type(&spec->submission->request)->is_step &&
-	    !has_flag(query, COMPILE_AFRESH))
+	    !has_flag(query, query->made ? COMPILE_AFRESH : COMPILE_AFRESH | COMPILE_AHEAD))
 		miss_log(query->queries->writeback, spec->client->owner->counters, spec->slot,
 			 &(struct miss){ spec->submission, spec->cwd, query->made, failure,
 					 query->stopped_at });
@@ -166,16 +167,40 @@ static void fail(struct query *query, enum failure failure, const char *text)
 	end(query, failure);
 }
 
+static void note_ahead(const struct query *query, const struct variant *variant, enum ahead how)
+{
+	const struct submission *submission = query->spec.submission;
+
+	service_note_ahead(
+		services_find(query->queries->services, &submission->from, submission->service),
+		variant, how);
+}
+
 static void finish(struct query *query, struct variant *variant, enum origin origin)
 {
 	const struct job_spec *spec = &query->spec;
+	struct answer answer = { spec->submission, variant, origin, AHEAD_NONE };
+	bool counted = reply_is_counted(spec->submission);
 
-	reply_send(spec->client, spec->submission, variant, origin);
-	if (reply_count(spec->client->owner->counters, spec->submission, variant, origin)) {
+	if (!has_flag(query, COMPILE_AHEAD)) {
+		answer.ahead = services_note_answer(query->queries->services, spec->submission,
+						    variant, counted);
+	} else if (origin == ORIGIN_COMPILED) {
+		answer.ahead = AHEAD_COMPILED;
+	} else if (query->has_fetched && variant->next_hit_origin == ORIGIN_REMOTE) {
+		answer.ahead = AHEAD_FETCHED;
+		note_ahead(query, variant, AHEAD_FETCHED);
+	}
+	/* It was compiled for this run, though before it was asked for. */
+	if (answer.ahead == AHEAD_COMPILED)
+		answer.origin = ORIGIN_COMPILED;
+	reply_send(spec->client, &answer);
+	if (counted) {
+		reply_count(spec->client->owner->counters, &answer);
 		if (variant->next_hit_origin == ORIGIN_REMOTE)
 			variant->next_hit_origin = ORIGIN_CACHE;
 		slot_promote(spec->slot, variant);
-		if (origin != ORIGIN_COMPILED)
+		if (answer.origin != ORIGIN_COMPILED)
 			writeback_hit(query->queries->writeback, spec->slot, variant,
 				      spec->submission->from.id);
 	}
@@ -354,6 +379,8 @@ static void on_job_ended(struct job_spec *spec, const struct job_outcome *outcom
 	enter(query, query->made ? QUERY_SAVING : QUERY_LOOKING);
 	if (!query->made || has_flag(query, COMPILE_AFRESH))
 		return;
+	if (has_flag(query, COMPILE_AHEAD))
+		note_ahead(query, query->made, AHEAD_COMPILED);
 	query->made->source.arrival = FROM_COMPILE;
 	query->made->replaces = has_flag(query, COMPILE_REPLACE) && is_client_made(query);
 	if (slot_add(spec->slot, query->made) && query->made->owner == PRINCIPAL_ANYONE)
@@ -386,6 +413,7 @@ static void compile_or_queue(struct query *query, bool turn)
 		lease_start(&query->spec);
 	} else if (turn) {
 		enter(query, QUERY_COMPILING);
+		services_note_miss(query->queries->services, query->spec.submission);
 		job_start(query->queries->jobs, &query->spec);
 	} else if (scheduler_add(query->queries->scheduler, &query->ticket)) {
 		enter(query, QUERY_QUEUED);
@@ -418,6 +446,7 @@ static void handle_miss(struct query *query, bool turn)
 		enter(query, QUERY_COALESCING);
 	} else if (!has_flag(query, COMPILE_AFRESH | COMPILE_ALONE | COMPILE_REPLACE) &&
 		   tier_fetch(query->queries->tier, query->spec.slot, can_share)) {
+		query->has_fetched = true;
 		enter(query, QUERY_FETCHING);
 	} else if (!can_compile) {
 		fail(query, FAILURE_TOOLKIT, why.text);
@@ -471,15 +500,30 @@ static void advance(struct query *query, bool turn)
 	}
 }
 
+static struct ticket *next_ticket(const struct queries *queries)
+{
+	struct scheduler *scheduler = queries->scheduler;
+
+	while (scheduler->queued && scheduler->running >= scheduler->config->workers &&
+	       jobs_preempt(queries->jobs))
+		;
+	struct ticket *ticket = scheduler_take(scheduler);
+	return ticket || list_empty(&scheduler->ahead)
+		       ? ticket
+		       : scheduler_take_ahead(scheduler, jobs_count_unawaited(queries->jobs));
+}
+
 void queries_advance(const struct queries *queries)
 {
+	struct list *woken = &queries->memcache->woken;
+
 	for (;;) {
-		struct list *woken = list_pop(&queries->memcache->woken);
-		struct ticket *ticket = woken ? NULL : scheduler_take(queries->scheduler);
-		if (woken)
-			advance(CONTAINER_OF(woken, struct query, waiter.in_woken), false);
-		else if (ticket)
+		struct ticket *ticket = list_empty(woken) ? next_ticket(queries) : NULL;
+		if (ticket)
 			advance(CONTAINER_OF(ticket, struct query, ticket), true);
+		else if (!list_empty(woken))
+			advance(CONTAINER_OF(list_pop(woken), struct query, waiter.in_woken),
+				false);
 		else
 			return;
 	}
@@ -539,14 +583,17 @@ void query_start(const struct queries *queries, struct connection *client, struc
 		.queries = queries,
 		.spec = { .client = client, .submission = submission, .ended = on_job_ended },
 		.pending = { on_answered, on_abandoned, on_tick },
-		.waiter = { LIST_INIT(query->waiter.in_slot), LIST_INIT(query->waiter.in_woken) },
+		.waiter = { LIST_INIT(query->waiter.in_slot), LIST_INIT(query->waiter.in_woken),
+			    submission->flags & COMPILE_AHEAD },
 		.ticket = { .user = client->user,
 			    .background = submission->flags & COMPILE_BACKGROUND,
+			    .ahead = submission->flags & COMPILE_AHEAD,
 			    .link = LIST_INIT(query->ticket.link) },
 		.solo = submission->flags & (COMPILE_AFRESH | COMPILE_ALONE | COMPILE_REPLACE),
 	};
 	client->pending = &query->pending;
 	charge(query, message.len);
+	services_note_request(queries->services, submission);
 	if (hash(query, hash_key))
 		look(query, false);
 }

@@ -10,7 +10,7 @@
 #define CUBIND_DAEMON_REQUEST_QUERY_H
 
 #include "daemon/request/job.h"
-#include "daemon/cache/tier.h"
+#include "daemon/ahead/services.h"
 
 enum query_state {
 	QUERY_LOOKING, /* it waits for nothing, and is about to decide */
@@ -33,6 +33,7 @@ struct queries {
 	struct scheduler *scheduler;
 	struct jobs *jobs;
 	struct workqueue *hash_queue;
+	struct services *services;
 };
 
 /* Handles a MSG_COMPILE. */

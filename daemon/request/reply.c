@@ -1,15 +1,18 @@
 #include "daemon/request/reply.h"
 
+#include "daemon/entry/label.h"
 #include "proto/result.h"
 #include "proto/util/clock.h"
 
 #include <string.h>
 
 /* The result's place in the frame keeps its parts aligned, so that the client copies nothing. */
-void reply_send(struct connection *client, const struct submission *submission,
-		const struct variant *variant, enum origin origin)
+void reply_send(struct connection *client, const struct answer *answer)
 {
 	static const uint8_t padding[RESULT_ALIGN];
+	const struct submission *submission = answer->submission;
+	const struct variant *variant = answer->variant;
+	enum origin origin = answer->origin;
 	/* Whoever has made the result under a lease has no need of it. */
 	bool is_makers =
 		origin == ORIGIN_COMPILED && request_type(&submission->request)->client_made;
@@ -20,6 +23,8 @@ void reply_send(struct connection *client, const struct submission *submission,
 
 	field_put_number(&head, TAG_ORIGIN,
 			 origin == ORIGIN_CACHE ? variant->next_hit_origin : origin);
+	if (answer->ahead)
+		field_put_number(&head, TAG_AHEAD, answer->ahead);
 	if (submission->flags & COMPILE_WANT_TRACE)
 		field_put(&head, TAG_TRACE, variant->trace_bytes);
 	if (submission->flags & COMPILE_WANT_ENTRY) {
@@ -27,6 +32,7 @@ void reply_send(struct connection *client, const struct submission *submission,
 		buf_append(&head, variant->key, DIGEST_SIZE);
 		buf_append(&head, variant->id, DIGEST_SIZE);
 		field_close(&head, entry);
+		field_put_text(&head, TAG_NAME, label_name(variant->label));
 	}
 	if ((head.len + sizeof(result)) % RESULT_ALIGN)
 		field_put(&head, TAG_PADDING,
@@ -42,16 +48,24 @@ void reply_send(struct connection *client, const struct submission *submission,
 	}
 }
 
-bool reply_count(struct counters *counters, const struct submission *submission,
-		 const struct variant *variant, enum origin origin)
+bool reply_is_counted(const struct submission *submission)
 {
-	if ((submission->flags & COMPILE_AFRESH) ||
-	    (submission->flags & COMPILE_HIT_ONLY) == COMPILE_LOOKUP_ONLY)
-		return false;
+	return !(submission->flags & (COMPILE_AFRESH | COMPILE_AHEAD)) &&
+	       (submission->flags & COMPILE_HIT_ONLY) != COMPILE_LOOKUP_ONLY;
+}
+
+void reply_count(struct counters *counters, const struct answer *answer)
+{
+	const struct submission *submission = answer->submission;
+	const struct variant *variant = answer->variant;
+	enum origin origin = answer->origin;
+
 	if (variant->provisional)
-		return true;
+		return;
 	if (request_type(&submission->request)->is_step) {
 		counters->values[COUNT_LINK_STEPS]++;
+	} else if (answer->ahead == AHEAD_COMPILED) {
+		counters_count(counters, COUNT_MISSES, &submission->request);
 	} else if (origin == ORIGIN_COALESCED) {
 		counters_count(counters, COUNT_COALESCED, &submission->request);
 	} else if (origin == ORIGIN_CACHE) {
@@ -61,5 +75,4 @@ bool reply_count(struct counters *counters, const struct submission *submission,
 		counters->values[COUNT_REMOTE_HITS] += variant->next_hit_origin == ORIGIN_REMOTE;
 		counters_time(counters, COUNT_HIT_LATENCY, monotonic_us() - submission->arrived_us);
 	}
-	return true;
 }

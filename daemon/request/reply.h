@@ -7,10 +7,16 @@
 #include "daemon/entry/variant.h"
 
 /* `origin` is COMPILED or COALESCED, or else CACHE for a hit of any kind. */
-void reply_send(struct connection *client, const struct submission *submission,
-		const struct variant *variant, enum origin origin);
-/* Returns false if the request only looked, and so is no use of the entry. */
-bool reply_count(struct counters *counters, const struct submission *submission,
-		 const struct variant *variant, enum origin origin);
+struct answer {
+	const struct submission *submission;
+	const struct variant *variant;
+	enum origin origin;
+	enum ahead ahead;
+};
+
+void reply_send(struct connection *client, const struct answer *answer);
+/* Whether the request is a use of its entry, as opposed to a look at it. */
+bool reply_is_counted(const struct submission *submission);
+void reply_count(struct counters *counters, const struct answer *answer);
 
 #endif

@@ -10,6 +10,7 @@
 #include "proto/row.h"
 #include "daemon/util/alloc.h"
 #include "daemon/util/digest.h"
+#include "proto/service.h"
 #include "proto/util/clock.h"
 
 #include <errno.h>
@@ -415,7 +416,11 @@ struct store_totals store_totals(struct store *store)
 
 	if (!db)
 		return totals;
-	totals.entries = (uint64_t)db_run(db, "SELECT entries FROM totals", "");
+	/* The names have an index. */
+	totals.manifests =
+		(uint64_t)db_run(db, "SELECT count(*) FROM entries WHERE name = ?1 AND kind = ?1",
+				 "t", MANIFEST_LABEL);
+	totals.entries = (uint64_t)db_run(db, "SELECT entries FROM totals", "") - totals.manifests;
 	totals.bytes = (uint64_t)db_run(db, "SELECT bytes FROM totals", "");
 	totals.open = store_settle(store, db) == 0;
 	return totals;

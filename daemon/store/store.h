@@ -38,7 +38,8 @@ struct store_hit {
 };
 
 struct store_totals {
-	uint64_t entries;
+	uint64_t entries; /* less the manifests */
+	uint64_t manifests;
 	uint64_t bytes;
 	bool open;
 };

@@ -14,7 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SPEEDUP_NAMES "prefix, hoist, spare or hot"
+#define SPEEDUP_NAMES "ahead, prefix, hoist, spare or hot"
 
 #define GIB (UINT64_C(1) << 30)
 #define UNSET UINT64_MAX
@@ -183,7 +183,7 @@ static int set_number(const struct setting *setting, uint64_t *number, const cha
 static int set_speedups(struct config *config, const char *text)
 {
 	/* In the order of enum speedup. */
-	static const char *const names[] = { "prefix", "spare", "hot", "hoist" };
+	static const char *const names[] = { "prefix", "spare", "hot", "hoist", "ahead" };
 
 	do {
 		struct span name = span_of(text, strcspn(text, ","));

@@ -25,6 +25,7 @@ enum speedup {
 	SPEEDUP_SPARE = 1 << 1,
 	SPEEDUP_HOT = 1 << 2,
 	SPEEDUP_HOIST = 1 << 3,
+	SPEEDUP_AHEAD = 1 << 4,
 };
 
 /* Paths are absolute, and NULL if unset. Durations are in milliseconds. */

@@ -22,4 +22,18 @@ void io_unmap(struct span contents);
 /* The file appears whole or not at all. `temporary` is a template for mkstemp beside it. */
 bool io_write_by_rename(const char *path, char *temporary, struct span contents);
 
+struct dated_file {
+	int64_t written_ns;
+	uint64_t size;
+	char name[64];
+};
+
+/* Appends a struct dated_file for each of a directory's files, the latest written first. */
+void io_list_by_time(const char *dir, struct buf *files);
+/*
+ * Makes a new private file to append to, and its directory if need be. The oldest files there go,
+ * so that it keeps within both limits. Returns a descriptor, or -1 with errno set.
+ */
+int io_create_among_latest(const char *path, size_t most_files, uint64_t most_bytes);
+
 #endif

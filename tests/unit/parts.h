@@ -28,6 +28,7 @@ static struct {
 	struct memcache memcache;
 	struct writeback writeback;
 	struct tier tier;
+	struct services services;
 	struct forkservers forkservers;
 	struct scheduler scheduler;
 	struct jobs jobs;
@@ -69,10 +70,16 @@ static inline void parts_open(const char *dir)
 		(struct writeback){ .memcache = &parts.memcache, .queue = workqueue_new(loop, 1) };
 	parts.forkservers.config = parts.scheduler.config = &parts.config;
 	list_init(&parts.scheduler.users);
+	list_init(&parts.scheduler.ahead);
+	list_init(&parts.jobs.all);
+	parts.tier.writeback = &parts.writeback;
+	parts.services = (struct services){ &parts.tier, &parts.counters, dir,
+					    .all = LIST_INIT(parts.services.all) };
 	parts.jobs.forkservers = &parts.forkservers;
 	parts.queries =
 		(struct queries){ &parts.memcache,  &parts.writeback, &parts.tier,
-				  &parts.scheduler, &parts.jobs,      workqueue_new(loop, 1) };
+				  &parts.scheduler, &parts.jobs,      workqueue_new(loop, 1),
+				  &parts.services };
 	must_succeed(store_open(&parts.memcache.store, dir, 1 << 20, &parts.counters, &why));
 }
 
@@ -88,6 +95,7 @@ static inline void parts_settle(void)
 {
 	do {
 		uv_run(&parts.loop, parts_are_busy() ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+		services_advance(&parts.services);
 		queries_advance(&parts.queries);
 	} while (parts_are_busy());
 }
@@ -98,7 +106,8 @@ static inline void parts_drop_clients(void)
 	size_t cursor = 0;
 
 	connections_close(&parts.connections);
-	while (!list_empty(&parts.connections.all) || parts_are_busy())
+	while (!list_empty(&parts.connections.all) || !services_close(&parts.services) ||
+	       parts_are_busy())
 		parts_settle();
 	assert(!parts.connections.count && !parts.scheduler.queued &&
 	       list_empty(&parts.memcache.woken));

@@ -11,7 +11,8 @@ static size_t ticket_count;
 static int set_up(void **state)
 {
 	config = (struct config){ .workers = 2, .user_jobs = 3 };
-	scheduler = (struct scheduler){ &config, .users = LIST_INIT(scheduler.users) };
+	scheduler = (struct scheduler){ &config, .users = LIST_INIT(scheduler.users),
+					.ahead = LIST_INIT(scheduler.ahead) };
 	ticket_count = 0;
 	return 0;
 }
@@ -39,6 +40,19 @@ static struct ticket *start_next(void)
 	if (ticket)
 		scheduler_note_start(&scheduler, ticket->user);
 	return ticket;
+}
+
+static void work_ahead_gets_only_workers_that_nobody_wants(void **state)
+{
+	struct ticket *live = add(1, false), *ahead = &tickets[ticket_count++];
+
+	*ahead = (struct ticket){ live->user, .ahead = true, .link = LIST_INIT(ahead->link) };
+	assert_true(scheduler_add(&scheduler, ahead));
+	assert_null(scheduler_take_ahead(&scheduler, 0));
+	assert_ptr_equal(start_next(), live);
+	assert_null(start_next());
+	assert_null(scheduler_take_ahead(&scheduler, 1));
+	assert_ptr_equal(scheduler_take_ahead(&scheduler, 0), ahead);
 }
 
 static void live_misses_go_before_background_work(void **state)
@@ -103,6 +117,7 @@ static void a_removed_ticket_gets_no_turn(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		scheduler_test(work_ahead_gets_only_workers_that_nobody_wants),
 		scheduler_test(live_misses_go_before_background_work),
 		scheduler_test(the_user_with_the_fewest_running_goes_first),
 		scheduler_test(an_idle_user_may_pass_the_limit_up_to_twice_it),

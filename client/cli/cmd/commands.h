@@ -8,6 +8,7 @@ extern const struct cli_command cli_compile;
 extern const struct cli_command cli_link;
 extern const struct cli_command cli_run;
 extern const struct cli_command cli_env;
+extern const struct cli_command cli_report;
 extern const struct cli_command cli_stats;
 extern const struct cli_command cli_ls;
 extern const struct cli_command cli_show;

@@ -86,6 +86,8 @@ static int run_env(int argc, char **argv)
 		{ "format", CLI_CALL, .target = &format, take_format },
 		{ "real-paths", CLI_SWITCH, .target = &real_paths },
 		{ "only", CLI_CALL, .target = NULL, preload_select },
+		{ "service", CLI_CALL, .target = NULL, preload_name_service },
+		{ "without", CLI_CALL, .target = NULL, preload_turn_off },
 		{ 0 },
 	};
 
@@ -96,12 +98,15 @@ static int run_env(int argc, char **argv)
 
 const struct cli_command cli_env = {
 	.name = "env",
-	.usage = "[--format sh|docker|systemd|plain] [--only NAME,...] [--real-paths]",
+	.usage = "[--format sh|docker|systemd|plain] [--only NAME,...] [--service NAME] "
+		 "[--without ahead] [--real-paths]",
 	.summary = "Print the variables that do what `run` does",
 	.help = "  --format F     sh: for `eval \"$(cubinctl env)\"`; the default\n"
 		"                 docker: ENV lines; systemd: Environment= lines; plain: "
 		"NAME=VALUE\n"
 		"  --only NAME,...  as for `run`\n"
-		"  --real-paths   as for `run`\n",
+		"  --service NAME   as for `run`\n"
+		"  --without ahead  as for `run`\n"
+		"  --real-paths     as for `run`\n",
 	.run = run_env,
 };

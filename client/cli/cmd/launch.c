@@ -2,6 +2,7 @@
 #include "client/cli/cmd/commands.h"
 #include "client/cli/cmd/run_env.h"
 #include "client/program/launcher.h"
+#include "client/util/run.h"
 
 #include <string.h>
 
@@ -15,6 +16,7 @@ static int launch(const char *path, char **argv)
 {
 	if (preload_remove() != CLI_DONE)
 		return CLI_FAILED;
+	run_join_process_group("build");
 	return launcher_run(compiler_run_as(basename(path)), path, argv);
 }
 

@@ -8,6 +8,7 @@
 #include "client/cli/cmd/replay_args.h"
 #include "client/cli/util/terminal.h"
 #include "compiler/demangle.h"
+#include "proto/service.h"
 #include "proto/util/units.h"
 
 #include <fnmatch.h>
@@ -100,7 +101,8 @@ static bool is_wanted(const struct listing *listing, struct span row)
 	uint64_t fresh_until = row_number(row, "used") + (listing->max_age_ms + 999) / 1000;
 
 	return (!listing->pattern || name_fits(listing->pattern, row)) &&
-	       (!listing->kind || strcmp(listing->kind, row_text(row, "kind")) == 0) &&
+	       (listing->kind ? strcmp(listing->kind, row_text(row, "kind")) == 0
+			      : strcmp(MANIFEST_LABEL, row_text(row, "kind")) != 0) &&
 	       (!listing->choice.arch_count ||
 		arch_fits(&listing->choice, row_text(row, "arch"))) &&
 	       (!listing->max_age_ms || fresh_until >= (uint64_t)time(NULL)) &&
@@ -233,7 +235,7 @@ static int take_kind(void *target, const char *value)
 
 	*(const char **)target = value;
 	process_load_adapters();
-	if (adapter_named(value))
+	if (adapter_named(value) || strcmp(value, MANIFEST_LABEL) == 0)
 		return CLI_DONE;
 	for (enum request_kind kind = 1; kind < REQUEST_KIND_END; kind++)
 		if (*request_types[kind].label)

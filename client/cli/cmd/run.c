@@ -8,6 +8,7 @@
 #include "client/program/supervise.h"
 #include "client/rpc/connect.h"
 #include "client/util/process.h"
+#include "client/util/run.h"
 #include "proto/util/units.h"
 
 #include <errno.h>
@@ -26,13 +27,20 @@ struct run_args {
 	bool needs_a_request;
 };
 
+/* The work ahead lasts as long as the process that starts it. */
+static int become(char **command)
+{
+	rpc_start_ahead();
+	return supervisor_become(command[0], command);
+}
+
 /* Returns a wait status. */
 static int supervise(struct supervisor *supervisor, char **command)
 {
 	pid_t child = supervisor_fork(supervisor);
 
 	if (child == 0)
-		_exit(supervisor_become(command[0], command));
+		_exit(become(command));
 	if (child > 0)
 		return supervisor_wait(supervisor, NULL);
 	cli_fail("cannot run %s: %s", command[0], strerror(errno));
@@ -44,7 +52,7 @@ static int report(const struct run_args *run, struct summary *summary)
 	if (summary_finish(summary) != CLI_DONE)
 		return run->fail_on_miss ? CLI_FAILED : CLI_DONE;
 
-	uint64_t compiled = summary->misses + summary->passed;
+	uint64_t compiled = summary->compiled;
 	if (run->summary || compiled || !summary->hits)
 		summary_print(summary);
 	if (run->needs_a_request && !compiled && !summary->hits)
@@ -121,6 +129,8 @@ static int run_command(int argc, char **argv)
 		{ "fail-on-miss", CLI_CALL_OPTIONAL, .target = &run, take_fail_on_miss },
 		{ "real-paths", CLI_SWITCH, .target = &real_paths },
 		{ "only", CLI_CALL, .target = NULL, preload_select },
+		{ "service", CLI_CALL, .target = NULL, preload_name_service },
+		{ "without", CLI_CALL, .target = NULL, preload_turn_off },
 		{ "record", CLI_TEXT, .target = &run.record },
 		{ "append", CLI_SWITCH, .target = &run.append },
 		{ 0 },
@@ -136,15 +146,17 @@ static int run_command(int argc, char **argv)
 	run.command = argv + optind;
 	if (preload_set_environment(real_paths) != CLI_DONE)
 		return CLI_FAILED;
+	if (run_begin(run.command))
+		run_log_add(&(struct run_event){ 0 });
 	return run.summary || run.fail_on_miss || run.record || uploads_are_expected()
 		       ? run_and_report(&run)
-		       : supervisor_become(run.command[0], run.command);
+		       : become(run.command);
 }
 
 const struct cli_command cli_run = {
 	.name = "run",
-	.usage = "[--summary] [--fail-on-miss[=all]] [--only NAME,...] [--real-paths] [--record "
-		 "FILE [--append]] -- COMMAND...",
+	.usage = "[--summary] [--fail-on-miss[=all]] [--only NAME,...] [--service NAME] "
+		 "[--without ahead] [--real-paths] [--record FILE [--append]] -- COMMAND...",
 	.summary = "Run an unmodified program with its CUDA compiles cached",
 	.help = "  --summary        print hits, misses, pass-throughs and the time saved\n"
 		"  --fail-on-miss   exit with 1 if the command succeeds but a compiler ran;\n"
@@ -152,6 +164,8 @@ const struct cli_command cli_run = {
 		"  --only NAME,...  cache only these: nvrtc, nvjitlink, nvvm, nvcc, ptxas, "
 		"tileiras,\n"
 		"                   or a framework, such as triton, inductor or jax\n"
+		"  --service NAME   the name under which its kernels are fetched ahead\n"
+		"  --without ahead  do nothing before the command asks for it\n"
 		"  --real-paths     let the compiler see real paths, which become part of the key\n"
 		"  --record FILE    keep the requests, for `cubinctl prewarm`\n"
 		"  --append         add them to that record; ranks may do so at once\n"

@@ -3,6 +3,7 @@
 #include "client/cli/util/cli.h"
 #include "client/cli/util/nvidia_cache.h"
 #include "client/util/process.h"
+#include "client/util/run.h"
 #include "proto/location.h"
 #include "proto/util/units.h"
 #include "proto/util/path.h"
@@ -21,6 +22,8 @@ struct preload_variable preload_variables[] = {
 	{ "LD_PRELOAD", HOLDS_TEXT },
 	{ "CUBIND_REAL_PATHS", HOLDS_TEXT },
 	{ ONLY_VARIABLE, HOLDS_TEXT },
+	{ SERVICE_VARIABLE, HOLDS_TEXT },
+	{ WITHOUT_VARIABLE, HOLDS_TEXT },
 	{ "CUBIND_DIR", HOLDS_PATH },
 	{ "CUBIND_SOCKET", HOLDS_PATH },
 	{ "CUBIND_DAEMON", HOLDS_PROGRAM },
@@ -143,6 +146,29 @@ int preload_select(void *unused, const char *names)
 		rest += len;
 	}
 	return status == CLI_DONE ? set_variable(ONLY_VARIABLE, names) : status;
+}
+
+int preload_name_service(void *unused, const char *name)
+{
+	(void)unused;
+	return *name && strlen(name) <= SERVICE_NAME_MAX
+		       ? set_variable(SERVICE_VARIABLE, name)
+		       : cli_usage_error("--service takes a name of 1 to %d bytes",
+					 SERVICE_NAME_MAX);
+}
+
+int preload_turn_off(void *unused, const char *name)
+{
+	const char *others = process_variable(WITHOUT_VARIABLE);
+	SCOPED(buf) list = { 0 };
+
+	(void)unused;
+	if (strcmp(name, "ahead") != 0)
+		return cli_usage_error("--without takes ahead, not \"%s\"", name);
+	if (text_list_has(others, ",", name))
+		return CLI_DONE;
+	buf_printf(&list, "%s%s%s", others ? others : "", others ? "," : "", name);
+	return set_variable(WITHOUT_VARIABLE, buf_text(&list));
 }
 
 static bool names_files(enum preload_holds holds, const char *value)

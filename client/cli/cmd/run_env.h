@@ -27,6 +27,9 @@ extern struct preload_variable {
 int preload_set_environment(bool real_paths);
 /* Sets CUBIND_ONLY, if it knows all the names. Returns as above, or CLI_USAGE. */
 int preload_select(void *unused, const char *names);
+/* These set CUBIND_SERVICE, and add to CUBIND_WITHOUT, and return likewise. */
+int preload_name_service(void *unused, const char *name);
+int preload_turn_off(void *unused, const char *name);
 /* Takes the drop-in out of LD_PRELOAD. */
 int preload_remove(void);
 

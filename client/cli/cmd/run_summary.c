@@ -25,7 +25,7 @@ static int make_stats_file(struct summary *summary, const char *dir)
 
 int summary_begin(struct summary *summary)
 {
-	const char *outer = process_variable(RUN_STATS_VARIABLE), *dir = process_variable("TMPDIR");
+	const char *outer = process_variable(TALLY_VARIABLE), *dir = process_variable("TMPDIR");
 
 	snprintf(summary->outer, sizeof(summary->outer), "%s", outer ? outer : "");
 	int r = dir ? make_stats_file(summary, dir) : -ENOENT;
@@ -34,41 +34,29 @@ int summary_begin(struct summary *summary)
 	if (r < 0 && make_stats_file(summary, "/dev/shm") < 0)
 		return cli_fail("cannot make a file in /tmp to count compiles in: %s",
 				strerror(-r));
-	if (setenv(RUN_STATS_VARIABLE, summary->path, 1) == 0)
+	if (setenv(TALLY_VARIABLE, summary->path, 1) == 0)
 		return CLI_DONE;
 	unlink(summary->path);
 	return cli_fail("out of memory");
 }
 
-static void add_mark(struct summary *summary, const struct run_stats_entry *mark)
-{
-	if (mark->origin == ORIGIN_IN_PROCESS) {
-		summary->passed++;
-		summary->reasons[mark->bypass < BYPASS_COUNT ? mark->bypass : BYPASS_NONE]++;
-	} else if (mark->origin == ORIGIN_COMPILED || mark->origin == ORIGIN_COALESCED) {
-		summary->misses++;
-		summary->shared += mark->origin == ORIGIN_COALESCED;
-	} else {
-		summary->hits++;
-		if (mark->compile_us > mark->waited_us)
-			summary->saved_us += mark->compile_us - mark->waited_us;
-	}
-}
-
 int summary_finish(struct summary *summary)
 {
 	SCOPED(buf) marks = { 0 };
-	struct run_stats_entry mark;
+	SCOPED(timeline) timeline = { 0 };
 	/* A command that has removed the file has compiled since then uncounted. */
 	int r = unlink(summary->path) < 0 ? -errno : buf_read_fd(&marks, summary->fd, SIZE_MAX / 2);
 
 	close(summary->fd);
-	setenv(RUN_STATS_VARIABLE, summary->outer, 1);
-	for (size_t at = 0; r == 0 && marks.len - at >= sizeof(mark); at += sizeof(mark)) {
-		memcpy(&mark, marks.data + at, sizeof(mark));
-		add_mark(summary, &mark);
-		run_stats_append(&mark);
-	}
+	setenv(TALLY_VARIABLE, summary->outer, 1);
+	if (r == 0 && !timeline_read(&timeline, buf_span(&marks)))
+		r = -ENOMEM;
+	run_log_add_to_tally(buf_span(&marks));
+	summary->totals = timeline_totals(&timeline, (struct event_filter){ 0 });
+	const uint64_t *counts = summary->totals.counts;
+	summary->hits = counts[OUTCOME_HIT] + counts[OUTCOME_FETCHED];
+	summary->compiled = counts[OUTCOME_COMPILED] + counts[OUTCOME_PASSED];
+	summary->saved_us = timeline_saved_us(&timeline);
 	return r < 0 ? cli_fail("the count of compiles in %s is lost: %s", summary->path,
 				strerror(-r))
 		     : CLI_DONE;
@@ -79,31 +67,45 @@ static void put_count(struct buf *line, uint64_t count, const char *one, const c
 	buf_printf(line, "%" PRIu64 " %s", count, count == 1 ? one : many);
 }
 
+static void describe_ahead(const struct totals *totals, struct buf *line)
+{
+	static const char *const verbs[] = {
+		[AHEAD_FETCHED] = "fetched", [AHEAD_COMPILED] = "compiled"
+	};
+
+	for (enum ahead how = AHEAD_FETCHED; how <= AHEAD_COMPILED; how++)
+		if (totals->came_ahead[how])
+			buf_printf(line, "; %" PRIu64 " %s ahead, %" PRIu64 " of them used",
+				   totals->came_ahead[how], verbs[how], totals->used_ahead[how]);
+}
+
 static void describe(const struct summary *summary, struct buf *line)
 {
+	const struct totals *totals = &summary->totals;
+	uint64_t passed = totals->counts[OUTCOME_PASSED];
 	const char *before = " (";
 
 	put_count(line, summary->hits, "hit, ", "hits, ");
-	put_count(line, summary->misses, "miss", "misses");
-	if (summary->shared)
-		buf_printf(line, " (%" PRIu64 " shared a compile)", summary->shared);
-	buf_printf(line, ", %" PRIu64 " passed through", summary->passed);
+	put_count(line, totals->counts[OUTCOME_COMPILED], "miss", "misses");
+	if (totals->shared)
+		buf_printf(line, " (%" PRIu64 " shared a compile)", totals->shared);
+	buf_printf(line, ", %" PRIu64 " passed through", passed);
 	for (enum bypass reason = 0; reason < BYPASS_COUNT; reason++) {
-		if (!summary->reasons[reason])
+		if (!totals->reasons[reason])
 			continue;
 		buf_printf(line, "%s%s: %" PRIu64, before, bypass_name(reason),
-			   summary->reasons[reason]);
+			   totals->reasons[reason]);
 		before = ", ";
 	}
-	buf_printf(line, "%s; %.2f s saved", summary->passed ? ")" : "",
-		   (double)summary->saved_us / 1e6);
+	buf_printf(line, "%s; %.2f s saved", passed ? ")" : "", (double)summary->saved_us / 1e6);
+	describe_ahead(totals, line);
 }
 
 void summary_print(const struct summary *summary)
 {
 	SCOPED(buf) line = { 0 };
 
-	if (summary->hits + summary->misses + summary->passed)
+	if (summary->hits + summary->compiled)
 		describe(summary, &line);
 	else
 		buf_append_text(&line,

@@ -2,7 +2,7 @@
 #ifndef CUBIND_CLIENT_CLI_CMD_RUN_SUMMARY_H
 #define CUBIND_CLIENT_CLI_CMD_RUN_SUMMARY_H
 
-#include "client/cache/run_stats.h"
+#include "client/cli/util/timeline.h"
 
 #include <limits.h>
 
@@ -11,11 +11,9 @@ struct summary {
 	char path[PATH_MAX];
 	char outer[PATH_MAX]; /* that of a `run` around this one; or empty */
 	int fd;
+	struct totals totals;
 	uint64_t hits;
-	uint64_t misses;
-	uint64_t shared; /* of the misses: another request's compile answered them */
-	uint64_t passed;
-	uint64_t reasons[BYPASS_COUNT];
+	uint64_t compiled; /* misses, and what passed through */
 	uint64_t saved_us;
 };
 

@@ -65,6 +65,7 @@ void uploads_await(uint64_t terminated_us)
 	uint64_t deadline = (terminated_us ? terminated_us : started) + longest_wait_us();
 	bool up;
 
+	rpc_save_manifests();
 	while ((left = count_waiting(&up)) && now < deadline && now - last_up < OUTAGE_US &&
 	       !is_interrupted_soon()) {
 		now = monotonic_us();

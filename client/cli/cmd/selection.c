@@ -170,6 +170,7 @@ static int request_entries(struct selection *selection)
 
 int selection_fetch(struct selection *selection)
 {
+	rpc_save_manifests();
 	int status = request_entries(selection);
 
 	if (status == CLI_DONE && selection->withheld)

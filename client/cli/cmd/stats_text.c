@@ -53,6 +53,8 @@ static void print_state(struct span state)
 	else
 		terminal_printf(RED, "unknown: the store cannot be opened\n");
 	print_count("entries", 0, row_number(state, "entries"));
+	if (row_number(state, "manifests"))
+		print_count("manifests", 0, row_number(state, "manifests"));
 	if (row_number(state, "nvidia_cache_bytes")) {
 		print_label("NVIDIA's cache");
 		puts(format_size(row_number(state, "nvidia_cache_bytes")).text);

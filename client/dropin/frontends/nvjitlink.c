@@ -42,10 +42,12 @@ static add_function *real_add_data(const struct shadow *shadow)
 	return found ? found : elf_function(shadow->library->image, "__nvJitLinkAddData_12_0");
 }
 
+/* Its work is spread over several calls, so the run's log has no time for it. */
 static void count_once(struct shadow *shadow)
 {
 	if (!state_of(shadow)->counted)
-		shadow_begin_bypass(shadow, shadow->library);
+		shadow_end_bypass(shadow, shadow->library,
+				  shadow_begin_bypass(shadow, shadow->library));
 	state_of(shadow)->counted = true;
 }
 
@@ -213,7 +215,8 @@ static void *nvjitlink_complete(const struct binding *binding, struct call *call
 	if (shadow)
 		count_once(shadow);
 	else if (call->args[0])
-		shadow_begin_bypass(NULL, binding->library);
+		shadow_end_bypass(NULL, binding->library,
+				  shadow_begin_bypass(NULL, binding->library));
 	return binding->real;
 }
 

@@ -62,12 +62,12 @@ def finish(process):
 def test_a_short_job_uploads_before_it_ends(job, remote):
     remote.relay.mode = "slow"
     assert re.fullmatch(r"cubind: waited [\d.]+ s for uploads to the remote\n", finish(job()))
-    assert len(remote.objects.names()) == 1
+    assert len(remote.objects.names()) == 2  # the kernel and the manifest
 
 
 def test_the_wait_is_bounded(job, remote):
     remote.relay.mode = "stall"
-    assert "1 entry is still to be uploaded; CUBIND_UPLOAD_WAIT" in finish(
+    assert "2 entries are still to be uploaded; CUBIND_UPLOAD_WAIT" in finish(
         job(CUBIND_UPLOAD_WAIT=0.3)
     )
 
@@ -83,4 +83,4 @@ def test_after_sigterm_the_wait_counts_from_the_signal(job, remote, cache):
     process = job(then, CUBIND_UPLOAD_WAIT=1)
     wait_until((cache.work / "ready").exists)
     os.kill(children(process.pid)[0], signal.SIGTERM)
-    assert "after 0.0 s, 1 entry" in finish(process)
+    assert "after 0.0 s, 2 entries" in finish(process)
