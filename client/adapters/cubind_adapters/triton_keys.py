@@ -11,7 +11,7 @@ import re
 import sys
 import sysconfig
 from pathlib import Path
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, NamedTuple, Sequence
 
 from .core import Key, Mode, digest
@@ -89,15 +89,33 @@ def is_wrapper(ptxas: str) -> bool:
         return file.read(4) != b"\x7fELF" or os.fstat(file.fileno()).st_size < PTXAS_SIZE_MIN
 
 
-def what_it_reads(source: Any, options: Any) -> str:
-    reads = Reads("triton")
-    if hasattr(source, "fn"):
-        reads.add([source.fn, sorted(source.constants.items(), key=lambda item: str(item[0]))])
-        path = source.fn.fn.__code__.co_filename
-        # An assertion that fails prints its file.
-        if getattr(options, "debug", False) and not GENERATED_FILE.fullmatch(Path(path).name):
-            reads.add(path)
-    return digest(*reads.lines)
+class KernelReads(Reads):
+    """It also notes where each function lies, which line information and assertions give."""
+
+    def __init__(self) -> None:
+        super().__init__("triton")
+        self.places = [triton.__file__]
+
+    def add_function(self, function: FunctionType, source: str | None = None) -> None:
+        if source:  # It is a JITFunction.
+            self.places.append(
+                f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}"
+            )
+        super().add_function(function, source)
+
+
+def what_it_reads(source: Any, options: Any) -> dict[str, str]:
+    reads = KernelReads()
+    if not hasattr(source, "fn"):
+        return {"what the kernel reads": digest()}
+    reads.add([source.fn, sorted(source.constants.items(), key=lambda item: str(item[0]))])
+    inputs = {"what the kernel reads": digest(*reads.lines)}
+    has_lines = not is_on("TRITON_DISABLE_LINE_INFO", "disable_line_info")
+    # Inductor names a file by its contents, and itself reuses its kernels from any directory.
+    is_generated = GENERATED_FILE.fullmatch(Path(source.fn.fn.__code__.co_filename).name)
+    if (has_lines or getattr(options, "debug", False)) and not is_generated:
+        inputs["the paths in its line information"] = digest(*reads.places)
+    return inputs
 
 
 def of_kernel(key: str, filename: str, frame: FrameType) -> Request | None:
@@ -120,7 +138,7 @@ def of_kernel(key: str, filename: str, frame: FrameType) -> Request | None:
     inputs = {"Triton's key": key, "settings": digest(*settings)}
     obstacle = obstacle_to(options)
     try:
-        inputs["what the kernel reads"] = what_it_reads(caller["src"], options)
+        inputs.update(what_it_reads(caller["src"], options))
     except (Opaque, RecursionError) as error:
         obstacle = str(error)
     arch = f"sm_{target.arch}{'a' * (target.arch >= 90)}"

@@ -1,6 +1,7 @@
 """Triton's kernels and launchers, through its cache manager."""
 
 import contextlib
+import os
 import re
 import shutil
 import signal
@@ -53,12 +54,7 @@ def test_a_new_container_hits_and_gets_what_triton_alone_gives(cache, version):
     plain = cache.run(command, env=plain_env).stdout
     assert expect("miss miss miss", cache, command, env=container(cache, version)).out == plain
 
-    # Under another path, as is Triton itself, and with no C compiler.
-    moved = cache.work / "moved"
-    moved.mkdir()
-    (moved / "site").symlink_to(installed(version))
-    command = steps(*command[2:], program=shutil.copy(PROGRAM, moved))
-    warm_env |= {"PYTHONPATH": moved / "site", "PATH": "/nowhere"}
+    warm_env["PATH"] = "/nowhere"  # It needs no C compiler.
     assert expect("hit hit hit", cache, command, env=warm_env).out == plain
     assert {file.name for file in own_files(warm_env)} - {"cubind.key"} == {
         file.name for file in own_files(plain_env)
@@ -68,6 +64,20 @@ def test_a_new_container_hits_and_gets_what_triton_alone_gives(cache, version):
     assert listed[:2] == [("triton", "total", "sm_90a")] * 2
     assert [kind for kind, _, _ in listed[2:]] == ["triton-file"]
     assert cache.counts("hits_triton", "misses_triton", "hits", "misses") == (3, 3, 3, 3)
+
+
+@pytest.mark.parametrize(("no_lines", "outcomes"), [(0, "miss hit"), (1, "hit hit")])
+@pytest.mark.matrix
+def test_a_moved_program_gets_its_own_line_information(cache, no_lines, outcomes):
+    moved = cache.work / "moved"
+    moved.mkdir()
+    (moved / "site").symlink_to(installed(USUAL))
+    env = container(cache, TRITON_DISABLE_LINE_INFO=no_lines)
+    expect("miss miss", cache, steps(256, "launcher"), env=env)
+    command = steps(256, "launcher", program=shutil.copy(PROGRAM, moved))
+    there = {"PYTHONPATH": moved / "site", "TRITON_DISABLE_LINE_INFO": no_lines}
+    plain = cache.run(command, env=container(cache, **there)).stdout
+    assert expect(outcomes, cache, command, env=container(cache, **there)).out == plain
 
 
 def test_show_has_registers_and_shared_memory(cache):
@@ -148,13 +158,15 @@ def test_a_constant_of_another_module_that_is_edited(cache, version, body):
 
 
 def test_always_compile_replaces_the_entry(cache):
-    """Line information has the first file's path, which tells the two results apart."""
-    copy = steps(256, program=shutil.copy(PROGRAM, cache.work))
-    first = expect("miss", cache, steps(256), env=container(cache)).out
+    """Line information has the file's time, which tells the two results apart."""
+    program = shutil.copy(PROGRAM, cache.work)
+    copy = steps(256, program=program)
+    first = expect("miss", cache, copy, env=container(cache)).out
+    os.utime(program, (1, 1))
     second = expect("miss", cache, copy, env=container(cache, TRITON_ALWAYS_COMPILE=1)).out
     assert first != second
     for _ in range(2):
-        assert expect("hit", cache, steps(256), env=container(cache)).out == second
+        assert expect("hit", cache, copy, env=container(cache)).out == second
         assert len(cache.entries()) == 1
         cache.stop()
 
