@@ -1,5 +1,6 @@
 #include "client/program/outline.h"
 
+#include "client/program/loader_cache.h"
 #include "client/program/mentions.h"
 #include "client/program/variables.h"
 #include "compiler/program.h"
@@ -210,6 +211,10 @@ static void add_access(struct outline *outline, const struct access *access)
 	if (question_is_of_path(access->question))
 		path = root_map_to_virtual(outline->roots, path);
 	entry_add_step(outline->entry, access->question, path, &access->seen, access->read);
+	if (access->read && access->seen.stamp.kind == PATH_FILE &&
+	    loader_cache_decides(access->path))
+		entry_add_step(outline->entry, QUESTION_LIBRARY, basename(access->path), NULL,
+			       true);
 	allow_for_computed_path(outline, access);
 	if (access->read && base.len)
 		table_put(&outline->bases, &outline->entry->arena, base, outline);

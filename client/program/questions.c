@@ -1,5 +1,6 @@
 #include "client/program/questions.h"
 
+#include "client/program/loader_cache.h"
 #include "client/program/variables.h"
 #include "client/util/crypto.h"
 #include "client/util/processor.h"
@@ -153,6 +154,11 @@ static bool answer_program(const struct question *question)
 	return question->out->len;
 }
 
+static bool answer_library(const struct question *question)
+{
+	return loader_cache_find(question->subject, question->out);
+}
+
 static bool put_variable(struct buf *out, const char *name)
 {
 	const char *value = getenv(name);
@@ -225,6 +231,7 @@ static const struct {
 	{ QUESTION_LENGTH, answer_length, true },
 	{ QUESTION_PROGRAM, answer_program, false },
 	{ QUESTION_VARIABLE, answer_variable, false },
+	{ QUESTION_LIBRARY, answer_library, false },
 	{ QUESTION_SAME_TIME, answer_same_time, false },
 	{ QUESTION_DIRECTORY, answer_directory, false },
 	{ QUESTION_VARIABLES, answer_variables, false },

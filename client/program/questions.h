@@ -18,6 +18,7 @@
 /* A name follows these. */
 #define QUESTION_PROGRAM "PATH's "
 #define QUESTION_VARIABLE "the variable "
+#define QUESTION_LIBRARY "the loader's path for "
 
 /* Two paths follow this, with QUESTION_AND between them. */
 #define QUESTION_SAME_TIME "the match between the times of "
