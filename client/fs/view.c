@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -20,6 +21,7 @@
 #define MOUNT_ID_UNIQUE 0x4000U
 #define MOUNT_ID_REUSABLE 0x1000U
 #define MOUNT_ID_OFFSET 0x90
+#define FUSE_MAGIC 0x65735546
 
 /* The coarsest timestamps in use are two seconds apart. */
 #define SETTLE_NS UINT64_C(2500000000)
@@ -202,6 +204,20 @@ bool stamp_is_recent(const struct stamp *stamp)
 	return changed_within(stamp, stamp->mtime_ns == stamp->ctime_ns ? WRITEBACK_NS : SETTLE_NS);
 }
 
+/* Some file systems in user space give one time to all that they hold, and never change it. */
+static bool has_directorys_times(int fd, const struct stamp *stamp)
+{
+	char link[32], path[PATH_MAX] = "";
+	struct stamp directory = { 0 };
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	if (readlink(link, path, sizeof(path) - 1) <= 0)
+		return true;
+	*(char *)basename(path) = 0;
+	return take_stamp(AT_FDCWD, path, 0, &directory) < 0 ||
+	       (directory.mtime_ns == stamp->mtime_ns && directory.ctime_ns == stamp->ctime_ns);
+}
+
 /*
  * A write through a shared mapping changes the times only if its page was clean. Writing the pages
  * back makes them so, except on tmpfs, which has nowhere to write them.
@@ -211,6 +227,8 @@ bool stamp_shows_later_writes(int fd, const struct stamp *stamp)
 	struct statfs fs;
 
 	if (changed_within(stamp, SETTLE_NS) || fstatfs(fd, &fs) < 0 || fs.f_type == TMPFS_MAGIC)
+		return false;
+	if ((fs.f_type == FUSE_MAGIC || fs.f_type == V9FS_MAGIC) && has_directorys_times(fd, stamp))
 		return false;
 	if (stamp->ctime_ns < YEAR_NS)
 		return fs.f_flags & ST_RDONLY;

@@ -1,6 +1,6 @@
 /*
- * Preloaded into the daemon, to stall, fail or watch calls that no test could reach from outside.
- * Each fault lasts while a file of its name is in the directory FAULTS.
+ * Preloaded into the daemon or a client, to stall, fail or watch calls that no test could reach
+ * from outside. Each fault lasts while a file of its name is in the directory FAULTS.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 int sqlite3_open_v2(const char *path, void **db, int flags, const char *vfs);
@@ -58,6 +59,29 @@ int lstat(const char *path, struct stat *st)
 }
 
 /* The store opens its writer first, and its reader after that. */
+/* With "constant-times", every file is on a FUSE file system that gives them all one time. */
+int statx(int dir_fd, const char *path, int flags, unsigned mask, struct statx *st)
+{
+	int (*next)(int, const char *, int, unsigned, struct statx *) = dlsym(RTLD_NEXT, "statx");
+	bool constant = flag("constant-times", O_RDONLY);
+	int r = next(dir_fd, path, flags, mask, st);
+
+	if (r == 0 && constant)
+		st->stx_mtime = st->stx_ctime = (struct statx_timestamp){ .tv_sec = 1700000000 };
+	return r;
+}
+
+int fstatfs(int fd, struct statfs *fs)
+{
+	int (*next)(int, struct statfs *) = dlsym(RTLD_NEXT, "fstatfs");
+	bool constant = flag("constant-times", O_RDONLY);
+	int r = next(fd, fs);
+
+	if (r == 0 && constant)
+		fs->f_type = 0x65735546;
+	return r;
+}
+
 int sqlite3_open_v2(const char *path, void **db, int flags, const char *vfs)
 {
 	int (*next)(const char *, void **, int, const char *) = dlsym(RTLD_NEXT, "sqlite3_open_v2");

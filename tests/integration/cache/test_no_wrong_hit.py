@@ -6,7 +6,7 @@ import shutil
 import time
 
 from support import direct, wire
-from support.harness import CUDA12, SAXPY, kernel
+from support.harness import BUILD, CUDA12, SAXPY, kernel, sanitizer_runtime
 from support.needs import need
 from support.scripts import run_script
 
@@ -294,3 +294,14 @@ def test_random_include_trees(cache):
             else:
                 tree.mutate()
     assert origins.count("compiled") > len(origins) / 4 and "in-process" not in origins
+
+
+def test_an_edit_on_a_file_system_with_constant_times(cache):
+    cache.stats()
+    cache.write("faults/constant-times", "")
+    cache.write("k.cu", '#include "v.h"\n' + kernel("V"))
+    preload = filter(None, [sanitizer_runtime(), str(BUILD / "fake/interpose.so")])
+    env = {"LD_PRELOAD": ":".join(map(str, preload)), "FAULTS": cache.work / "faults"}
+    for value, origin in (1, "compiled"), (1, "cache"), (2, "compiled"):
+        cache.write("v.h", f"#define V {value}")
+        assert cache.compile("k.cu", env=env) == (direct.cubin_of(value), origin)
