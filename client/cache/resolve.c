@@ -2,6 +2,7 @@
 
 #include "client/fs/naming.h"
 #include "compiler/stand_ins.h"
+#include "proto/trace.h"
 
 #include <errno.h>
 #include <string.h>
@@ -28,15 +29,41 @@ static int canonicalize(struct resolution *resolution, enum naming naming, enum 
 	return r;
 }
 
-/* An earlier release's result does not say; its headers can no longer be scanned. */
-static unsigned stand_ins_of(const struct request *request, const struct result *result)
+/* The enum source_use of the headers on disk that the entry's compile read; all, if in doubt. */
+static unsigned scan_headers(struct rpc_request rpc)
 {
+	SCOPED(rpc_reply) again = { 0 };
+	SCOPED(trace) trace = { 0 };
+	unsigned uses = 0;
+	struct why why;
+
+	rpc.flags = COMPILE_LOOKUP_ONLY | COMPILE_ASK_REMOTE | COMPILE_WANT_TRACE;
+	if (rpc_compile(&rpc, &again, &why) != 0 || trace_decode(&trace, again.trace) < 0)
+		return ~0U;
+	for (size_t i = 0; i < trace.count; i++) {
+		SCOPED(buf) text = { 0 };
+		struct stamp stamp;
+		if (!trace.steps[i].digest)
+			continue;
+		rpc.files->read(rpc.files, trace.steps[i].path, &stamp, &text);
+		if (stamp.kind != PATH_FILE || text.failed)
+			return ~0U;
+		uses |= stand_ins_scan(trace.steps[i].path, span_of_text(buf_text(&text)));
+	}
+	return uses;
+}
+
+/* An earlier release's result does not say, so its texts are scanned as a worker would. */
+static unsigned stand_ins_of(const struct rpc_request *rpc, const struct result *result)
+{
+	const struct request *request = rpc->canonical;
+
 	if (!request_type(request)->has_source)
 		return 0;
 	if (result->stand_ins >= 0)
 		return (unsigned)result->stand_ins;
 	return stand_ins_used(request, result,
-			      stand_ins_scan_request(request) |
+			      stand_ins_scan_request(request) | scan_headers(*rpc) |
 				      stand_ins_scan(NULL, span_of_text(request->source)));
 }
 
@@ -62,7 +89,7 @@ static int look_up(struct resolution *resolution, enum naming naming, enum path_
 			       : r == FAILURE_ABSENT && (resolution->flags & COMPILE_LOOKUP_ONLY);
 	if (climbed && resolution->paths.root_count)
 		return look_up(resolution, naming, PATHS_REAL, flags, served, why);
-	unsigned used = r == 0 ? stand_ins_of(&resolution->canonical, &served->result) : 0;
+	unsigned used = r == 0 ? stand_ins_of(&rpc, &served->result) : 0;
 	resolution->uses_clock = used & STAND_IN_CLOCK;
 	if (resolution->uses_clock)
 		return why_set(why, FAILURE_UNCACHEABLE, "it uses the date or the time");

@@ -1,9 +1,12 @@
 """What earlier releases stored opens whole, and a peer of another release fails no compile."""
 
+import ctypes
+import hashlib
 import json
+import struct
 
 import pytest
-from support import direct, dropin, programs, stored, wire
+from support import direct, dropin, programs, sharing, stored, wire
 from support.harness import ROOT, WHEELS, kernel, wait_until
 
 KINDS = ["compile"] * 3 + ["nvcc", "ptxas", "hostcc", "triton", "triton-file"]
@@ -112,3 +115,31 @@ def test_beside_a_daemon_of_an_earlier_protocol(cache):
     assert "`cubinctl stop`" in cache.ctl("stats", status=1).stderr
     cache.ctl("stop")
     assert daemon.communicate()[0] == repr(b"stop\0") + "\n"
+
+
+def as_of_an_earlier_release(entry):
+    """Its result does not say whether the code uses its paths: that field gets an unknown tag."""
+    zstd, start = ctypes.CDLL("libzstd.so.1"), sharing.MARK_SIZE + 64
+    frame, room = entry[start:-96], ctypes.create_string_buffer(1 << 20)
+    size = zstd.ZSTD_decompress(room, len(room), frame, len(frame))
+    plain = bytearray(room.raw[:size])
+    assert struct.unpack_from("<II", plain, size - 16) == (13, 8)
+    struct.pack_into("<I", plain, size - 16, 999)
+    size = zstd.ZSTD_compress(room, len(room), bytes(plain), size, 1)
+    covered = entry[:start] + room.raw[:size]
+    return covered + hashlib.sha256(covered).digest() + entry[-64:]
+
+
+@pytest.mark.parametrize(("value", "origin"), [("sizeof(__FILE__)", "compiled"), ("7", "bundle")])
+def test_an_old_entry_whose_header_computes_with_its_path(cache, make_cache, value, origin):
+    header = cache.write("include/v.h", f"const int V = {value};")
+    cache.write("k.cu", "#include <v.h>\n" + kernel("V"))
+    want, _ = cache.compile("k.cu", f"-I{header.parent}")
+    assert want == direct.compile_file("k.cu", f"-I{header.parent}", cwd=cache.work).cubin
+    cache.ctl("export", "new.bundle")
+    with_virtual_paths = bytes.fromhex(cache.entries()[0]["key"])
+    entries = sharing.bundle_entries((cache.work / "new.bundle").read_bytes())
+    old = [as_of_an_earlier_release(each) for each in entries if with_virtual_paths in each]
+    node = make_cache("node")
+    node.start("--bundle", cache.write("old.bundle", sharing.make_bundle(old)))
+    assert node.compile("k.cu", f"-I{header.parent}") == (want, origin)
