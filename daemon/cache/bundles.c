@@ -270,6 +270,25 @@ static void read_entry(struct detached *call)
 	entry->error = got < 0 ? errno : (size_t)got < entry->size ? ENODATA : 0;
 }
 
+/*
+ * With no trusted key, a bundle is believed as far as its file is. Naming another user's file
+ * trusts that user with GPU code, as a system daemon does, but not with code for the host.
+ */
+static int vet_unsigned(const struct stat *file, const struct variant *variant, struct why *why)
+{
+	bool foreign_group = file->st_gid != getegid() && file->st_gid != 0;
+
+	if ((file->st_mode & S_IWOTH) || ((file->st_mode & S_IWGRP) && foreign_group))
+		return why_set(why, -EKEYREJECTED,
+			       "could be anybody's, as other users can write to that file; run "
+			       "chmod go-w on it, or sign it and give a --trust-key");
+	if (file->st_uid != geteuid() && file->st_uid != 0 && variant_is_client_made(variant))
+		return why_set(why, -EKEYREJECTED,
+			       "may hold host code, and that file is another user's; copy it, or "
+			       "sign it and give a --trust-key");
+	return 0;
+}
+
 /* Returns as envelope_open does, or -ETIMEDOUT. */
 static int open_entry(struct variant **out, struct open_bundle *file,
 		      const struct bundled_entry *place, const uint8_t key[DIGEST_SIZE],
@@ -287,6 +306,8 @@ static int open_entry(struct variant **out, struct open_bundle *file,
 			? why_set(why, -EIO, "cannot be read: %s", strerror(entry->error))
 			: envelope_open(out, span_of(entry->bytes, entry->size), key, keyring, why);
 	detached_release(&entry->call);
+	if (r == 0 && !(*out)->source.taken_on_trust)
+		r = vet_unsigned(&file->as_opened, *out, why);
 	return r;
 }
 

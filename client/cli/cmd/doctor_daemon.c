@@ -221,7 +221,8 @@ static void check_bundle(struct span row, size_t number)
 		doctor_report(PROBLEM, "bundle",
 			      "%s has entries that are damaged, withdrawn or not trusted", name);
 		doctor_advise(
-			"export it again, from a daemon whose key this one has as --trust-key");
+			"the daemon's log says why; export it again, from a daemon whose key this "
+			"one has as --trust-key");
 	} else if (row_number(row, "replaced")) {
 		doctor_report(NOTE, "bundle",
 			      "%s was replaced or deleted; the old one is still served", name);

@@ -9,9 +9,9 @@ import tempfile
 import time
 
 import pytest
-from support import direct
+from support import direct, programs, wire
 from support.harness import CUBINCTL, CUBIND, ROOT, kernel
-from support.isolation import as_user, install_for_all, need_root
+from support.isolation import ALICE, as_user, install_for_all, need_root
 from support.sharing import (
     bundle_entries,
     compile_command,
@@ -333,3 +333,37 @@ def test_files_of_the_first_format_still_open(cache):
     assert len(export(cache, "b", "--record", FIXTURES / "app.record")) == 3
     done = cache.ctl("prewarm", FIXTURES / "app.record", "--toolkit", direct.toolkit_root())
     assert done.stdout.startswith("3 built, 0 already cached, 0 failed")
+
+
+@pytest.mark.parametrize(
+    ("owner", "group", "mode", "signed", "kernel_origin", "ptxas_outcome"),
+    [
+        (0, 0, 0o664, False, "bundle", "hit"),
+        (ALICE, ALICE, 0o644, False, "bundle", "miss"),
+        (0, ALICE, 0o664, False, "compiled", "miss"),
+        (0, 0, 0o666, False, "compiled", "miss"),
+        (ALICE, ALICE, 0o666, True, "bundle", "hit"),
+    ],
+)
+def test_without_a_trusted_key_a_bundle_is_believed_as_its_file_is(
+    cache, make_cache, owner, group, mode, signed, kernel_origin, ptxas_outcome
+):
+    need_root()
+    sign, trust = keygen(cache, "builder")
+    cache.start(*sign)
+    cache.write("k.cu", kernel(1))
+    cache.write("k.ptx", wire.ptx_storing(1))
+    ptxas = [programs.tool("ptxas"), "-arch=sm_90", "k.ptx", "-o", "k.cubin"]
+    want, _ = cache.compile("k.cu")
+    programs.expect("miss", cache, ptxas)
+    bundle = cache.work / "app.bundle"
+    cache.ctl("export", bundle)
+    os.chown(bundle, owner, group)
+    bundle.chmod(mode)
+
+    node = make_cache("node")
+    node.start("--bundle", bundle, *(trust if signed else ()))
+    assert node.compile("k.cu") == (want, kernel_origin)
+    programs.expect_plain_result(ptxas_outcome, node, ptxas)
+    if ptxas_outcome == "miss":
+        node.logs("sign it and give a --trust-key")
