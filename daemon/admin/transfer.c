@@ -239,7 +239,8 @@ static void do_describe(struct command_call *call)
 				       .arch = row_text(variant->label, "arch"),
 				       .size = field.value.len,
 				       .failed = variant->failed,
-				       .source = variant->source };
+				       .source = variant->source,
+				       .unstored = variant };
 		memcpy(entry.id, variant->id, DIGEST_SIZE);
 		memcpy(entry.key, variant->key, DIGEST_SIZE);
 		field_close(&call->reply, inspect_open_row(call, &entry));

@@ -34,7 +34,7 @@ uint64_t summaries_get(struct store *store, const struct entry *entry, struct bu
 
 	if (entry->unstored)
 		return take_from(entry->unstored, name);
-	if (!db->handle || !entry->row)
+	if (!db->handle)
 		return 0;
 	if (has_table(store))
 		row = db_query(db, "SELECT name, took FROM summaries WHERE number = ?", "i",

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import operator
 import random
 import re
 import sqlite3
@@ -113,6 +114,10 @@ def test_a_name_that_generators_use_gives_way_to_the_kernels(cache):
     assert (cut, failed) == ("x" * 197 + "...", "kernel.cu")
     assert len(cache.ctl("ls", "-q", "--name", "kernel.cu").stdout.split()) == 3
     assert "the source changed" in cache.ctl("explain", "-n1").stdout
+    cache.ctl("export", "all.bundle")
+    bundled = json.loads(cache.ctl("ls", "--json", "all.bundle").stdout)
+    described = operator.itemgetter("name", "compile_microseconds")
+    assert sorted(map(described, bundled)) == sorted(map(described, cache.entries()))
 
 
 @pytest.mark.parametrize("flags", ["-ptx", "-c -Xfatbin -compress-all"])
