@@ -24,8 +24,13 @@ ALL_CFLAGS = -std=c11 -pthread -fPIC -fno-semantic-interposition -ffunction-sect
 	-fdata-sections -fstack-protector-strong $(WARNINGS) $(SANITIZER_FLAGS) $(CFLAGS)
 ALL_LDFLAGS = -Wl,--gc-sections,--as-needed,-z,relro,-z,now $(LDFLAGS)
 
+# A file named X_x86_64.c or X_aarch64.c is built for that processor alone.
+PROCESSORS := x86_64 aarch64
+PROCESSOR := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
+FOREIGN_SOURCES := $(foreach other,$(filter-out $(PROCESSOR),$(PROCESSORS)),%_$(other).c)
+
 # $(call sources,FOLDERS), at any depth
-sources = $(sort $(shell find $(1) -name '*.c'))
+sources = $(filter-out $(FOREIGN_SOURCES),$(sort $(shell find $(1) -name '*.c')))
 # $(call objects,SOURCES)
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 # $(call link,FLAGS AND LIBRARIES), as the recipe of a target whose prerequisites are objects.

@@ -58,7 +58,7 @@ define COMPILE
 	-fno-caret-diagnostics
 @touch $@
 endef
-TIDY_OBJECTS := $(call objects,$(filter %.c,$(FILES)))
+TIDY_OBJECTS := $(call objects,$(filter-out $(FOREIGN_SOURCES),$(filter %.c,$(FILES))))
 $(TIDY_OBJECTS): .clang-tidy
 lint-tidy: $(TIDY_OBJECTS)
 	@$(foreach file,$(filter %.cpp,$(FILES)),$(CLANG_TIDY) --quiet $(file) -- $(CXX_FLAGS) -fno-caret-diagnostics &&) true

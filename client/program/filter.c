@@ -1,5 +1,6 @@
 #include "client/program/filter.h"
 
+#include "client/program/abi.h"
 #include "client/tracee/hooks.h"
 #include "proto/util/bytes.h"
 
@@ -21,26 +22,8 @@
 
 /* The commonest come first, as the filter tries them in order. */
 static const struct syscall_rule rules[] = {
-#ifdef __x86_64__
-	{ SYS_readlink, READLINK, NONE, 0, NONE },
-	{ SYS_open, OPEN, NONE, 0, 1 },
-	{ SYS_stat, STAT, NONE, 0, NONE },
-	{ SYS_lstat, LSTAT, NONE, 0, NONE },
-	{ SYS_access, ACCESS, NONE, 0, NONE },
-	{ SYS_creat, CREATE, NONE, 0, NONE },
-	{ SYS_mkdir, MKDIR, NONE, 0, NONE },
-	{ SYS_unlink, REMOVE, NONE, 0, NONE },
-	{ SYS_rmdir, REMOVE, NONE, 0, NONE },
-	{ SYS_rename, RENAME, NONE, 0, NONE },
-	{ SYS_getdents, LIST, 0, NONE, NONE },
-	{ SYS_chmod, MODIFY, NONE, 0, NONE },
-	{ SYS_chown, MODIFY, NONE, 0, NONE },
-	{ SYS_lchown, MODIFY, NONE, 0, NONE },
-	{ SYS_utime, MODIFY, NONE, 0, NONE },
-	{ SYS_utimes, MODIFY, NONE, 0, NONE },
-	{ SYS_link, UNTRACEABLE, NONE, NONE, NONE },
-	{ SYS_symlink, UNTRACEABLE, NONE, NONE, NONE },
-	{ SYS_mknod, UNTRACEABLE, NONE, NONE, NONE },
+#ifdef ABI_OWN_RULES
+	ABI_OWN_RULES,
 #endif
 	{ SYS_openat, OPEN, 0, 1, 2 },
 	{ SYS_readlinkat, READLINK, 0, 1, NONE },
@@ -94,12 +77,6 @@ const struct syscall_rule *filter_rule_for(long number)
 	return NULL;
 }
 
-#ifdef __x86_64__
-#define OWN_ARCH AUDIT_ARCH_X86_64
-#else
-#define OWN_ARCH AUDIT_ARCH_AARCH64
-#endif
-
 #define LOAD(member)                                            \
 	((struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, \
 				      offsetof(struct seccomp_data, member)))
@@ -149,7 +126,7 @@ int filter_install(void)
 	struct sock_filter program[5 * COUNT_OF(rules) + 8], *at = program;
 
 	*at++ = LOAD(arch);
-	*at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, OWN_ARCH, 0, 2);
+	*at++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ABI_AUDIT_ARCH, 0, 2);
 	*at++ = LOAD(nr);
 	*at++ = SKIP_UNLESS(BPF_JGE, NR_FOREIGN, 1);
 	*at++ = RETURN(SECCOMP_RET_TRACE);

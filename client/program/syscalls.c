@@ -4,6 +4,7 @@
 #include "client/program/filter.h"
 #include "client/program/wrappers.h"
 #include "client/tracee/hooks.h"
+#include "client/util/processor.h"
 #include "compiler/program.h"
 #include "compiler/tools.h"
 #include "proto/limits.h"
@@ -38,6 +39,7 @@ static void note_read(struct accesses *accesses, const struct tracee *tracee, co
 		access->by_wrapper |= tracee->is_wrapper;
 		access->by_assembler |= tracee->traits & TOOL_ASSEMBLES;
 	}
+	accesses->depends_on_processor |= processor_is_shown_by(path);
 	accesses->roots_are_unknown |=
 		tracee->last_link && strcmp(tracee->last_link->path, path) == 0;
 }

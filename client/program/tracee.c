@@ -11,7 +11,6 @@
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
-#include <sys/user.h>
 #include <unistd.h>
 
 /* It divides the size of a page, so a read never reaches into one that the text does not. */
@@ -24,18 +23,10 @@ bool tracee_read_call(pid_t pid, struct syscall *call)
 
 	if (ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &registers) < 0)
 		return false;
-	if (registers.iov_len != sizeof(r)) {
+	if (registers.iov_len == sizeof(r))
+		*call = abi_call_in(&r);
+	else
 		*call = (struct syscall){ .number = NR_FOREIGN };
-		return true;
-	}
-#ifdef __x86_64__
-	*call = (struct syscall){ (long)r.orig_rax,
-				  { r.rdi, r.rsi, r.rdx, r.r10, r.r8, r.r9 },
-				  (int64_t)r.rax };
-#else
-	*call = (struct syscall){ .number = (long)r.regs[8], .result = (int64_t)r.regs[0] };
-	memcpy(call->arguments, r.regs, sizeof(call->arguments));
-#endif
 	return true;
 }
 
@@ -46,16 +37,8 @@ bool tracee_skip_call(pid_t pid, int64_t result)
 
 	if (ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &registers) < 0)
 		return false;
-#ifdef __x86_64__
-	r.orig_rax = UINT64_MAX;
-	r.rax = (uint64_t)result;
-#else
-	r.regs[0] = (uint64_t)result;
-	if (ptrace(PTRACE_SETREGSET, pid, NT_ARM_SYSTEM_CALL,
-		   &(struct iovec){ &(int){ -1 }, sizeof(int) }) < 0)
-		return false;
-#endif
-	return ptrace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &registers) == 0;
+	return abi_skip_call(pid, &r, result) &&
+	       ptrace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &registers) == 0;
 }
 
 static pid_t number_after(const char *status, const char *label)

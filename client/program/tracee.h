@@ -2,17 +2,12 @@
 #ifndef CUBIND_CLIENT_PROGRAM_TRACEE_H
 #define CUBIND_CLIENT_PROGRAM_TRACEE_H
 
+#include "client/program/abi.h"
 #include "client/program/accesses.h"
 #include "client/program/filter.h"
 
 #include <sys/stat.h>
 #include <sys/types.h>
-
-struct syscall {
-	long number;
-	uint64_t arguments[6];
-	int64_t result;
-};
 
 /* One thread that is traced. */
 struct tracee {

@@ -6,4 +6,9 @@ all: $(TRACEE)
 $(TRACEE): $(call objects,client/tracee/hooks.c)
 	$(call link,-shared -nostdlib)
 
+# On aarch64 an atomic operation would otherwise be a call into libgcc.
+ifeq ($(PROCESSOR),aarch64)
+$(call objects,client/tracee/hooks.c): ALL_CFLAGS += -mno-outline-atomics
+endif
+
 $(TRACEE) $(call objects,client/tracee/hooks.c): SANITIZER_FLAGS = -fno-stack-protector

@@ -7,4 +7,7 @@
 /* Appends bytes that are equal on processors of one model, whichever core runs this. */
 void processor_describe(struct buf *out);
 
+/* Whether a tool that reads this file learns the model from it. */
+bool processor_is_shown_by(const char *path);
+
 #endif

@@ -68,6 +68,7 @@ const struct compiler hostcc_compiler = {
 					    "G++_ROOT",
 					    "BINUTILS_ROOT",
 					    "GCC_COMPARE_DEBUG",
+					    "GCC_CPUINFO",
 					    "GCC_EXTRA_DIAGNOSTIC_OUTPUT",
 					    "COMPILER_PATH",
 					    "LPATH",

@@ -1,7 +1,5 @@
 #include "client/util/processor.h"
 
-#ifdef __x86_64__
-
 #include <cpuid.h>
 
 #define ALL UINT32_MAX
@@ -30,14 +28,9 @@ void processor_describe(struct buf *out)
 	}
 }
 
-#else
-
-#include <sys/auxv.h>
-
-void processor_describe(struct buf *out)
+/* Compilers use the cpuid instruction. */
+bool processor_is_shown_by(const char *path)
 {
-	buf_printf(out, "%lx %lx ", getauxval(AT_HWCAP), getauxval(AT_HWCAP2));
-	buf_read_file(out, "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1", 64);
+	(void)path;
+	return false;
 }
-
-#endif
