@@ -136,14 +136,17 @@ int filter_install(void)
 		*test = SKIP_UNLESS(BPF_JEQ, rules[i].number, (uint8_t)(at - test - 1));
 	}
 	*at++ = RETURN(SECCOMP_RET_ALLOW);
+	return filter_load(&(struct sock_fprog){ (unsigned short)(at - program), program });
+}
 
-	struct sock_fprog filter = { (unsigned short)(at - program), program };
+int filter_load(const struct sock_fprog *filter)
+{
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return -errno;
 	/* Before Linux 5.16, a filter without this flag slows the compiler. 4.17 first knows it. */
 	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
-		       &filter) == 0 ||
-			       prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0
+		       filter) == 0 ||
+			       prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) == 0
 		       ? 0
 		       : -errno;
 }

@@ -45,4 +45,8 @@ const struct syscall_rule *filter_rule_for(long number);
  */
 int filter_install(void);
 
+struct sock_fprog;
+/* The same for any filter. Returns 0 or -errno. */
+int filter_load(const struct sock_fprog *filter);
+
 #endif

@@ -63,8 +63,8 @@ pid_t tracee_creator(pid_t pid)
 
 bool tracee_lost(const struct trace_context *context)
 {
-	return entry_refuse(context->entry, BYPASS_TRACING, "a process cannot be looked into: %s",
-			    strerror(errno));
+	return context && entry_refuse(context->entry, BYPASS_TRACING,
+				       "a process cannot be looked into: %s", strerror(errno));
 }
 
 bool tracee_read_memory(const struct trace_context *context, pid_t pid, uint64_t address, void *out,
@@ -88,7 +88,7 @@ bool tracee_read_memory(const struct trace_context *context, pid_t pid, uint64_t
 	return true;
 }
 
-static bool read_text(const struct trace_context *context, pid_t pid, uint64_t address,
+bool tracee_read_text(const struct trace_context *context, pid_t pid, uint64_t address,
 		      char text[PATH_MAX])
 {
 	text[0] = 0;
@@ -128,7 +128,8 @@ bool tracee_read_path(const struct trace_context *context, const struct tracee *
 	int fd = rule->fd == NONE ? AT_FDCWD : (int)arguments[rule->fd];
 	char dir[PATH_MAX] = "", name[PATH_MAX];
 
-	if (!read_text(context, tracee->pid, rule->path == NONE ? 0 : arguments[rule->path], path))
+	if (!tracee_read_text(context, tracee->pid, rule->path == NONE ? 0 : arguments[rule->path],
+			      path))
 		return false;
 	if (path[0] == '/' || (fd == AT_FDCWD && (!context->directory_changed || !path[0])))
 		return true;

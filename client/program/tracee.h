@@ -35,6 +35,9 @@ bool tracee_read_call(pid_t pid, struct syscall *call);
 bool tracee_skip_call(pid_t pid, int64_t result);
 /* The process that a thread belongs to; or for a process, its parent. 0 if it is unknown. */
 pid_t tracee_creator(pid_t pid);
+/* For these two the context may be NULL, and a failure then refuses nothing. */
+bool tracee_read_text(const struct trace_context *context, pid_t pid, uint64_t address,
+		      char text[PATH_MAX]);
 bool tracee_read_memory(const struct trace_context *context, pid_t pid, uint64_t address, void *out,
 			size_t len);
 /* The path that the call names, as this process would name it. `shift` is added to each index. */
