@@ -10,6 +10,12 @@ bool program_file_is_temporary(const char *path)
 	return text_starts_with(basename(path), "tmpxft_");
 }
 
+bool program_file_is_binary(struct span contents)
+{
+	return span_starts_with(contents, "\177ELF") || span_starts_with(contents, "!<arch>\n") ||
+	       span_starts_with(contents, "gpch");
+}
+
 static bool has_ending(const char *path, const char *const *endings)
 {
 	const char *dot = strrchr(path, '.');

@@ -7,6 +7,8 @@
 /* Whether it is named as nvcc names the files between its stages, some of which it leaves behind.
  */
 bool program_file_is_temporary(const char *path);
+/* Whether it is a program, a library, an object, an archive, or GCC's precompiled header. */
+bool program_file_is_binary(struct span contents);
 
 /* Whether an argument that is no option names one of the program's inputs. */
 bool program_takes_input(const struct request *request, const char *argument);

@@ -33,14 +33,21 @@ static void spool_mark_loss(const char *spool)
 		close(fd);
 }
 
-static void spool_add(const char *spool, const char *name, const struct buf *contents)
+static void spool_write(const char *spool, const char *name, struct span contents)
 {
 	char temporary[PATH_MAX], path[PATH_MAX];
 
-	if (contents->failed || path_join(path, spool, name) != 0 ||
-	    path_join(temporary, spool, "part-XXXXXX") != 0 ||
-	    !io_write_by_rename(path, temporary, buf_span(contents)))
+	if (path_join(path, spool, name) != 0 || path_join(temporary, spool, "part-XXXXXX") != 0 ||
+	    !io_write_by_rename(path, temporary, contents))
 		spool_mark_loss(spool);
+}
+
+static void spool_add(const char *spool, const char *name, const struct buf *contents)
+{
+	if (contents->failed)
+		spool_mark_loss(spool);
+	else
+		spool_write(spool, name, buf_span(contents));
 }
 
 /*
@@ -134,19 +141,50 @@ void recorder_add_served(const char *spool, const struct cache_call *call,
 	}
 }
 
-void recorder_add_entry(const char *spool, const struct compiler *compiler, const char *input,
-			struct span entry)
+void recorder_add_file(const char *spool, const uint8_t *digest, struct span contents)
 {
-	SCOPED(buf) out = { .failed = entry.len != (size_t)2 * DIGEST_SIZE };
-	char name[NAME_SIZE] = "";
+	char name[NAME_SIZE];
 
-	if (!out.failed)
-		hex_encode(stpcpy(name, SPOOL_ENTRY), entry.data + DIGEST_SIZE, DIGEST_SIZE);
+	hex_encode(stpcpy(name, SPOOL_HEADER), digest, DIGEST_SIZE);
+	if (!spool_has(spool, name))
+		spool_write(spool, name, contents);
+}
+
+/* By its id. Returns false if it has none. */
+static bool name_entry(char name[NAME_SIZE], struct span entry)
+{
+	if (entry.len != (size_t)2 * DIGEST_SIZE)
+		return false;
+	hex_encode(stpcpy(name, SPOOL_ENTRY), entry.data + DIGEST_SIZE, DIGEST_SIZE);
+	return true;
+}
+
+bool recorder_has_entry(const char *spool, struct span entry)
+{
+	char name[NAME_SIZE];
+
+	return name_entry(name, entry) && spool_has(spool, name);
+}
+
+void recorder_add_command(const char *spool, const struct compiler *compiler, const char *input,
+			  struct span entry, const struct buf *command)
+{
+	char name[NAME_SIZE] = "";
+	SCOPED(buf) out = { .failed = !name_entry(name, entry) || command->failed };
+
 	field_put(&out, ENTRY_TAG_NAME, entry);
 	field_put_text(&out, ENTRY_TAG_COMPILER, compiler->title);
 	field_put_text(&out, ENTRY_TAG_INPUT, input);
+	if (command->len)
+		field_put(&out, ENTRY_TAG_COMMAND, buf_span(command));
 	if (out.failed || !spool_has(spool, name))
 		spool_add(spool, name, &out);
+}
+
+void recorder_add_entry(const char *spool, const struct compiler *compiler, const char *input,
+			struct span entry)
+{
+	recorder_add_command(spool, compiler, input, entry, &(struct buf){ 0 });
 }
 
 /* Whether the fault lay with the cache, so that another could serve the same call. */

@@ -35,11 +35,32 @@ enum call_tag {
 	CALL_TAG_RESULT = 65,
 };
 
-/* The fields that name a client-made entry, which no record has enough to make again. */
+/* The fields that name a client-made entry. */
 enum entry_tag {
 	ENTRY_TAG_NAME = 1, /* its key and id, as in TAG_ENTRY */
 	ENTRY_TAG_COMPILER = 2, /* for people, as is the next */
 	ENTRY_TAG_INPUT = 3,
+	ENTRY_TAG_COMMAND = 4, /* enum command_tag; without it, the entry cannot be made again */
+};
+
+enum command_tag {
+	COMMAND_TAG_PROGRAM = 1,
+	COMMAND_TAG_ARGUMENT = 2, /* repeated, from argv[0] on */
+	COMMAND_TAG_CWD = 3,
+	COMMAND_TAG_VARIABLE = 4, /* repeated: NAME=VALUE, or NAME if the value may be a secret */
+	COMMAND_TAG_CONDITION = 5, /* repeated: the digest of an answer, then its question */
+	COMMAND_TAG_FILE = 6, /* repeated: enum file_tag */
+	COMMAND_TAG_MICROS = 7,
+	COMMAND_TAG_STATUS = 8,
+};
+
+enum file_tag {
+	FILE_TAG_PATH = 1,
+	FILE_TAG_MODE = 2, /* as in struct stat */
+	FILE_TAG_TARGET = 3, /* of a link */
+	FILE_TAG_DIGEST = 4, /* names a blob */
+	FILE_TAG_SIZE = 5,
+	FILE_TAG_TIME = 6, /* of its last change, in seconds since 1970 */
 };
 
 enum call_flag {
@@ -55,6 +76,11 @@ void recorder_add_served(const char *spool, const struct cache_call *call,
 			 struct disk_view *disk);
 void recorder_add_entry(const char *spool, const struct compiler *compiler, const char *input,
 			struct span entry);
+/* The same with the fields of its command, whose files must have been added. */
+void recorder_add_command(const char *spool, const struct compiler *compiler, const char *input,
+			  struct span entry, const struct buf *command);
+void recorder_add_file(const char *spool, const uint8_t *digest, struct span contents);
+bool recorder_has_entry(const char *spool, struct span entry);
 /* For a call that went past the cache. Its headers are unknown. */
 void recorder_add_refused(const char *spool, const struct cache_call *call,
 			  const struct refusal *refusal);

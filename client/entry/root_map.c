@@ -201,6 +201,8 @@ const char *root_map_spell(const struct root_map *map, const char *text)
 	return kept ? kept : text;
 }
 
+const char *const system_directories[] = { "/usr", "/etc", "/bin", "/lib", "/lib64", NULL };
+
 bool tools_may_look_in(const char *rest)
 {
 	return !strstr(rest, "-packages/") && !text_starts_with(rest, "/src/");

@@ -76,6 +76,8 @@ const char *root_map_spell(const struct root_map *map, const char *text);
 
 /* Whether `path` is `dir` or lies under it, as text. */
 bool path_is_within(const char *path, struct span dir);
+/* Those that are always fixed roots, to NULL. */
+extern const char *const system_directories[];
 /*
  * `rest` follows a fixed root. Python's packages and people's sources lie under /usr too, where no
  * tool looks for them.

@@ -1,16 +1,23 @@
 #include "client/program/launcher.h"
 
+#include "client/cache/recorder.h"
 #include "client/program/outline.h"
 #include "client/program/outputs.h"
+#include "client/program/overlay.h"
+#include "client/program/redirect.h"
 #include "client/program/replay.h"
+#include "client/program/snapshot.h"
 #include "client/program/tracer.h"
 #include "client/program/wrappers.h"
 #include "client/util/crypto.h"
 #include "client/program/supervise.h"
 #include "client/util/process.h"
+#include "compiler/program.h"
 #include "proto/util/clock.h"
+#include "proto/util/path.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -42,7 +49,7 @@ static int confirm(struct launch *launch, int status)
 	struct accesses *accesses = &launch->accesses;
 
 	if ((status == 0 && !accesses->hindered) || status < 0 || !launch->tracer.filtered ||
-	    !accesses_allow_second_run(accesses)) {
+	    !accesses_allow_second_run(accesses) || redirect_scratch()) {
 		accesses_release_streams(accesses);
 		return status;
 	}
@@ -54,6 +61,24 @@ static int confirm(struct launch *launch, int status)
 		entry_refuse(&launch->call.entry, BYPASS_TRACING,
 			     "it fails only when it is traced");
 	return plain_status;
+}
+
+/* An entry is kept only if nothing in it shows that it was made in an overlay. */
+static void check_overlay(struct launch *launch, const char *scratch, const struct buf *made)
+{
+	struct entry *entry = &launch->call.entry;
+	char found[PATH_MAX], path[PATH_MAX];
+	size_t cursor = 0;
+
+	if (span_has(buf_span(made), basename(scratch)) ||
+	    span_has(buf_span(&entry->trace), basename(scratch)))
+		entry_refuse(entry, BYPASS_FILE, "it runs a file that is not on this machine");
+	/* An overlay cannot remove what the disk has. */
+	for (const struct written *file; (file = table_next(&launch->accesses.written, &cursor));)
+		if (file->touched && !program_file_is_temporary(file->path) &&
+		    path_absolute(path, file->path) == 0 && access(path, F_OK) == 0 &&
+		    overlay_resolve(scratch, path, 0, found) != OVERLAY_SCRATCH)
+			entry_refuse(entry, BYPASS_FILE, "it removes %s", file->path);
 }
 
 static void make(struct rpc_maker *maker, struct buf *made)
@@ -74,6 +99,9 @@ static void make(struct rpc_maker *maker, struct buf *made)
 			     strerror(-status));
 	else if (!WIFEXITED(status) || (status && launch->accesses.cannot_be_repeated))
 		entry_refuse(&call->entry, BYPASS_WORKER_FAILED, "it was interrupted");
+	else if (status && redirect_scratch())
+		entry_refuse(&call->entry, BYPASS_WORKER_FAILED, "it failed with status %d",
+			     WEXITSTATUS(status));
 	if (call->entry.refusal.bypass)
 		return;
 
@@ -83,6 +111,8 @@ static void make(struct rpc_maker *maker, struct buf *made)
 	rpc_maker_beat(maker);
 	if (!call->entry.refusal.bypass)
 		outline_write(&launch->accesses, status != 0);
+	if (redirect_scratch())
+		check_overlay(launch, redirect_scratch(), made);
 	entry_put(&call->entry, made);
 }
 
@@ -96,7 +126,8 @@ static void stay_as_tracer(struct launch *launch)
 	tracer_finish(&launch->tracer);
 }
 
-static void run_child(struct launch *launch, const struct compiler *compiler)
+static enum entry_state look_up(struct launch *launch, const struct compiler *compiler,
+				unsigned flags)
 {
 	struct entry *entry = &launch->call.entry;
 	struct why why;
@@ -107,11 +138,23 @@ static void run_child(struct launch *launch, const struct compiler *compiler)
 		entry_refuse(entry, BYPASS_TOOLKIT, "%s", why.text);
 	if (!entry->refusal.bypass)
 		invocation_read(&launch->call);
-	if (entry_look_up(entry, 0, NULL) == ENTRY_HIT &&
+	return entry_look_up(entry, flags, NULL);
+}
+
+static void run_child(struct launch *launch, const struct compiler *compiler)
+{
+	struct entry *entry = &launch->call.entry;
+	/* A command that an adapter has marked is of no use without that adapter's entries. */
+	const char *spool =
+		process_variable(ANY_COMPILE_VARIABLE) ? NULL : process_variable(RECORD_VARIABLE);
+
+	if (look_up(launch, compiler, spool ? COMPILE_WANT_TRACE : 0) == ENTRY_HIT &&
 	    replay_result(&launch->call, &entry->served.result))
 		give_verdict(launch->verdict, W_EXITCODE(entry->served.result.status & 0xff, 0));
 	if (!launch->verdict->given)
 		give_verdict(launch->verdict, -1);
+	if (spool && !entry->refusal.bypass)
+		snapshot_write(&launch->call, spool);
 	entry_count(entry);
 	if (launch->tracer.filtered && tracer_is_needed(&launch->tracer))
 		stay_as_tracer(launch);
@@ -165,4 +208,25 @@ int launcher_run(const struct compiler *compiler, const char *path, char *const 
 	    process_selects_run(compiler, argv + 1))
 		status = run_supervised(&launch, compiler);
 	return status < 0 ? supervisor_become(path, argv) : supervisor_mirror(status);
+}
+
+void launcher_prewarm(struct launcher_outcome *out, const struct compiler *compiler,
+		      const char *path, char *const *argv, unsigned flags)
+{
+	struct verdict verdict = { 0 };
+	struct launch launch = { .call = { .path = path, .argv = argv }, .verdict = &verdict };
+	struct entry *entry = &launch.call.entry;
+
+	out->absent = look_up(&launch, compiler, flags) == ENTRY_ABSENT;
+	if (entry->refusal.bypass) {
+		out->why = entry->refusal.why;
+	} else if (entry->served.result.status) {
+		why_set(&out->why, 0, "it failed with status %d", entry->served.result.status);
+		replay_result(&launch.call, &entry->served.result);
+	} else if (entry->served.entry.len == sizeof(out->entry)) {
+		out->origin = entry->served.origin;
+		memcpy(out->entry, entry->served.entry.data, sizeof(out->entry));
+	}
+	accesses_deinit(&launch.accesses);
+	entry_deinit(entry);
 }

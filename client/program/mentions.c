@@ -2,6 +2,7 @@
 
 #include "client/program/embedded.h"
 #include "client/program/wrappers.h"
+#include "compiler/program.h"
 #include "compiler/source_text.h"
 #include "proto/util/io.h"
 
@@ -135,13 +136,6 @@ static void scan_source(struct scanner *scanner, const struct access *access, st
 	}
 }
 
-/* An object, an archive, or GCC's precompiled header. */
-static bool is_binary(struct span contents)
-{
-	return span_starts_with(contents, "\177ELF") || span_starts_with(contents, "!<arch>\n") ||
-	       span_starts_with(contents, "gpch");
-}
-
 static void scan_file(struct scanner *scanner, const struct access *access)
 {
 	struct span contents;
@@ -149,7 +143,7 @@ static void scan_file(struct scanner *scanner, const struct access *access)
 	if (io_map_file(access->path, &contents) < 0)
 		entry_refuse(scanner->accesses->entry, BYPASS_FILE, "%s cannot be read",
 			     access->path);
-	if (contents.len && !is_binary(contents))
+	if (contents.len && !program_file_is_binary(contents))
 		scan_source(scanner, access, contents);
 	if (wrappers_own_file(access))
 		wrappers_scan(scanner->accesses, contents);

@@ -93,10 +93,8 @@ static void add_fixed_root(struct root_map *roots, struct span text)
 /* Tools know their own places, and those of the system, without being told. */
 static void add_fixed_roots(struct outline *outline)
 {
-	static const char *const system[] = { "/usr", "/etc", "/bin", "/lib", "/lib64" };
-
-	for (size_t i = 0; i < COUNT_OF(system); i++)
-		root_map_add(outline->roots, span_of_text(system[i]), ROOT_FIXED);
+	for (const char *const *dir = system_directories; *dir; dir++)
+		root_map_add(outline->roots, span_of_text(*dir), ROOT_FIXED);
 	for (size_t i = 0; i < accesses_count(outline->accesses); i++) {
 		const struct access *access = accesses_at(outline->accesses, i);
 		struct span path = span_of_text(access->path);

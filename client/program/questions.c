@@ -201,15 +201,10 @@ static bool answer_processor(const struct question *question)
 /* All that changes how a message is put, and nothing else. */
 static bool answer_terminal(const struct question *question)
 {
-	static const char *const names[] = { "LANG",	 "LANGUAGE",	   "LC_ALL",
-					     "LC_CTYPE", "LC_MESSAGES",	   "LOCPATH",
-					     "NLSPATH",	 "OUTPUT_CHARSET", "COLUMNS",
-					     "NOCOLOR",	 "NO_COLOR",	   "GCC_COLORS",
-					     "GCC_URLS", "TERM_URLS" };
 	struct winsize size;
 
-	for (size_t i = 0; i < COUNT_OF(names); i++)
-		put_variable(question->out, names[i]);
+	for (const char *const *name = message_variables; *name; name++)
+		put_variable(question->out, *name);
 	if (ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0) {
 		buf_printf(question->out, "%u columns, %d\n", size.ws_col, isatty(STDOUT_FILENO));
 		put_variable(question->out, "TERM");
@@ -245,6 +240,13 @@ bool question_is_of_path(const char *question)
 		if (strcmp(questions[i].words, question) == 0)
 			return questions[i].of_path;
 	return true;
+}
+
+bool question_is_of_process(const char *question)
+{
+	return text_starts_with(question, QUESTION_VARIABLE) ||
+	       strcmp(question, QUESTION_VARIABLES) == 0 ||
+	       strcmp(question, QUESTION_PROCESSOR) == 0;
 }
 
 enum path_kind question_answer(struct entry_view *view, const char *question,

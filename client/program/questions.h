@@ -31,6 +31,8 @@
 
 /* Whether a path follows those words. It does for "". */
 bool question_is_of_path(const char *question);
+/* Whether a whole question is about variables or the processor. Its answer then needs no roots. */
+bool question_is_of_process(const char *question);
 
 /* For an entry's view. */
 enum path_kind question_answer(struct entry_view *view, const char *question,

@@ -6,12 +6,6 @@
 
 #define BLANKS " \t\n"
 
-struct response_file {
-	const struct response_file *next;
-	const char *path;
-	struct span text;
-};
-
 static struct span read_text(struct invocation *call, const char *path)
 {
 	SCOPED(buf) text = { 0 };

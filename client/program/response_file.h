@@ -7,6 +7,12 @@
 
 #include "client/program/invocation.h"
 
+struct response_file {
+	const struct response_file *next;
+	const char *path;
+	struct span text;
+};
+
 /* Inserts each plain file's words after the option that names it, and notes it in the call. */
 void response_files_expand(struct invocation *call, struct request *arguments);
 

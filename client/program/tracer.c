@@ -1,5 +1,6 @@
 #include "client/program/tracer.h"
 
+#include "client/program/redirect.h"
 #include "client/tracee/hooks.h"
 #include "client/util/process.h"
 #include "proto/util/path.h"
@@ -243,11 +244,12 @@ static void resume(struct tracer *tracer, pid_t pid, int status)
 		number = 0;
 	if (number && !leaves_result_sound((int)number))
 		note_signal(tracer, (int)number, is_from_outside(pid));
-	else if (!number && tracee)
+	else if (!number && tracee && !redirect_owns_stop(pid, status))
 		note_stop(tracer, tracee, status);
 	if (tracee && must_start_over(tracer))
 		kill_all(tracer);
-	ptrace(tracee && tracee->awaits_result ? PTRACE_SYSCALL : PTRACE_CONT, pid, NULL, number);
+	bool to_exit = redirect_stop(pid, status) || (tracee && tracee->awaits_result);
+	ptrace(to_exit ? PTRACE_SYSCALL : PTRACE_CONT, pid, NULL, number);
 }
 
 /* Returns as waitpid. */

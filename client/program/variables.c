@@ -26,16 +26,43 @@ bool variable_is_search_path(const char *variable)
 	return is_among(variable, names);
 }
 
+const char *const message_variables[] = { "LANG",	 "LANGUAGE",  "LC_ALL",	  "LC_CTYPE",
+					  "LC_MESSAGES", "LOCPATH",   "NLSPATH",  "OUTPUT_CHARSET",
+					  "COLUMNS",	 "NOCOLOR",   "NO_COLOR", "GCC_COLORS",
+					  "GCC_URLS",	 "TERM_URLS", NULL };
+
+static const char *const loader[] = { "LD_PRELOAD", "LD_AUDIT", NULL };
+
 /* The programs run one another, so what any of them reads is keyed for all. */
 bool variable_is_keyed(const char *variable)
 {
-	static const char *const loader[] = { "LD_PRELOAD", "LD_AUDIT", NULL };
 	bool keyed = variable_is_search_path(variable) || is_among(variable, loader) ||
 		     is_among(variable, compiler_common_variables);
 
 	for (const struct compiler *const *each = client_compilers; !keyed && *each; each++)
 		keyed = is_among(variable, (*each)->variables);
 	return keyed && !is_among(variable, (const char *const[]){ "NVCC_THREADS", NULL });
+}
+
+bool variable_may_be_secret(const char *variable)
+{
+	/* The last three are part of a command line, which a record has anyway. */
+	static const char *const plain[] = { "PATH",
+					     "PWD",
+					     "TMPDIR",
+					     "CUBIND_REAL_PATHS",
+					     "NVCC_CCBIN",
+					     "NVCC_PREPEND_FLAGS",
+					     "NVCC_APPEND_FLAGS",
+					     NULL };
+
+	return !variable_is_search_path(variable) && !is_among(variable, loader) &&
+	       !is_among(variable, message_variables) && !is_among(variable, plain);
+}
+
+bool variable_is_recorded(const char *variable)
+{
+	return variable_is_keyed(variable) || !variable_may_be_secret(variable);
 }
 
 bool variable_is_stable(const char *variable)

@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 const struct span *record_blob(const struct record *record, const uint8_t *digest)
@@ -141,17 +142,26 @@ static int parse_call(struct record *record, struct span bytes)
 		       : -EBADMSG;
 }
 
+/* An appended run may add the command to an entry that an earlier release only named. */
 static int parse_entry(struct record *record, struct span bytes)
 {
-	struct record_entry *entry = &record->entries[record->entry_count++];
+	struct record_entry entry = { .compiler = fields_text(bytes, ENTRY_TAG_COMPILER),
+				      .input = fields_text(bytes, ENTRY_TAG_INPUT) };
+	struct span command;
 
-	entry->compiler = fields_text(bytes, ENTRY_TAG_COMPILER);
-	entry->input = fields_text(bytes, ENTRY_TAG_INPUT);
-	return fields_find(bytes, ENTRY_TAG_NAME, &entry->name) &&
-			       entry->name.len == (size_t)2 * DIGEST_SIZE && entry->compiler &&
-			       entry->input
-		       ? 0
-		       : -EBADMSG;
+	if (!fields_find(bytes, ENTRY_TAG_NAME, &entry.name) ||
+	    entry.name.len != (size_t)2 * DIGEST_SIZE || !entry.compiler || !entry.input)
+		return -EBADMSG;
+	int r = fields_find(bytes, ENTRY_TAG_COMMAND, &command)
+			? command_parse(&entry.command, record, command)
+			: 0;
+	struct record_entry *place = table_get(&record->entries_by_name, entry.name);
+	if (!place) {
+		place = &record->entries[record->entry_count++];
+		table_put(&record->entries_by_name, &record->arena, entry.name, place);
+	}
+	*place = entry;
+	return record->arena.failed ? -ENOMEM : r;
 }
 
 static int parse_body(struct record *record, struct span body)
@@ -210,6 +220,14 @@ static int read_record(struct buf *out, int fd, struct why *why)
 	return r == -EFBIG ? buf_read_fd(out, fd, LIMIT_RECORD) : r;
 }
 
+bool record_file_is_trusted(int fd)
+{
+	struct stat st;
+
+	return fstat(fd, &st) == 0 && (st.st_uid == 0 || st.st_uid == geteuid()) &&
+	       !(st.st_mode & S_IWOTH);
+}
+
 int record_load(struct record *record, const char *path, struct why *why)
 {
 	SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -217,6 +235,7 @@ int record_load(struct record *record, const char *path, struct why *why)
 
 	if (r < 0)
 		return why_set(why, r, "cannot read %s: %s", path, strerror(-r));
+	record->is_trusted = record_file_is_trusted(fd);
 	r = record_parse(record, buf_span(&record->storage), why);
 	return r < 0 ? why_set(why, r, "%s %s", path, why->text) : 0;
 }

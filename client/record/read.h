@@ -8,6 +8,7 @@
 #define CUBIND_CLIENT_RECORD_READ_H
 
 #include "client/cache/recorder.h"
+#include "client/record/command.h"
 #include "proto/limits.h"
 #include "proto/util/table.h"
 
@@ -55,15 +56,18 @@ struct record_entry {
 	struct span name;
 	const char *compiler;
 	const char *input;
+	struct record_command *command; /* or NULL */
 };
 
 /* All zero is an empty record. */
 struct record {
 	const char *path; /* as it was given on the command line; or NULL */
+	bool is_trusted; /* its commands may be run: see record_file_is_trusted */
 	struct record_call *calls;
 	size_t call_count;
 	struct record_entry *entries;
 	size_t entry_count;
+	struct table entries_by_name;
 	struct table blobs;
 	struct arena arena;
 	struct buf storage;
@@ -73,6 +77,9 @@ struct record {
 int record_load(struct record *record, const char *path, struct why *why);
 int record_parse(struct record *record, struct span bytes, struct why *why);
 void record_deinit(struct record *record);
+
+/* Whether this user or root owns the open file, and not everybody can write to it. */
+bool record_file_is_trusted(int fd);
 
 /* The contents with that digest, or NULL. */
 const struct span *record_blob(const struct record *record, const uint8_t *digest);

@@ -4,6 +4,7 @@
  */
 #include "client/record/replay.h"
 
+#include "client/record/replay_commands.h"
 #include "client/record/view.h"
 #include "client/util/thread_pool.h"
 #include "client/util/process.h"
@@ -19,7 +20,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define TICK_US 200000
 #define BUSY_TRIES 8
 #define BUSY_PAUSE_US 50000 /* doubles with each try */
 #define LEAST_WORK_US 10000
@@ -358,7 +358,7 @@ static struct replay_job **plan_all(struct replay_run *run)
 /* The next job to end, or NULL after a tick. */
 static struct replay_job *await_job(struct replay_run *run)
 {
-	int64_t until_us = wall_clock_us() + TICK_US;
+	int64_t until_us = wall_clock_us() + REPLAY_TICK_US;
 
 	if (sem_timedwait(&run->ending,
 			  &(struct timespec){ until_us / 1000000, until_us % 1000000 * 1000 }) < 0)
@@ -402,7 +402,7 @@ static int run_wave(struct replay_run *run, struct replay_job **jobs, size_t cou
 	return r;
 }
 
-int replay_run(struct replay *replay, struct why *why)
+static int replay_calls(struct replay *replay, struct why *why)
 {
 	struct replay_run run = { .replay = replay, .ended = LIST_INIT(run.ended) };
 	struct replay_job **jobs =
@@ -422,4 +422,11 @@ int replay_run(struct replay *replay, struct why *why)
 	arena_deinit(&run.arena);
 	arena_deinit(&run.files.arena);
 	return r;
+}
+
+int replay_run(struct replay *replay, struct why *why)
+{
+	int r = replay_commands(replay, why);
+
+	return r < 0 ? r : replay_calls(replay, why);
 }

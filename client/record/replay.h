@@ -1,8 +1,11 @@
-/* Puts a record's calls to the daemon again, side by side, for other archs or another toolkit. */
+/* Puts a record's calls and commands to the cache again, side by side, for other archs or another
+ * toolkit. */
 #ifndef CUBIND_CLIENT_RECORD_REPLAY_H
 #define CUBIND_CLIENT_RECORD_REPLAY_H
 
 #include "client/record/retarget.h"
+
+#define REPLAY_TICK_US 200000
 
 enum replay_end {
 	REPLAY_SERVED, /* a compile error counts, if the recorded call ended in one too */
@@ -10,15 +13,18 @@ enum replay_end {
 	REPLAY_FAILED,
 };
 
-/* What became of one call for one arch. */
+/* What became of one call or command for one arch. */
 struct replay_outcome {
-	const struct record_call *call;
+	const struct record_call *call; /* NULL for a command */
+	const struct record_entry *recorded; /* what that command made then; NULL for a call */
+	bool is_retargeted; /* the command is for another arch than it was */
+	struct buf warning; /* why the program may never run that command */
 	struct arch_text arch; /* empty if the call names none */
 	enum replay_end end;
 	enum origin origin;
 	uint8_t entry[2 * DIGEST_SIZE]; /* its key and id; zeros if the daemon did not say */
 	struct buf cause; /* of a failure; may have several lines */
-	/* With `lookup_only`: the variant that was found. */
+	/* For a call, with `lookup_only`: the variant that was found. */
 	struct buf canonical;
 	struct buf trace;
 };

@@ -38,7 +38,7 @@ bool retarget_current_arch(const struct request *request, struct arch *arch)
 	return option_find(request, OPTION_ARCH, &use) && parse_value(&use, arch);
 }
 
-static struct arch respell(struct arch recorded, struct arch target)
+struct arch retarget_respell(struct arch recorded, struct arch target)
 {
 	target.ptx_only |= recorded.ptx_only;
 	if (!target.suffix &&
@@ -61,7 +61,7 @@ void retarget_arch(struct request *request, struct arch target, struct arena *ar
 		if (parse_value(&use, &each) && each.number == last.number)
 			options[use.last] =
 				with_value(options[use.last], &use,
-					   arch_format(respell(each, target)).text, arena);
+					   arch_format(retarget_respell(each, target)).text, arena);
 }
 
 static const char *dir_in_toolkit(const struct record_call *call, size_t option,

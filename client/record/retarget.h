@@ -9,6 +9,9 @@
 /* The arch in a request's options. False if there is none, or it is in no known spelling. */
 bool retarget_current_arch(const struct request *request, struct arch *arch);
 
+/* The target, as a program that asked for the recorded arch would spell it. */
+struct arch retarget_respell(struct arch recorded, struct arch target);
+
 /*
  * Changes the number in the arch option and keeps its spelling: a program that asked for compute_80
  * or sm_90a will ask for compute_100 or sm_100a. Failures show in the arena.

@@ -4,10 +4,12 @@
 #include "compiler/options.h"
 #include "compiler/toolkit.h"
 #include "proto/filemark.h"
+#include "proto/util/io.h"
 #include "proto/util/path.h"
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -28,7 +30,7 @@ struct writer {
 	const char *spool;
 	const struct record *base;
 	struct buf *warnings;
-	struct table known; /* the base's calls by identity, and its entries by name */
+	struct table known; /* the base's calls by identity */
 	size_t spooled;
 	struct buf out;
 	struct arena arena;
@@ -37,15 +39,22 @@ struct writer {
 	struct toolkit *toolkit; /* of the latest compile, if it is still there; or NULL */
 	const char *toolkit_library;
 	bool lost;
+	bool is_foreign;
 };
 
-static int read_spooled(const struct writer *writer, struct buf *out, const char *name)
+static int read_spooled(struct writer *writer, struct buf *out, const char *name)
 {
 	char path[PATH_MAX];
 	int r = path_join(path, writer->spool, name);
 
 	out->len = 0;
-	return r < 0 ? r : buf_read_file(out, path, LIMIT_FRAME + LIMIT_RESULT);
+	if (r < 0)
+		return r;
+	SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	if (fd < 0)
+		return -errno;
+	writer->is_foreign |= !record_file_is_trusted(fd);
+	return buf_read_fd(out, fd, LIMIT_FRAME + LIMIT_RESULT);
 }
 
 static bool has_blob(const struct writer *writer, const uint8_t *digest)
@@ -61,29 +70,34 @@ static bool claim_blob(struct writer *writer, const uint8_t *digest)
 	       table_put(&writer->blobs, &writer->arena, span_of(digest, DIGEST_SIZE), writer);
 }
 
-static void put_headers(struct writer *writer, struct span files)
+static void put_file(struct writer *writer, const char *path, const uint8_t *wanted)
 {
 	char name[sizeof(SPOOL_HEADER) + 2 * DIGEST_SIZE];
 	uint8_t digest[DIGEST_SIZE];
 	SCOPED(buf) contents = { 0 };
+
+	if (has_blob(writer, wanted))
+		return;
+	hex_encode(stpcpy(name, SPOOL_HEADER), wanted, DIGEST_SIZE);
+	bool there = read_spooled(writer, &contents, name) == 0;
+	sha256_of(digest, buf_span(&contents));
+	if (!there || memcmp(digest, wanted, DIGEST_SIZE) != 0)
+		buf_printf(writer->warnings,
+			   "%s changed as it was being recorded; prewarm will read it from "
+			   "disk%c",
+			   path, 0);
+	else if (claim_blob(writer, digest))
+		field_put_terminated(&writer->out, RECORD_TAG_BLOB, buf_span(&contents));
+}
+
+static void put_headers(struct writer *writer, struct span files)
+{
 	SCOPED(trace) trace;
 
 	writer->lost |= trace_decode(&trace, files) < 0;
-	for (size_t i = 0; i < trace.count; i++) {
-		const struct trace_step *step = &trace.steps[i];
-		if (!step->digest || has_blob(writer, step->digest))
-			continue;
-		hex_encode(stpcpy(name, SPOOL_HEADER), step->digest, DIGEST_SIZE);
-		bool there = read_spooled(writer, &contents, name) == 0;
-		sha256_of(digest, buf_span(&contents));
-		if (!there || memcmp(digest, step->digest, DIGEST_SIZE) != 0)
-			buf_printf(writer->warnings,
-				   "%s changed as it was being recorded; prewarm will read it from "
-				   "disk%c",
-				   step->path, 0);
-		else if (claim_blob(writer, digest))
-			field_put_terminated(&writer->out, RECORD_TAG_BLOB, buf_span(&contents));
-	}
+	for (size_t i = 0; i < trace.count; i++)
+		if (trace.steps[i].digest)
+			put_file(writer, trace.steps[i].path, trace.steps[i].digest);
 }
 
 /* Writes the items as blobs, and returns them with digests for data. */
@@ -272,6 +286,23 @@ static void list_calls(struct writer *writer, DIR *listing, struct buf *calls)
 	}
 }
 
+static void put_entry(struct writer *writer, struct span name, struct span fields)
+{
+	const struct record_entry *known = table_get(&writer->base->entries_by_name, name);
+	struct span command, digest;
+	struct field field;
+
+	bool has_command = fields_find(fields, ENTRY_TAG_COMMAND, &command);
+	if (known && (known->command || !has_command))
+		return;
+	for (struct reader reader = reader_of(command); field_next(&reader, &field);)
+		if (field.tag == COMMAND_TAG_FILE &&
+		    fields_find(field.value, FILE_TAG_DIGEST, &digest) &&
+		    digest.len == DIGEST_SIZE && fields_text(field.value, FILE_TAG_PATH))
+			put_file(writer, fields_text(field.value, FILE_TAG_PATH), digest.data);
+	field_put(&writer->out, RECORD_TAG_ENTRY, fields);
+}
+
 static void put_entries(struct writer *writer, DIR *listing)
 {
 	SCOPED(buf) file = { 0 };
@@ -285,8 +316,8 @@ static void put_entries(struct writer *writer, DIR *listing)
 		if (read_spooled(writer, &file, entry->d_name) < 0 ||
 		    !fields_find(buf_span(&file), ENTRY_TAG_NAME, &name))
 			writer->lost = true;
-		else if (!table_get(&writer->known, name))
-			field_put(&writer->out, RECORD_TAG_ENTRY, buf_span(&file));
+		else
+			put_entry(writer, name, buf_span(&file));
 	}
 }
 
@@ -301,8 +332,6 @@ static void put_base(struct writer *writer)
 	for (size_t i = 0; i < base->call_count; i++)
 		table_put(&writer->known, &writer->arena, span_of_text(base->calls[i].identity),
 			  &base->calls[i]);
-	for (size_t i = 0; i < base->entry_count; i++)
-		table_put(&writer->known, &writer->arena, base->entries[i].name, &base->entries[i]);
 }
 
 /* A call that the base has is not written again, but its outputs may feed a new link. */
@@ -355,9 +384,10 @@ int record_assemble(struct assembly *out, const char *spool, const struct record
 	DIR *listing = opendir(spool);
 	if (!listing)
 		return why_set(why, -errno, "cannot read %s: %s", spool, strerror(errno));
+	writer.is_foreign = !record_file_is_trusted(dirfd(listing));
 	put_record(&writer, listing);
 	closedir(listing);
-	*out = (struct assembly){ writer.out, writer.spooled, writer.lost };
+	*out = (struct assembly){ writer.out, writer.spooled, writer.lost, writer.is_foreign };
 
 	toolkit_free(writer.toolkit);
 	arena_deinit(&writer.arena);
@@ -373,6 +403,7 @@ int record_open(struct record *record, const char *path, struct buf *warnings, s
 		return record_load(record, path, why);
 	int r = record_assemble(&made, path, &(struct record){ 0 }, warnings, why);
 	record->storage = made.bytes;
+	record->is_trusted = !made.is_foreign;
 	if (r == 0 && !made.spooled)
 		return why_set(why, -EISDIR, "%s is a directory with no recorded request in it",
 			       path);

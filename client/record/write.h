@@ -9,6 +9,7 @@ struct assembly {
 	struct buf bytes; /* of the record */
 	size_t spooled; /* calls and entries, whether or not the base had them */
 	bool lost; /* some could not be written down */
+	bool is_foreign; /* the spool has a file that record_file_is_trusted refuses */
 };
 
 /*

@@ -18,6 +18,7 @@ static const struct option_rule options[] = {
 	{ "-lto --lto", FORM_FLAG, OPTION_LTO },
 	{ "-x --x", FORM_VALUE, OPTION_LANGUAGE },
 	{ "-arch --gpu-architecture", FORM_VALUE, OPTION_ARCH },
+	{ "-code --gpu-code", FORM_VALUE, OPTION_ARCH },
 	{ "-gencode --generate-code", FORM_VALUE, OPTION_ARCH },
 	{ "-o --output-file", FORM_VALUE, OPTION_OUTPUT },
 	{ "-odir --output-directory", FORM_VALUE, OPTION_OUTPUT_DIR },

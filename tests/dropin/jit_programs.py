@@ -7,10 +7,12 @@ Prints a digest of the results, and the seconds that they took with imports left
 
 import hashlib
 import json
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 CUDA_SOURCE = """
 __global__ void square_kernel(const float *x, float *y, int n) {
@@ -213,6 +215,17 @@ def flashinfer():
     spec.build(verbose=False)
     symbols = subprocess.check_output(["nm", "-D", "--format=just-symbols", spec.jit_library_path])
     yield symbols  # its objects have nvcc's pid in them
+
+
+def flashinfer_generated():
+    """A module whose source FlashInfer writes into its own cache."""
+    from flashinfer.jit.activation import gen_act_and_mul_module
+
+    yield
+    spec = gen_act_and_mul_module("silu")
+    spec.build(verbose=False)
+    (output,) = Path(spec.jit_library_path).parent.glob("*.o")
+    yield re.sub(rb"tmpxft_[0-9a-f]{8}", b"", output.read_bytes())
 
 
 def main():

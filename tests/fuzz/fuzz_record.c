@@ -1,6 +1,7 @@
 /* The record reader, and all that prewarm does with a record short of asking the daemon. */
+#include "client/program/questions.h"
 #include "client/record/view.h"
-#include "client/record/retarget.h"
+#include "client/record/retarget_command.h"
 #include "client/util/crypto.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -50,6 +51,30 @@ static void replay(const struct record_files *files, const struct record_call *c
 	arena_deinit(&arena);
 }
 
+static void replay_command(const struct record_command *recorded)
+{
+	static const struct toolkit toolkit = { .builds = { { .library = "/nowhere/a/b/c/d" } } };
+	struct record_command command = *recorded;
+	struct arena arena = { 0 };
+	struct arch arch;
+
+	bool follows = retarget_command_current_arch(&command, &arch);
+	assert(!retarget_command_find_arch(&command, &arena) || follows);
+	retarget_command_arch(&command, (struct arch){ .number = 100 }, &arena);
+	assert(!follows || (retarget_command_current_arch(&command, &arch) && arch.number == 100));
+	assert(!retarget_command_toolkit(&command, &toolkit, &arena));
+	assert(command_options(&command).option_count == command_options(recorded).option_count);
+	assert(command.cwd[0] == '/' && compiler_run_as(basename(command.program)));
+	for (size_t i = 0; i < command.file_count; i++) {
+		const struct command_file *file = &command.files[i];
+		assert(file->path[0] == '/' && (!S_ISLNK(file->mode) || file->target[0]));
+		assert(!file->contents || file->contents->data[file->contents->len] == 0);
+	}
+	for (size_t i = 0; i < command.condition_count; i++)
+		assert(question_is_of_process(command.conditions[i].question));
+	arena_deinit(&arena);
+}
+
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
@@ -76,6 +101,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		assert(record_files_init(&files, &record) == 0);
 		for (size_t i = 0; i < record.call_count; i++)
 			replay(&files, &record.calls[i]);
+		for (size_t i = 0; i < record.entry_count; i++)
+			if (record.entries[i].command)
+				replay_command(record.entries[i].command);
 		arena_deinit(&files.arena);
 	}
 	record_deinit(&record);

@@ -22,20 +22,28 @@ struct prewarm {
 	struct why failed_step; /* the latest; or empty */
 };
 
-static void list_failure(const struct replay_outcome *outcome)
+static void name_call(struct buf *text, const struct request *request)
 {
-	const struct request *request = &outcome->call->request;
-	struct span rest = buf_span(&outcome->cause);
-	SCOPED(buf) text = { 0 };
-
 	if (request_type(request)->has_source)
-		buf_append_text(&text, request->name ? request->name : "a source without a name");
+		buf_append_text(text, request->name ? request->name : "a source without a name");
 	else
-		buf_printf(&text, "a %s", request_type(request)->links ? "link" : "compile");
+		buf_printf(text, "a %s", request_type(request)->links ? "link" : "compile");
 	for (size_t i = 0; !request_type(request)->has_source && i < request->item_count && i < 3;
 	     i++)
 		if (request->items[i].name)
-			buf_printf(&text, "%s%s", i ? ", " : " of ", request->items[i].name);
+			buf_printf(text, "%s%s", i ? ", " : " of ", request->items[i].name);
+}
+
+static void list_failure(const struct replay_outcome *outcome)
+{
+	struct span rest = buf_span(&outcome->cause);
+	SCOPED(buf) text = { 0 };
+
+	if (outcome->call)
+		name_call(&text, &outcome->call->request);
+	else
+		buf_printf(&text, "what %s made of %s", outcome->recorded->compiler,
+			   outcome->recorded->input);
 	buf_printf(&text, "%s%s:", outcome->arch.text[0] ? " for " : "", outcome->arch.text);
 
 	for (int lines = 0; rest.len && lines < CAUSE_LINES;) {
@@ -50,20 +58,39 @@ static void list_failure(const struct replay_outcome *outcome)
 		 rest.len ? "\n    ..." : "");
 }
 
+/* One that cannot be made here may have come by a bundle. */
+static bool count_if_present(struct prewarm *prewarm, const struct record_entry *entry)
+{
+	if (!selection_has(entry))
+		return false;
+	prewarm->present++;
+	push_add(&prewarm->push, entry->name);
+	return true;
+}
+
+static void count_failure(struct prewarm *prewarm, const struct replay_outcome *outcome)
+{
+	if (outcome->recorded && !outcome->is_retargeted && !prewarm->replay.toolkit &&
+	    count_if_present(prewarm, outcome->recorded))
+		return;
+	progress_erase(&prewarm->bar);
+	list_failure(outcome);
+	prewarm->failed++;
+}
+
 static bool report(struct replay *replay, const struct replay_outcome *outcome,
 		   const struct replay_progress *progress)
 {
 	struct prewarm *prewarm = CONTAINER_OF(replay, struct prewarm, replay);
 	/* A step belongs to its link, which nearly always fails with it. */
-	size_t counts = outcome && !request_type(&outcome->call->request)->is_step;
+	size_t counts =
+		outcome && !(outcome->call && request_type(&outcome->call->request)->is_step);
 
 	if (outcome && outcome->end != REPLAY_SERVED && !counts) {
 		why_set(&prewarm->failed_step, 0, "%.*s", (int)outcome->cause.len,
 			(const char *)outcome->cause.data);
 	} else if (outcome && outcome->end != REPLAY_SERVED) {
-		progress_erase(&prewarm->bar);
-		list_failure(outcome);
-		prewarm->failed++;
+		count_failure(prewarm, outcome);
 	} else if (outcome && outcome->origin == ORIGIN_COMPILED) {
 		prewarm->built += counts;
 	} else if (outcome) {
@@ -71,20 +98,23 @@ static bool report(struct replay *replay, const struct replay_outcome *outcome,
 		if (outcome->origin == ORIGIN_CACHE || outcome->origin == ORIGIN_BUNDLE)
 			push_add(&prewarm->push, span_of(outcome->entry, sizeof(outcome->entry)));
 	}
+	if (outcome && outcome->warning.len) {
+		progress_erase(&prewarm->bar);
+		cli_fail("warning: %.*s", (int)outcome->warning.len,
+			 (const char *)outcome->warning.data);
+	}
 	progress_show(&prewarm->bar, progress->done, progress->total,
 		      (double)progress->work_done / (double)progress->work_total);
 	return true;
 }
 
+/* Those of adapters, and those that an earlier release recorded without their commands. */
 static void count_client_made(struct prewarm *prewarm, const struct record *record)
 {
 	for (size_t i = 0; i < record->entry_count; i++) {
 		const struct record_entry *entry = &record->entries[i];
-		if (selection_has(entry)) {
-			prewarm->present++;
-			push_add(&prewarm->push, entry->name);
+		if (entry->command || count_if_present(prewarm, entry))
 			continue;
-		}
 		prewarm->failed++;
 		cli_fail("cannot build what %s made of %s; only its program can, and `cubinctl "
 			 "export` then takes it",
@@ -159,6 +189,8 @@ const struct cli_command cli_prewarm = {
 	.help = "A record comes from `cubinctl run --record`. What cannot be built is listed with\n"
 		"its cause, and the status is then 1. Other programs' misses go first. What is\n"
 		"already cached is uploaded, if the daemon's remote lacks it.\n\n"
+		"Recorded runs of nvcc and other programs are run again, if you or root own the\n"
+		"record. They write only to a scratch directory in $TMPDIR.\n\n"
 		"  --arch A[,A...]    the GPUs to build for; the default is the recorded archs\n"
 		"  --toolkit DIR      build with this toolkit and its headers, in place of the\n"
 		"                     recorded one\n"

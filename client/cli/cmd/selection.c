@@ -62,6 +62,17 @@ static int request_page(struct selection *selection, struct buf *question)
 	return status;
 }
 
+/* Returns whether the cache has it as it was recorded. Warns if not, unless `quietly`. */
+static bool check_named_entry(const struct record_entry *entry, bool quietly)
+{
+	if (selection_has(entry))
+		return true;
+	if (!quietly)
+		cli_fail("warning: the cache no longer has what %s made of %s", entry->compiler,
+			 entry->input);
+	return false;
+}
+
 static bool report(struct replay *replay, const struct replay_outcome *outcome,
 		   const struct replay_progress *progress)
 {
@@ -69,10 +80,16 @@ static bool report(struct replay *replay, const struct replay_outcome *outcome,
 	struct buf question = { 0 };
 
 	(void)progress;
-	if (outcome && outcome->end == REPLAY_SERVED) {
+	if (outcome && outcome->end == REPLAY_SERVED && outcome->recorded) {
+		field_put(&question, TRANSFER_NAME,
+			  span_of(outcome->entry, sizeof(outcome->entry)));
+		selection->status = request_page(selection, &question);
+	} else if (outcome && outcome->end == REPLAY_SERVED) {
 		field_put(&question, TRANSFER_REQUEST, buf_span(&outcome->canonical));
 		field_put(&question, TRANSFER_TRACE, buf_span(&outcome->trace));
 		selection->status = request_page(selection, &question);
+	} else if (outcome && outcome->recorded && !outcome->is_retargeted) {
+		selection->absent += !check_named_entry(outcome->recorded, replay->arch_count);
 	} else if (outcome) {
 		selection->absent++;
 	}
@@ -125,15 +142,13 @@ static int request_named_entries(struct selection *selection, const struct recor
 
 	for (size_t i = 0; status == CLI_DONE && i < record->entry_count; i++) {
 		const struct record_entry *entry = &record->entries[i];
-		size_t answers = selection->answers;
 		struct buf question = { 0 };
 		put_archs(&selection->choice, &question);
 		field_put(&question, TRANSFER_NAME, entry->name);
 		status = request_page(selection, &question);
-		if (status == CLI_DONE && answers == selection->answers &&
-		    !selection->choice.arch_count && !selection->max_age_ms)
-			cli_fail("warning: the cache no longer has what %s made of %s",
-				 entry->compiler, entry->input);
+		/* A command is looked up again, as prewarm may have made another entry of it. */
+		if (status == CLI_DONE && !entry->command && !selection->choice.arch_count)
+			check_named_entry(entry, false);
 	}
 	return status;
 }

@@ -41,9 +41,18 @@ static int load_if_any(struct record *record, const char *file)
 	struct stat st;
 	struct why why;
 
-	if (stat(file, &st) < 0 || st.st_size == 0 || record_load(record, file, &why) == 0)
+	if (stat(file, &st) < 0 || st.st_size == 0)
 		return CLI_DONE;
-	return cli_fail("cannot append: %s", why.text);
+	if (record_load(record, file, &why) < 0)
+		return cli_fail("cannot append: %s", why.text);
+	/* The new file would be this user's own, and prewarm would then run them. */
+	for (size_t i = 0; !record->is_trusted && i < record->entry_count; i++)
+		if (record->entries[i].command)
+			return cli_fail(
+				"cannot append: %s has commands, and another user owns it or "
+				"everybody can write to it",
+				file);
+	return CLI_DONE;
 }
 
 int record_begin(const char *file, bool append)
