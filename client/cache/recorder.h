@@ -61,6 +61,7 @@ enum file_tag {
 	FILE_TAG_DIGEST = 4, /* names a blob */
 	FILE_TAG_SIZE = 5,
 	FILE_TAG_TIME = 6, /* of its last change, in seconds since 1970 */
+	FILE_TAG_INSTALLED = 7, /* 1 if a file that the disk has there is to be used instead */
 };
 
 enum call_flag {

@@ -360,7 +360,9 @@ int redirect_run(const char *directory, void (*run)(void *context), void *contex
 	sigset_t handled;
 	sigemptyset(&handled);
 	for (size_t i = 0; i < COUNT_OF(endings); i++) {
-		signal(endings[i], end_launcher);
+		/* As under nohup. SIGTERM also says that the parent has gone. */
+		if (signal(endings[i], end_launcher) == SIG_IGN && endings[i] != SIGTERM)
+			signal(endings[i], SIG_IGN);
 		sigaddset(&handled, endings[i]);
 	}
 	sigprocmask(SIG_UNBLOCK, &handled, NULL);

@@ -21,6 +21,7 @@
 enum depth {
 	KEEP_STAMP, /* its size and time, since it was only looked at */
 	KEEP_TEXT, /* its contents, unless it is binary */
+	KEEP_INSTALLED, /* likewise, for a machine that has no file there */
 	KEEP_ALL,
 };
 
@@ -29,6 +30,7 @@ struct snapshot {
 	const char *spool;
 	struct buf out;
 	struct table noted; /* paths */
+	struct table prefixes; /* the directories whose bin/ has one of the tools */
 };
 
 /* ---- Files ---- */
@@ -48,6 +50,7 @@ static bool put_contents(struct snapshot *snapshot, const char *path, enum depth
 		sha256_of(digest, contents);
 		recorder_add_file(snapshot->spool, digest, contents);
 		field_put(fields, FILE_TAG_DIGEST, span_of(digest, DIGEST_SIZE));
+		field_put_number(fields, FILE_TAG_INSTALLED, depth == KEEP_INSTALLED);
 	}
 	io_unmap(contents);
 	return kept;
@@ -95,7 +98,7 @@ static void put_file(struct snapshot *snapshot, const char *path, enum depth dep
 		put_path(snapshot, absolute, depth, 0);
 }
 
-static bool is_installed(const struct root_map *roots, const char *virtual)
+static bool is_left_out(const struct root_map *roots, const char *virtual)
 {
 	struct root_name name = root_name_parse_text(virtual);
 
@@ -108,6 +111,29 @@ static bool is_installed(const struct root_map *roots, const char *virtual)
 	return false;
 }
 
+static void find_prefixes(struct snapshot *snapshot, const struct trace *trace)
+{
+	for (size_t i = 0; i < trace->count; i++) {
+		const char *path = trace->steps[i].path, *bin = strstr(path, "/bin/");
+		if (trace->steps[i].kind == PATH_FILE && bin && !root_name_parse_text(path).len)
+			table_put(&snapshot->prefixes, &snapshot->call->entry.arena,
+				  span_of(path, (size_t)(bin - path)), snapshot);
+	}
+}
+
+/* A program writes its generated files anew, but will find an installed one as its image has it. */
+static enum depth depth_of(const struct snapshot *snapshot, const struct trace_step *step,
+			   const char *real)
+{
+	if (step->kind != PATH_FILE)
+		return KEEP_STAMP;
+	for (const char *slash = step->path; (slash = strchr(slash + 1, '/'));)
+		if (table_get(&snapshot->prefixes,
+			      span_of(step->path, (size_t)(slash - step->path))))
+			return KEEP_INSTALLED;
+	return strstr(real, "-packages/") ? KEEP_INSTALLED : KEEP_TEXT;
+}
+
 static void put_steps(struct snapshot *snapshot, const struct trace *trace, enum path_kind kind)
 {
 	const struct root_map *roots = &snapshot->call->entry.roots;
@@ -115,9 +141,9 @@ static void put_steps(struct snapshot *snapshot, const struct trace *trace, enum
 
 	for (size_t i = 0; i < trace->count; i++) {
 		const char *path = trace->steps[i].path;
-		if (trace->steps[i].kind == kind && path[0] == '/' && !is_installed(roots, path) &&
+		if (trace->steps[i].kind == kind && path[0] == '/' && !is_left_out(roots, path) &&
 		    root_map_to_real(roots, path, real))
-			put_file(snapshot, real, kind == PATH_FILE ? KEEP_TEXT : KEEP_STAMP);
+			put_file(snapshot, real, depth_of(snapshot, &trace->steps[i], real));
 	}
 }
 
@@ -133,6 +159,7 @@ static void put_files(struct snapshot *snapshot, const struct trace *trace)
 		put_file(snapshot, call->inputs[i], KEEP_ALL);
 	for (const struct response_file *file = call->response_files; file; file = file->next)
 		put_file(snapshot, file->path, KEEP_ALL);
+	find_prefixes(snapshot, trace);
 	put_steps(snapshot, trace, PATH_FILE);
 	put_steps(snapshot, trace, PATH_UNREAD);
 	put_steps(snapshot, trace, PATH_DIRECTORY);

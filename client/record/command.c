@@ -25,7 +25,9 @@ static bool parse_file(struct command_file *file, const struct record *record, s
 				       .mode = (mode_t)fields_number(bytes, FILE_TAG_MODE, 0),
 				       .target = fields_text(bytes, FILE_TAG_TARGET),
 				       .size = fields_number(bytes, FILE_TAG_SIZE, 0),
-				       .time = (int64_t)fields_number(bytes, FILE_TAG_TIME, 0) };
+				       .time = (int64_t)fields_number(bytes, FILE_TAG_TIME, 0),
+				       .is_installed =
+					       fields_number(bytes, FILE_TAG_INSTALLED, 0) != 0 };
 	if (fields_find(bytes, FILE_TAG_DIGEST, &digest)) {
 		if (digest.len != DIGEST_SIZE)
 			return false;

@@ -17,6 +17,7 @@ struct command_file {
 	const struct span *contents; /* NULL for a file that was only looked at */
 	uint64_t size;
 	int64_t time; /* in seconds */
+	bool is_installed; /* it gives way to a file that the disk has there */
 };
 
 /* What the entry depends on and the record does not hold: a question of questions.h. */

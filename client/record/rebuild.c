@@ -39,7 +39,7 @@ static bool is_in_place(const char *scratch, const struct command_file *file)
 	if (overlay_resolve(scratch, file->path, file->contents ? 0 : OVERLAY_NOFOLLOW, path) < 0 ||
 	    lstat(path, &st) < 0)
 		return false;
-	if (!file->contents)
+	if (!file->contents || file->is_installed)
 		return true;
 	bool same = S_ISREG(st.st_mode) && !((st.st_mode ^ file->mode) & S_IXUSR) &&
 		    io_map_file(path, &there) == 0 && span_equal(there, *file->contents);

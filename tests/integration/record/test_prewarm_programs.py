@@ -116,6 +116,84 @@ def test_a_hit_is_recorded_and_the_disk_is_left_as_it_is(cache, builder):
     assert (cache.work / "gen/k.cubin").read_bytes() == plain
 
 
+def test_an_installed_header_is_taken_from_the_disk_if_it_is_there(cache, builder):
+    cache.write("m.c", "#include <v.h>\nint v = V;\n")
+    header = cache.write("site-packages/v.h", "#define V 1\n")
+    command = host_command(f"-I{header.parent}")
+    record(cache, command)
+    header.unlink()
+    for value in 1, 2:
+        assert prewarm(builder, cache).stdout.startswith("1 built")
+        header.write_text(f"#define V {value}\n")
+        expect_plain_result("hit", builder, command, output="m.o")
+        header.write_text("#define V 2\n")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("release", [12, 13])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-c -O3 -arch=sm_90",
+        "-c -G -g -arch=sm_90",
+        "-dc -arch compute_90 -code sm_90,compute_90",
+        "-shared -Xcompiler -fPIC -arch=sm_90",
+        "-cubin -lineinfo -arch=sm_90",
+        "-fatbin -gencode arch=compute_90,code=[sm_90,compute_90]",
+        "-ptx -arch=compute_90 --threads 2",
+    ],
+)
+def test_each_kind_of_output_is_as_nvcc_makes_it(cache, builder, release, options):
+    nvcc = tool("nvcc") if release == 13 else need(shutil.which(programs.NVCC_12), "nvcc 12")
+    # The directory is reached by a link, and the loader is given one that only a GPU's node has.
+    (cache.work / "home").symlink_to(cache.work / "volume")
+    where = cache.work / "home/gen"
+    env = {"PWD": where, "TMPDIR": where / "tmp", "LD_LIBRARY_PATH": where / "driver"}
+
+    def generate(arch):
+        for name, text in {"k.cu": NAMES_ITS_PATH, "v.h": "#define V 1\n"}.items():
+            os.utime(cache.write(f"volume/gen/{name}", text), (1e9, 1e9))
+        for name in "tmp", "driver":
+            (where / name).mkdir()
+        return [nvcc, *options.replace("90", arch).split(), "k.cu", "-o", "out"]
+
+    record(cache, generate("90"), cwd=where, env=env)
+    remove(cache, "volume")
+    assert prewarm(builder, cache, "--arch", "80").stdout.startswith("1 built")
+    command = generate("80")
+    if "-shared" in options:
+        # Its build-id is a digest of what has nvcc's pid in it.
+        expect("hit", builder, command, cwd=where, env=env)
+        assert b"k.cu\0" in (where / "out").read_bytes()
+    else:
+        expect_plain_result("hit", builder, command, output="out", cwd=where, env=env)
+
+
+def test_a_temporary_input_and_the_spool_of_a_killed_run_serve_too(cache, builder):
+    def as_xla_does(name):
+        source = cache.write(f"gen/{name}", PTX.format(target="sm_80"))
+        source.chmod(0o600)
+        return [tool("ptxas"), source, "-o", f"{source}.out", "-arch=sm_90"]
+
+    (cache.work / "r").mkdir(0o700)
+    env = {"TMPDIR": cache.work / "gen"}
+    expect("miss", cache, as_xla_does("tmpA1b2C3"), env={**env, "CUBIND_RECORD": cache.work / "r"})
+    remove(cache)
+    assert prewarm(builder, cache).stdout.startswith("1 built")
+    expect_plain_result("hit", builder, as_xla_does("tmpD4e5F6"), "gen/tmpD4e5F6.out", env=env)
+    next((cache.work / "r").glob("entry-*")).chmod(0o666)
+    assert "only from a record" in prewarm(builder, cache, "--arch", "80", status=1).stderr
+
+
+def test_a_command_for_several_archs_is_run_as_it_is(cache, builder):
+    cache.write("k.ptx", PTX.format(target="sm_80"))
+    archs = [f"-gencode=arch=compute_{arch},code=sm_{arch}" for arch in (80, 90)]
+    command = [tool("nvcc"), "-fatbin", *archs, "k.ptx", "-o", "k.fatbin"]
+    record(cache, command)
+    assert prewarm(builder, cache, "--arch", "89,100").stdout.startswith("1 built, 0 already")
+    expect_plain_result("hit", builder, command, output="k.fatbin")
+
+
 def test_ptxas_is_run_for_other_archs(cache, builder):
     record(cache, assemble(cache))
     remove(cache)
