@@ -81,6 +81,10 @@ def children(pid):
         return []
 
 
+def descendants(pid):
+    return [each for child in children(pid) for each in (child, *descendants(child))]
+
+
 def descriptors(pid):
     """What each one's path in /proc leads to. One that is closed meanwhile is left out."""
     found = {}

@@ -1,15 +1,37 @@
-"""Other users and private mounts, for tests that run as root."""
+"""Seccomp profiles; and other users and private mounts, for tests that run as root."""
 
 import functools
 import os
 import shlex
 import shutil
 import subprocess
+import sys
 
 from support.harness import BUILD
 from support.needs import need
 
 DAEMON, ALICE, BOB = 61000, 61001, 61002
+
+# usage: ACTION CALL,... COMMAND...
+PROFILE = """
+import ctypes, os, sys
+seccomp = ctypes.CDLL("libseccomp.so.2")
+seccomp.seccomp_init.restype = ctypes.c_void_p
+context = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
+action = ctypes.c_uint32({"refuse": 0x50001, "kill": 0x80000000}[sys.argv[1]])
+for name in sys.argv[2].split(","):
+    number = seccomp.seccomp_syscall_resolve_name(name.encode())
+    assert not seccomp.seccomp_rule_add(context, action, number, 0)
+assert not seccomp.seccomp_load(context)
+os.execv(sys.argv[3], sys.argv[3:])
+"""
+# What Docker's default profile denies, of all that a tracer might use.
+DOCKER = "unshare,mount,umount2,setns,chroot,kcmp,pidfd_getfd,bpf,perf_event_open,fanotify_init"
+DOCKER += ",userfaultfd,io_uring_setup,open_by_handle_at,personality,process_madvise"
+
+
+def under(action, calls):
+    return [sys.executable, "-c", PROFILE, action, calls]
 
 
 @functools.cache

@@ -3,31 +3,13 @@
 import os
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from support import programs
-from support.harness import children, is_running, kernel, process_name, wait_until
-from support.isolation import need_root
+from support.harness import descendants, is_running, kernel, process_name, wait_until
+from support.isolation import DOCKER, need_root, under
 from support.programs import Gate, cubin_command, expect, expect_plain_result, tool
-
-# usage: ACTION CALL,... COMMAND...
-PROFILE = """
-import ctypes, os, sys
-seccomp = ctypes.CDLL("libseccomp.so.2")
-seccomp.seccomp_init.restype = ctypes.c_void_p
-context = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
-action = ctypes.c_uint32({"refuse": 0x50001, "kill": 0x80000000}[sys.argv[1]])
-for name in sys.argv[2].split(","):
-    number = seccomp.seccomp_syscall_resolve_name(name.encode())
-    assert not seccomp.seccomp_rule_add(context, action, number, 0)
-assert not seccomp.seccomp_load(context)
-os.execv(sys.argv[3], sys.argv[3:])
-"""
-# What Docker's default profile denies, of all that a tracer might use.
-DOCKER = "unshare,mount,umount2,setns,chroot,kcmp,pidfd_getfd,bpf,perf_event_open,fanotify_init"
-DOCKER += ",userfaultfd,io_uring_setup,open_by_handle_at,personality,process_madvise"
 
 
 @pytest.fixture(autouse=True)
@@ -35,17 +17,9 @@ def source(cache):
     cache.write("k.cu", kernel(1))
 
 
-def under(action, calls):
-    return [sys.executable, "-c", PROFILE, action, calls]
-
-
 def without_leak_check(cache):
     """LeakSanitizer needs ptrace itself."""
     return {"ASAN_OPTIONS": cache.env["ASAN_OPTIONS"] + ":detect_leaks=0"}
-
-
-def descendants(pid):
-    return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
 def real_nvcc(gate):

@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 from support import programs, wire
-from support.harness import children, is_running, kernel, process_name, wait_until
-from support.isolation import ALICE, as_user
+from support.harness import BUILD, descendants, is_running, kernel, process_name, wait_until
+from support.isolation import ALICE, DOCKER, as_user, under
 from support.needs import need
 from support.programs import cubin_command, expect, expect_plain_result, host_command, script, tool
 
@@ -41,9 +41,10 @@ def record(cache, command, *flags, outcome="miss", **options):
     expect(outcome, cache, command, "--record", cache.work / "r", *flags, **options)
 
 
-def prewarm(builder, cache, *flags, env=None, status=0):
+def prewarm(builder, cache, *flags, env=None, status=0, wrapper=()):
     env = {"TMPDIR": builder.scratch, **(env or {})}
-    done = builder.ctl("prewarm", cache.work / "r", *flags, env=env, status=status)
+    command = [*wrapper, builder.bin / "cubinctl", "prewarm", cache.work / "r", *flags]
+    done = builder.run(command, env=env, status=status)
     assert not list(builder.scratch.iterdir())
     return done
 
@@ -70,7 +71,7 @@ def test_a_directory_that_is_gone_is_built_under_its_own_name(cache, builder, ma
     command, options = generate("90a")
     record(cache, command, **options)
     remove(cache)
-    done = prewarm(builder, cache, "--arch", "sm_90,sm_100")
+    done = prewarm(builder, cache, "--arch", "sm_90,sm_100", wrapper=under("refuse", DOCKER))
     assert done.stdout.startswith("2 built, 0 already cached, 0 failed") and not done.stderr
     assert not (cache.work / "gen").exists()
     assert prewarm(builder, cache).stdout.startswith("0 built, 1 already cached")
@@ -135,9 +136,10 @@ def test_an_installed_header_is_taken_from_the_disk_if_it_is_there(cache, builde
     "options",
     [
         "-c -O3 -arch=sm_90",
-        "-c -G -g -arch=sm_90",
+        "-c -g -arch=sm_90",
+        "-cubin -G -arch=sm_90",
         "-dc -arch compute_90 -code sm_90,compute_90",
-        "-shared -Xcompiler -fPIC -arch=sm_90",
+        "-shared -Xcompiler -fPIC -Xlinker --build-id=none -arch=sm_90",
         "-cubin -lineinfo -arch=sm_90",
         "-fatbin -gencode arch=compute_90,code=[sm_90,compute_90]",
         "-ptx -arch=compute_90 --threads 2",
@@ -160,13 +162,7 @@ def test_each_kind_of_output_is_as_nvcc_makes_it(cache, builder, release, option
     record(cache, generate("90"), cwd=where, env=env)
     remove(cache, "volume")
     assert prewarm(builder, cache, "--arch", "80").stdout.startswith("1 built")
-    command = generate("80")
-    if "-shared" in options:
-        # Its build-id is a digest of what has nvcc's pid in it.
-        expect("hit", builder, command, cwd=where, env=env)
-        assert b"k.cu\0" in (where / "out").read_bytes()
-    else:
-        expect_plain_result("hit", builder, command, output="out", cwd=where, env=env)
+    expect_plain_result("hit", builder, generate("80"), output="out", cwd=where, env=env)
 
 
 def test_a_temporary_input_and_the_spool_of_a_killed_run_serve_too(cache, builder):
@@ -301,6 +297,16 @@ def test_the_toolkit_is_the_one_that_is_here(cache, builder):
     assert expect_plain_result("hit", builder, command, **options) != newer
 
 
+def test_where_tracing_is_refused_nothing_is_run(cache, builder):
+    record(cache, assemble(cache))
+    (cache.work / "gen/k.cubin").unlink()
+    builder.start()
+    refusals = {"ptrace": under("refuse", "ptrace"), "filter": [BUILD / "tests/without_seccomp"]}
+    for what, wrapper in refusals.items():
+        assert f"{what} is refused" in prewarm(builder, cache, status=1, wrapper=wrapper).stderr
+    assert not builder.entries() and not (cache.work / "gen/k.cubin").exists()
+
+
 def test_a_command_that_failed_is_not_run_again(cache, builder):
     command = assemble(cache, target="sm_100", arch="sm_90")
     record(cache, command, status=255)
@@ -313,9 +319,6 @@ def test_a_signal_leaves_no_compiler_and_no_scratch_directory(cache, builder):
     os.mkfifo(cache.work / "v.h")
     command = [builder.bin / "cubinctl", "prewarm", "r"]
     process = builder.popen(command, env={"TMPDIR": builder.scratch})
-
-    def descendants(pid):
-        return [each for child in children(pid) for each in (child, *descendants(child))]
 
     wait_until(lambda: "cc1" in map(process_name, descendants(process.pid)))
     started = descendants(process.pid)
