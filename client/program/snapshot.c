@@ -12,6 +12,7 @@
 #include "proto/util/path.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -94,7 +95,7 @@ static void put_file(struct snapshot *snapshot, const char *path, enum depth dep
 {
 	char absolute[PATH_MAX];
 
-	if (*path && path_absolute(absolute, path) == 0)
+	if (path && *path && path_absolute(absolute, path) == 0)
 		put_path(snapshot, absolute, depth, 0);
 }
 
@@ -171,9 +172,12 @@ static void put_files(struct snapshot *snapshot, const struct trace *trace)
 		path_strip_last(dir);
 		put_file(snapshot, dir, KEEP_STAMP);
 	}
+	put_file(snapshot, call->output_dir, KEEP_STAMP);
 	put_file(snapshot, temporary_dir(), KEEP_STAMP);
-	if (getenv("PWD"))
-		put_file(snapshot, getenv("PWD"), KEEP_STAMP);
+	put_file(snapshot, getenv("PWD"), KEEP_STAMP);
+	/* The key says which of these exist, and a driver's does only where there is a GPU. */
+	for (char *rest = arena_text(&call->entry.arena, getenv("LD_LIBRARY_PATH")); rest;)
+		put_file(snapshot, strsep(&rest, ":"), KEEP_STAMP);
 }
 
 /* ---- Variables ---- */
