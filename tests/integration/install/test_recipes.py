@@ -78,12 +78,13 @@ def test_docker_with_nvcc(machine, tmp_path):
     )
     shell(builder, recipe("Record and prewarm", tmp_path))
     steps = dict(re.findall(r"^(RUN|ENV|CMD) (.*)", recipe("A Docker image.*?", tmp_path), re.M))
-    assert "cannot build what nvcc made" in shell(machine("build"), steps["RUN"], status=1).stderr
-    assert not (tmp_path / "opt/app.bundle").exists()
+    serve = f"{steps['ENV']} cubinctl run --fail-on-miss=all -- python serve.py"
+    assert "2 built" in shell(machine("build"), steps["RUN"]).stdout
+    shell(container, serve)
 
-    shell(builder, recipe("An image with nvcc.*?", tmp_path))
-    shutil.copy(tmp_path / "app.bundle", tmp_path / "opt")
-    shell(container, f"{steps['ENV']} cubinctl run --fail-on-miss=all -- python serve.py")
+    shell(builder, recipe("An image with Triton.*?", tmp_path))
+    shutil.move(tmp_path / "app.bundle", tmp_path / "opt/app.bundle")
+    shell(machine("second"), serve)
 
 
 def test_kubernetes(machine, tmp_path):

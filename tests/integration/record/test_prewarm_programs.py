@@ -1,17 +1,21 @@
 """prewarm runs a record's commands again, and the unmodified program then hits on a new node."""
 
+import functools
 import hashlib
 import os
 import shutil
 
 import pytest
-from support import programs, wire
+from support import dropin, programs, wire
 from support.harness import BUILD, descendants, is_running, kernel, process_name, wait_until
 from support.isolation import ALICE, DOCKER, as_user, under
 from support.needs import need
-from support.programs import cubin_command, expect, expect_plain_result, host_command, script, tool
+from support.programs import cubin_command, host_command, script, tool
 
-pytestmark = programs.needs_plain_build
+# cicc crashes with a sanitizer's runtime preloaded, so that build is only used as a launcher.
+SANITIZED = bool(dropin.runtime())
+expect = functools.partial(programs.expect, launcher=SANITIZED)
+expect_plain_result = functools.partial(programs.expect_plain_result, launcher=SANITIZED)
 
 # Both the path and its CRC reach the output: by __FILE__, and in the private kernel's name.
 NAMES_ITS_PATH = """#include "v.h"
@@ -38,7 +42,9 @@ def builder(make_cache):
 
 
 def record(cache, command, *flags, outcome="miss", **options):
-    expect(outcome, cache, command, "--record", cache.work / "r", *flags, **options)
+    if SANITIZED:
+        command = ["env", "-u", "LD_PRELOAD", cache.bin / "cubinctl", *command]
+    programs.expect(outcome, cache, command, "--record", cache.work / "r", *flags, **options)
 
 
 def prewarm(builder, cache, *flags, env=None, status=0, wrapper=()):
@@ -230,6 +236,7 @@ def test_variables_are_the_recorded_ones_and_secrets_stay_out(cache, builder):
     expect_plain_result("hit", builder, command, output="gen/m.o", env=env)
 
 
+@programs.needs_plain_build
 def test_a_wrapper_is_run_only_with_the_variables_that_it_had(cache, builder):
     text = '#!/bin/sh\nexec /usr/bin/gcc "-DV=$CHOICE" "$@"\n'
     wrapper = script(cache, "bin/gcc", text)
@@ -301,6 +308,7 @@ def test_where_tracing_is_refused_nothing_is_run(cache, builder):
     record(cache, assemble(cache))
     (cache.work / "gen/k.cubin").unlink()
     builder.start()
+    builder.env["ASAN_OPTIONS"] += ":detect_leaks=0"  # which needs ptrace too
     refusals = {"ptrace": under("refuse", "ptrace"), "filter": [BUILD / "tests/without_seccomp"]}
     for what, wrapper in refusals.items():
         assert f"{what} is refused" in prewarm(builder, cache, status=1, wrapper=wrapper).stderr
