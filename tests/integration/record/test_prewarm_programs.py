@@ -351,7 +351,8 @@ def test_a_user_builds_under_a_directory_that_is_closed_to_them(system, make_cac
     alice.bin = system.bin
     assert alice.ctl("prewarm", "r", **as_user(ALICE)).stdout.startswith("1 built")
     alice.ctl("export", own / "b", **as_user(ALICE))
-    node = make_cache("node", work=system.work, CUBIND_BUNDLE=str(own / "b"))
+    node = make_cache("node", work=system.work)
+    node.ctl("import", own / "b")
     expect_plain_result("hit", node, command, output="home/gen/m.o")
 
 
