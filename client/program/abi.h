@@ -4,6 +4,7 @@
  *   ABI_AUDIT_ARCH  its number in a seccomp filter
  *   ABI_OWN_RULES   rules for the system calls that it alone has, if there are any
  *   abi_call_in     the system call that a stopped thread's registers hold
+ *   abi_places_in   which of those registers hold what, so that a call can be changed
  *   abi_skip_call   which cancels that call. The caller then writes the registers back
  */
 #ifndef CUBIND_CLIENT_PROGRAM_ABI_H
@@ -18,6 +19,12 @@ struct syscall {
 	long number;
 	uint64_t arguments[6];
 	int64_t result;
+};
+
+struct register_places {
+	unsigned long long *arguments[6];
+	unsigned long long *result;
+	unsigned long long *stack;
 };
 
 #if defined(__x86_64__)

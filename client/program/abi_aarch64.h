@@ -15,6 +15,13 @@ static inline struct syscall abi_call_in(const struct user_regs_struct *r)
 	return call;
 }
 
+static inline struct register_places abi_places_in(struct user_regs_struct *r)
+{
+	unsigned long long *x = r->regs;
+
+	return (struct register_places){ { x, x + 1, x + 2, x + 3, x + 4, x + 5 }, x, &r->sp };
+}
+
 /* The kernel has read x8 by now, and keeps the number in a register set of its own. */
 static inline bool abi_skip_call(pid_t pid, struct user_regs_struct *r, int64_t result)
 {

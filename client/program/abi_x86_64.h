@@ -32,6 +32,13 @@ static inline struct syscall abi_call_in(const struct user_regs_struct *r)
 				 (int64_t)r->rax };
 }
 
+static inline struct register_places abi_places_in(struct user_regs_struct *r)
+{
+	return (struct register_places){ { &r->rdi, &r->rsi, &r->rdx, &r->r10, &r->r8, &r->r9 },
+					 &r->rax,
+					 &r->rsp };
+}
+
 static inline bool abi_skip_call(pid_t pid, struct user_regs_struct *r, int64_t result)
 {
 	(void)pid;

@@ -16,7 +16,6 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
-#include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -47,7 +46,7 @@ const char *redirect_scratch(void)
 
 struct registers {
 	struct user_regs_struct all;
-	unsigned long long *arguments[6], *result, *stack;
+	struct register_places at;
 };
 
 static bool transfer_registers(pid_t pid, struct registers *registers, bool set)
@@ -59,18 +58,7 @@ static bool transfer_registers(pid_t pid, struct registers *registers, bool set)
 
 static bool get_registers(pid_t pid, struct registers *out)
 {
-	struct user_regs_struct *r = &out->all;
-
-#ifdef __x86_64__
-	*out = (struct registers){ .arguments = { &r->rdi, &r->rsi, &r->rdx, &r->r10, &r->r8,
-						  &r->r9 },
-				   .result = &r->rax,
-				   .stack = &r->rsp };
-#else
-	*out = (struct registers){ .result = &r->regs[0], .stack = &r->sp };
-	for (size_t i = 0; i < COUNT_OF(out->arguments); i++)
-		out->arguments[i] = &r->regs[i];
-#endif
+	out->at = abi_places_in(&out->all);
 	return transfer_registers(pid, out, false);
 }
 
@@ -165,8 +153,8 @@ static int redirect_paths(pid_t pid, const struct syscall_rule *rule, struct pen
 			return -EFAULT;
 		struct span text = span_of(found, strlen(found) + 1);
 		used += text.len;
-		*registers.arguments[rule->path + shift] = *registers.stack - used;
-		if (!write_memory(pid, *registers.stack - used, text))
+		*registers.at.arguments[rule->path + shift] = *registers.at.stack - used;
+		if (!write_memory(pid, *registers.at.stack - used, text))
 			return -EFAULT;
 		pending->is_open = true;
 	}
@@ -220,7 +208,7 @@ static void leave(pid_t pid, struct pending *pending)
 
 	if (!get_registers(pid, &registers))
 		return;
-	int64_t result = (int64_t)*registers.result;
+	int64_t result = (int64_t)*registers.at.result;
 	/* gVisor, like Linux before 4.8, stops at the call's entry once more. */
 	if (result == -ENOSYS)
 		return;
@@ -228,8 +216,8 @@ static void leave(pid_t pid, struct pending *pending)
 		result = strip_result(pid, call->arguments[pending->buffer], result,
 				      call->number == SYS_getcwd);
 	for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
-		*registers.arguments[i] = call->arguments[i];
-	*registers.result = (uint64_t)result;
+		*registers.at.arguments[i] = call->arguments[i];
+	*registers.at.result = (uint64_t)result;
 	transfer_registers(pid, &registers, true);
 	pending->is_open = false;
 }

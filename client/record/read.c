@@ -224,8 +224,10 @@ bool record_file_is_trusted(int fd)
 {
 	struct stat st;
 
-	return fstat(fd, &st) == 0 && (st.st_uid == 0 || st.st_uid == geteuid()) &&
-	       !(st.st_mode & S_IWOTH);
+	if (fstat(fd, &st) < 0 || (st.st_uid != 0 && st.st_uid != geteuid()))
+		return false;
+	bool is_own_group = st.st_gid == 0 || st.st_gid == getegid();
+	return !(st.st_mode & (is_own_group ? S_IWOTH : S_IWOTH | S_IWGRP));
 }
 
 int record_load(struct record *record, const char *path, struct why *why)

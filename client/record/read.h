@@ -78,7 +78,7 @@ int record_load(struct record *record, const char *path, struct why *why);
 int record_parse(struct record *record, struct span bytes, struct why *why);
 void record_deinit(struct record *record);
 
-/* Whether this user or root owns the open file, and not everybody can write to it. */
+/* Whether this user or root owns the open file, and no group but theirs can write to it. */
 bool record_file_is_trusted(int fd);
 
 /* The contents with that digest, or NULL. */

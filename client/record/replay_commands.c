@@ -81,7 +81,7 @@ static bool retarget(const struct replay *replay, const struct job *job,
 	if (!replay->record->is_trusted)
 		buf_append_text(&outcome->cause,
 				"a command is run only from a record that this user or root owns, "
-				"and that not everybody can write to");
+				"and that others cannot write to");
 	else if (replay->toolkit && command->compiler->program->relocatable &&
 		 !retarget_command_toolkit(command, replay->toolkit, arena))
 		buf_printf(&outcome->cause, "no %s was installed with %s",

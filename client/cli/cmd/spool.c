@@ -50,7 +50,7 @@ static int load_if_any(struct record *record, const char *file)
 		if (record->entries[i].command)
 			return cli_fail(
 				"cannot append: %s has commands, and another user owns it or "
-				"everybody can write to it",
+				"others can write to it",
 				file);
 	return CLI_DONE;
 }

@@ -272,14 +272,20 @@ def test_arguments_reach_no_shell(cache, builder):
     expect_plain_result("hit", builder, command)
 
 
-@pytest.mark.parametrize("fault", [pytest.param("owner", marks=needs_root), "mode"])
-def test_commands_are_run_only_from_a_record_of_the_users_own(cache, builder, fault):
+@pytest.mark.parametrize(
+    ("owner", "mode"),
+    [
+        ((-1, -1), 0o646),
+        pytest.param((ALICE, -1), 0o644, marks=needs_root),
+        pytest.param((-1, ALICE), 0o664, marks=needs_root),
+    ],
+    ids=["everybody", "user", "group"],
+)
+def test_commands_are_run_only_from_a_record_of_the_users_own(cache, builder, owner, mode):
     command = assemble(cache)
     record(cache, command)
-    if fault == "owner":
-        os.chown(cache.work / "r", 12345, 12345)
-    else:
-        (cache.work / "r").chmod(0o666)
+    os.chown(cache.work / "r", *owner)
+    (cache.work / "r").chmod(mode)
     assert "only from a record that this user" in prewarm(builder, cache, status=1).stderr
     assert not builder.entries()
     # Appending would make the commands this user's own.
