@@ -94,14 +94,16 @@ static void fetch_one(struct work *work, size_t index)
 	    !hint_fetch(hint, work->keys.data + index * DIGEST_SIZE))
 		work->next = work->count;
 	work->bytes += hint->bytes;
-	if ((work->absent += hint->found ? -1 : 1) >= ABSENT_MAX)
+	work->absent += hint->found ? -1 : 1;
+	if (work->absent >= ABSENT_MAX)
 		work->next = work->count;
 	if (hint->fetched)
 		log_fetch(hint, started);
 	if (hint->trace.count)
 		files_show(hint);
-	if (!hint->request.kind ||
-	    (work->kept_bytes += hint->replies[0].cap + hint->replies[1].cap) > KEPT_BYTES_MAX)
+	if (hint->request.kind)
+		work->kept_bytes += hint->replies[0].cap + hint->replies[1].cap;
+	if (!hint->request.kind || work->kept_bytes > KEPT_BYTES_MAX)
 		hint_deinit(hint);
 }
 
