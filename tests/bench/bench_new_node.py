@@ -39,6 +39,7 @@ def from_a_bundle(node):
 def measure(work, stack):
     def start(name, *flags):
         variables = {**dict.fromkeys(FOREIGN_VARIABLES), **seaweed.variables(relay.port)}
+        variables["CUBIND_WITHOUT"] = "ahead"
         node = stack.enter_context(contextlib.closing(Cache(work, name, **variables)))
         node.start(*flags)
         return node

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -42,10 +43,14 @@ def run_three_ways(cache, module, *arguments):
         == 1
     )
     repeats, misses, passed = cold.counts
-    assert warm.counts[1:] == (0, passed)
+    missed = re.findall(r"\]: (\w+) (.*): miss", warm.stderr)
+    # After a graph's hit PyTorch may tune a kernel again, and then with another ptxas.
+    if "max_autotune" in arguments:
+        missed = [each for each in missed if each[0] != "triton" and "best config" not in each[1]]
+    assert (missed, warm.counts[2]) == ([], passed)
     # A graph that hits has its kernels inside, so they are not asked for.
-    if "inductor " not in warm.stderr:
-        assert warm.counts[0] == repeats + misses
+    if not re.search(r"\]: (inductor|jax) ", warm.stderr):
+        assert warm.counts[:2] == (repeats + misses, 0)
     return warm
 
 
@@ -111,3 +116,20 @@ def test_the_drivers_files_travel_by_bundle(cache, make_cache, name):
     warm = dropin.run(node, command, "--only", "driver", env={"CUDA_CACHE_PATH": None})
     assert cold.counts[1] > 0 and warm.counts == (cold.counts[1], 0, 0)
     assert json.loads(warm.stdout)["digest"] == json.loads(cold.stdout)["digest"]
+
+
+def test_kernels_that_were_compiled_ahead_give_the_same_bits(make_cache):
+    cupy = importlib.util.find_spec("cupy") or pytest.skip("cupy is not installed")
+    cache = make_cache(CUBIND_WORKERS="6")
+    copy = shutil.copytree(cupy.submodule_search_locations[0], cache.work / "site/cupy")
+
+    def run():
+        env = {**dropin.empty_library_caches(cache), "PYTHONPATH": copy.parent}
+        return dropin.run(cache, [sys.executable, BENCH / "cupy_workload.py"], env=env, timeout=300)
+
+    before = run()
+    with (copy / "_core/include/cupy/carray.cuh").open("a") as header:
+        header.write("// upgraded\n")
+    after = run()
+    assert json.loads(after.stdout)["digest"] == json.loads(before.stdout)["digest"]
+    assert cache.stats()["ahead_used"] > 0

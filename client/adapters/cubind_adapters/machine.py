@@ -73,10 +73,17 @@ def packages() -> dict[str, str]:
 
 
 def _recorded_digest(path: Path, status: os.stat_result) -> str | None:
+    starts = {
+        directory: os.fsencode(f"\n{path.relative_to(directory)},sha256=")
+        for directory in search_path()
+        if Path(directory) in path.parents
+    }
     for record_path, record in _records().items():
+        start = starts.get(os.path.dirname(os.path.dirname(record_path)))
+        if not start or start not in record:
+            continue
+        digest, _, size = record.partition(start)[2].split(b"\n", 1)[0].partition(b",")
         with contextlib.suppress(ValueError):
-            start = os.fsencode(f"\n{path.relative_to(record_path.parents[1])},sha256=")
-            digest, _, size = record.partition(start)[2].split(b"\n", 1)[0].partition(b",")
             if int(size) == status.st_size and status.st_mtime <= record_path.stat().st_mtime:
                 return base64.urlsafe_b64decode(digest + b"=").hex()
     return None
