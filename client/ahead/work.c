@@ -52,15 +52,20 @@ static void *take_steps(void *pointer)
 	return NULL;
 }
 
+static void start_threads(struct work *work, size_t total)
+{
+	while (work->thread_count < MIN(MIN(total, work->count), THREADS_MAX) &&
+	       process_start_thread(&work->threads[work->thread_count], take_steps, work))
+		work->thread_count++;
+}
+
 static void start_steps(struct work *work, void (*step)(struct work *work, size_t index),
 			size_t count, size_t threads)
 {
 	work->step = step;
 	work->count = count;
 	work->next = 0;
-	while (work->thread_count < MIN(MIN(threads, count), THREADS_MAX) &&
-	       process_start_thread(&work->threads[work->thread_count], take_steps, work))
-		work->thread_count++;
+	start_threads(work, threads);
 }
 
 static void await_steps(struct work *work)
@@ -136,32 +141,38 @@ static size_t follow(struct work *work, struct span first)
 	return moved;
 }
 
-/* A compiler or a header that is at another path now shows only in the service's first miss. */
-static void follow_first_miss(struct work *work)
+/* Empty if the service has gone quiet without one, or takes too long. */
+static struct span await_first_miss(struct buf *storage)
 {
 	uint64_t deadline = monotonic_us() + FIRST_MISS_US;
-	SCOPED(buf) storage = { 0 };
 	struct span reply, first = { 0 };
 
 	while (monotonic_us() < deadline &&
-	       ahead_ask("ahead-first-miss", span_of("", 0), &storage, &reply) &&
+	       ahead_ask("ahead-first-miss", span_of("", 0), storage, &reply) &&
 	       !fields_find(reply, TAG_DATA, &first))
 		usleep(FIRST_MISS_POLL_US);
-	await_steps(work);
-	start_steps(work, compile_one, follow(work, first), work->workers);
-	await_steps(work);
+	return first;
 }
 
 static void compile_all(struct work *work)
 {
+	SCOPED(buf) storage = { 0 };
+
 	for (size_t i = 0; i < work->keys.len / DIGEST_SIZE; i++)
 		if (work->hints[i].request.kind)
 			work->requests[work->request_count++] = &work->hints[i];
 	if (!work->request_count || work->workers < 2)
 		return;
 	qsort(work->requests, work->request_count, sizeof(struct hint *), slowest_first);
-	start_steps(work, compile_one, work->request_count, work->workers);
-	follow_first_miss(work);
+	/* Busy cores slow the service's own down, so it gets them all only once it has missed. */
+	start_steps(work, compile_one, work->request_count, (work->workers + 2) / 3);
+	struct span first = await_first_miss(&storage);
+	if (first.len)
+		start_threads(work, work->workers);
+	await_steps(work);
+	/* That miss shows if a compiler or a header is at another path now. */
+	start_steps(work, compile_one, follow(work, first), work->workers);
+	await_steps(work);
 }
 
 static bool reach_daemon(void)

@@ -93,17 +93,23 @@ struct manifest_item *manifest_add(struct manifest *manifest, const struct varia
 	return append(manifest, variant->key, variant->id);
 }
 
-/* Where toolchains and headers are installed is the same on every node, and is nobody's secret. */
-static void put_system_roots(struct buf *out, const struct variant *variant, struct span message)
+/* Where toolchains and packages are installed is the same on every node, and is nobody's secret. */
+static bool is_installed(const char *dir)
 {
 	static const char *const system[] = { "/usr/", "/opt/", NULL };
+
+	return text_starts_with_any(dir, system) ||
+	       (strstr(dir, "/site-packages") && !strstr(dir, "/home/"));
+}
+
+static void put_installed_roots(struct buf *out, const struct variant *variant, struct span message)
+{
 	SCOPED(arena) arena = { 0 };
 	struct roots roots = roots_read(message, &arena);
 	size_t needed = 0;
 
 	for (size_t i = 1; i < roots.count && i <= 64; i++) {
-		bool kept = text_starts_with_any(roots.at[i], system) &&
-			    trace_reads_under(&variant->trace, i);
+		bool kept = is_installed(roots.at[i]) && trace_reads_under(&variant->trace, i);
 		field_put_text(out, TAG_ROOT, kept ? roots.at[i] : "");
 		needed = kept ? out->len : needed;
 	}
@@ -119,7 +125,7 @@ bool manifest_note_asked(struct manifest *manifest, struct manifest_item *item,
 		return false;
 	item->asked = true;
 	memcpy(item->id, variant->id, DIGEST_SIZE);
-	put_system_roots(&roots, variant, submission->message);
+	put_installed_roots(&roots, variant, submission->message);
 	set_roots(manifest, item, buf_span(&roots));
 	list_append(&manifest->lists[ASKED], &item->link);
 	return true;

@@ -15,7 +15,7 @@ struct manifest_item {
 	uint8_t key[DIGEST_SIZE];
 	uint8_t id[DIGEST_SIZE]; /* of the variant that was served last */
 	uint64_t age; /* how many starts before this one have not asked for it */
-	struct blob *roots; /* a TAG_ROOT for each, empty unless it is the system's; or NULL */
+	struct blob *roots; /* a TAG_ROOT for each, empty unless it is installed; or NULL */
 
 	bool asked; /* in this start */
 	enum ahead came; /* until it is used */

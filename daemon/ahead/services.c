@@ -304,7 +304,8 @@ void services_note_miss(struct services *services, const struct submission *subm
 	struct reader reader = reader_of(submission->message);
 	SCOPED(buf) kept = { 0 };
 
-	if (!service || service->first_miss || (submission->flags & COMPILE_AHEAD))
+	if (!service || service->first_miss || (submission->flags & COMPILE_AHEAD) ||
+	    request_type(whole)->client_made)
 		return;
 	for (struct field field; field_next(&reader, &field);)
 		if (field.tag == TAG_LIBRARY || field.tag == TAG_ROOT)
@@ -331,6 +332,8 @@ enum ahead services_note_answer(struct services *services, const struct submissi
 	enum ahead came = item->came;
 	if (!counted || !came || !is_that_variant || item->came_us < submission->started_us)
 		return AHEAD_NONE;
+	if (came == AHEAD_COMPILED)
+		services_note_miss(services, submission);
 	item->came = AHEAD_NONE;
 	services->counters->values[COUNT_AHEAD_USED]++;
 	return came;

@@ -413,7 +413,6 @@ static void compile_or_queue(struct query *query, bool turn)
 		lease_start(&query->spec);
 	} else if (turn) {
 		enter(query, QUERY_COMPILING);
-		services_note_miss(query->queries->services, query->spec.submission);
 		job_start(query->queries->jobs, &query->spec);
 	} else if (scheduler_add(query->queries->scheduler, &query->ticket)) {
 		enter(query, QUERY_QUEUED);
@@ -432,6 +431,8 @@ static void handle_miss(struct query *query, bool turn)
 						   &submission->request, submission->library, &why);
 	bool can_share = is_client_made(query) ? submission->from.shares : can_compile;
 
+	if (query->spec.slot->reading == SLOT_READ && !has_flag(query, COMPILE_LOOKUP_ONLY))
+		services_note_miss(query->queries->services, submission);
 	if (awaits(query, SLOT_READING_BUNDLES)) {
 		enter(query, QUERY_READING);
 	} else if (has_flag(query, COMPILE_LOOKUP_ONLY)) {

@@ -150,7 +150,6 @@ def measure(bench, url):
     builder = bench.node(**remote, CUBIND_SIGN_KEY=sign[1])
     builder.start()
     with ThreadPoolExecutor() as pool:
-        plain = pool.submit(bench.run, bench.node(), "cupy", cubind=False)
         list(pool.map(lambda name: bench.run(builder, name, stop=False), TITLES))
     entries = builder.entries()
     slowest = max(
@@ -160,6 +159,7 @@ def measure(bench, url):
     )
     builder.stop()
     warm = bench.node(builder)
+    plain, _ = bench.run(warm, "cupy", cubind=False)
 
     print_heading("Work", "Time", "Beside", "Ratio", "Aim")
     on_a_new_node(bench, warm, remote)
@@ -169,7 +169,7 @@ def measure(bench, url):
         "CuPy, after a header changes",
         after_upgrade(bench, warm, "cupy"),
         "no cache",
-        plain.result()[0],
+        plain,
         0.1,
     )
     bench.change_nvrtc()
@@ -177,7 +177,7 @@ def measure(bench, url):
         "CuPy, after NVRTC changes",
         after_upgrade(bench, warm, "cupy"),
         "no cache",
-        plain.result()[0],
+        plain,
         0.1,
     )
     print_comparison(

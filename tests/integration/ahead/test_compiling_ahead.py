@@ -104,21 +104,20 @@ def test_headers_that_are_yet_to_be_written_are_not_compiled(cache):
     assert cache.counts("compiles", "ahead_compiled") == (4, 0)
 
 
-def test_it_leaves_a_core_gives_way_and_ends_with_its_service(cache):
+def test_it_starts_small_gives_way_and_ends_with_its_service(cache):
     cache.write("include/h.h", SLOW)
     service = start(cache, 1, wrapper=[CUBINCTL, "run", "--"])
-    wait_until(lambda: cache.pid() and len(cache.workers()) == 2)
-    ahead = set(cache.workers())
-    assert cache.counts("running", "queued") == (2, 0)
-
-    cache.write("slow.cu", SLOW + kernel("V"))
-    holder = cache.spawn_compile("slow.cu")
+    wait_until(lambda: cache.pid() and cache.workers())
+    assert len(cache.workers()) == 1
+    print(file=service.stdin, flush=True)
     wait_until(lambda: len(cache.workers()) == 3)
+    busy = set(cache.workers())
+    assert cache.counts("running", "queued") == (3, 0)
+
     cache.write("k.cu", kernel(5))
     assert cache.compile("k.cu") == (direct.cubin_of(5), "compiled")
-    assert len(ahead & set(cache.workers())) == 1
+    assert len(busy & set(cache.workers())) == 2
 
-    holder.kill()
     os.kill(service.pid, signal.SIGKILL)
     await_idle(cache)
     wait_until(lambda: not cache.workers())
