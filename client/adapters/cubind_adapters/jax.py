@@ -51,18 +51,24 @@ def takes_part() -> bool:
     return bool(setting("enable_compilation_cache")) and not setting("compilation_cache_dir")
 
 
-@functools.lru_cache(maxsize=None)
-def gpu_tools() -> dict[str, str]:
-    """XLA tries these toolkits in turn. The libraries have chosen the algorithms that it keeps."""
-    library = sys.modules["jax._src.lib"]
+def tool_paths() -> dict[str, str]:
+    """XLA tries these toolkits in turn."""
     on_path = os.path.dirname(os.path.dirname(shutil.which("ptxas") or ""))
-    toolkits = list(filter(None, [library.cuda_path, on_path, "/usr/local/cuda"]))
+    toolkits = [sys.modules["jax._src.lib"].cuda_path, on_path, "/usr/local/cuda"]
     found = {}
     for name in ("bin/ptxas", "bin/nvlink", "nvvm/libdevice/libdevice.10.bc"):
-        paths = filter(os.path.isfile, (os.path.join(toolkit, name) for toolkit in toolkits))
-        found[name] = next(map(machine.library_digest, paths), "")
+        paths = (os.path.join(toolkit, name) for toolkit in toolkits if toolkit)
+        found[name] = next(filter(os.path.isfile, paths), "")
+    return found
+
+
+@functools.lru_cache(maxsize=None)
+def gpu_tools() -> dict[str, str]:
+    """The libraries have chosen the algorithms that XLA keeps."""
+    versions = sys.modules["jax._src.lib"].cuda_versions
+    found = {name: path and machine.library_digest(path) for name, path in tool_paths().items()}
     for name in _GPU_LIBRARIES:
-        found[name] = str(getattr(library.cuda_versions, f"{name}_get_version")())
+        found[name] = str(getattr(versions, f"{name}_get_version")())
     return found
 
 
@@ -156,6 +162,8 @@ def install(compiler: Any) -> None:
     common = ("backend", "cache_key", "module_name", "compile_options")
     core.require_parameters(compiler._cache_read, *common)
     core.require_parameters(compiler._compile_and_write_cache, *common, "host_callbacks")
+    if any(name.startswith("jax_cuda") for name in list(sys.modules)):
+        machine.read_ahead([path for path in tool_paths().values() if path])
     own = cache._get_cache
     cache._get_cache = lambda *args: getattr(_thread, "cache", None) or own(*args)
     compiler._cache_read = reading(compiler._cache_read)

@@ -9,7 +9,9 @@ import hashlib
 import os
 import re
 import sys
+import threading
 from pathlib import Path
+from typing import Iterable
 
 from . import core
 
@@ -92,9 +94,23 @@ def _recorded_digest(path: Path, status: os.stat_result) -> str | None:
 @functools.lru_cache(maxsize=None)
 def library_digest(path: str) -> str:
     """Of a file that may be hundreds of megabytes. If it is as it was installed, it is not read."""
-    recorded = _recorded_digest(Path(path), os.stat(path))
-    if recorded:
-        return recorded
+    return _recorded_digest(Path(path), os.stat(path)) or _read_digest(path)
+
+
+def read_ahead(paths: Iterable[str]) -> None:
+    """Hashes those that no distribution lists, while the program is still importing."""
+
+    def read() -> None:
+        with contextlib.suppress(OSError):
+            for path in paths:
+                if "-packages/" not in path:
+                    _read_digest(path)
+
+    threading.Thread(target=read, name="cubind", daemon=True).start()
+
+
+@functools.lru_cache(maxsize=None)
+def _read_digest(path: str) -> str:
     hashed = hashlib.sha256()
     with open(path, "rb") as file:
         while block := file.read(1 << 22):

@@ -54,7 +54,9 @@ void cli_print_json(FILE *to, const char *text)
 		size_t len = utf8_length(at);
 		if (len == 0)
 			fputs("\\ufffd", to);
-		else if (*at < 0x20 || *at == 0x7F || *at == '"' || *at == '\\')
+		else if (*at == '"' || *at == '\\')
+			fprintf(to, "\\%c", *at); /* Perfetto does not decode the longer form. */
+		else if (*at < 0x20 || *at == 0x7F)
 			fprintf(to, "\\u%04x", *at);
 		else if (*at == 0xC2 && at[1] < 0xA0)
 			fprintf(to, "\\u%04x", at[1]);

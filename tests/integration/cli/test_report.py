@@ -2,50 +2,18 @@
 
 import json
 import os
-import struct
-import subprocess
 
 import pytest
-from support import dropin, services, wire
-from support.harness import CUBINCTL, DEPS, kernel
+from support import dropin, services
+from support.harness import CUBINCTL, kernel
 from support.isolation import as_user
-from support.needs import need
 from support.programs import host_command
+from support.run_logs import COMPILED, EPOCH, HIT, PASSED, REMOTE, event, write_log
 from support.sharing import compile_command
-
-COMPILED, HIT, PASSED, REMOTE = 1, 2, 4, 6
-EPOCH = 1_700_000_000
 
 
 def report(cache, *flags, **options):
     return json.loads(cache.ctl("report", "--json", *flags, **options).stdout)
-
-
-def event(
-    origin,
-    began,
-    waited,
-    compile=0,
-    *,
-    pid=1,
-    born=0,
-    run=0,
-    name="k",
-    service="s",
-    bypass=0,
-    ahead=0,
-):
-    """One request of a run's log. Times are in seconds."""
-    spans = [round(each * 1e6) for each in (compile, waited)]
-    times = [round((EPOCH + each) * 1e6) for each in (run, born, began + waited)]
-    numbers = struct.pack("<4H2I2Q3q", origin, bypass, ahead, bool(ahead), pid, pid, *spans, *times)
-    texts = [(3, service), (4, "nvcc"), (5, os.fsencode(name) + b"\0"), (8, "python")]
-    return wire.field(1, wire.field(2, numbers) + b"".join(wire.field(*text) for text in texts))
-
-
-def write_log(cache, *events, name="log"):
-    cache.dir.mkdir(0o700, exist_ok=True)
-    cache.write(cache.dir / "runs" / name, b"".join(events))
 
 
 @pytest.mark.parametrize("how", ["run", "env"])
@@ -186,27 +154,3 @@ def test_on_a_system_daemon_a_user_sees_only_their_own(system):
     assert report(system, env=homes[1001], **as_user(1001))["compiled"] == 1
     for env in homes.values():
         assert "no run" in system.ctl("report", env=env, status=1, **as_user(1002)).stderr
-
-
-def test_perfetto_opens_the_timeline(cache):
-    processor = DEPS / "perfetto/bin/trace_processor_shell"
-    need(processor.exists(), "Perfetto's trace processor")
-    overlapping = [event(COMPILED, 1, 4, pid=7, name="graph"), event(HIT, 3, 4, pid=7)]
-    write_log(cache, *overlapping, event(HIT, 2, 1, pid=8), event(REMOTE, 0, 1, pid=9, ahead=1))
-    cache.ctl("report", "--trace", "t.json")
-
-    def query(text):
-        command = [processor, "-q", cache.write("query.sql", text), "t.json"]
-        return cache.run(command, stderr=subprocess.DEVNULL).stdout.split()[1:]
-
-    assert query("select name from stats where severity != 'info' and value > 0") == []
-    assert query(
-        "select replace(process.name, ' ', '-'), pid, category, ts / 1000000000, dur / 1000000000 from slice"
-        " join thread_track on track_id = thread_track.id join thread using (utid)"
-        " join process using (upid) order by ts"
-    ) == [
-        '"work-ahead",9,"fetched",0,1',
-        '"python",7,"compiled",1,4',
-        '"python",8,"hit",2,1',
-        '"python",7,"hit",3,4',
-    ]
