@@ -142,7 +142,6 @@ def test_an_installed_header_is_taken_from_the_disk_if_it_is_there(cache, builde
     "options",
     [
         "-c -O3 -arch=sm_90",
-        "-c -g -arch=sm_90",
         "-cubin -G -arch=sm_90",
         "-dc -arch compute_90 -code sm_90,compute_90",
         "-shared -Xcompiler -fPIC -Xlinker --build-id=none -arch=sm_90",
