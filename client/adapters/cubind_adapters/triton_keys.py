@@ -51,6 +51,7 @@ SETTINGS = {
 PTXAS_VERSION = re.compile(rb"ptxas[-\w]*: NVIDIA(?:[^\n]*\n){4}Build [^\n]*\n")
 PTXAS_SIZE_MIN = 4 << 20
 GENERATED_FILE = re.compile(r"[a-z0-9]{40,}\.py")
+SWITCHED_OFF = ("", "0", "no", "off", "false")
 LAUNCHER_BUILDERS = ("triton.runtime.build", "triton.backends.nvidia.driver")
 
 
@@ -110,11 +111,12 @@ def what_it_reads(source: Any, options: Any) -> dict[str, str]:
         return {"what the kernel reads": digest()}
     reads.add([source.fn, sorted(source.constants.items(), key=lambda item: str(item[0]))])
     inputs = {"what the kernel reads": digest(*reads.lines)}
-    has_lines = not is_on("TRITON_DISABLE_LINE_INFO", "disable_line_info")
+    # Triton's own cache also serves a kernel whose line information names another copy.
+    wants_paths = os.environ.get("CUBIND_REAL_PATHS", "").lower() not in SWITCHED_OFF
     # Inductor names a file by its contents, and itself reuses its kernels from any directory.
     is_generated = GENERATED_FILE.fullmatch(Path(source.fn.fn.__code__.co_filename).name)
-    if (has_lines or getattr(options, "debug", False)) and not is_generated:
-        inputs["the paths in its line information"] = digest(*reads.places)
+    if (wants_paths or getattr(options, "debug", False)) and not is_generated:
+        inputs["the paths of its sources"] = digest(*reads.places)
     return inputs
 
 

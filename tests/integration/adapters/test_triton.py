@@ -54,7 +54,12 @@ def test_a_new_container_hits_and_gets_what_triton_alone_gives(cache, version):
     plain = cache.run(command, env=plain_env).stdout
     assert expect("miss miss miss", cache, command, env=container(cache, version)).out == plain
 
-    warm_env["PATH"] = "/nowhere"  # It needs no C compiler.
+    # Under another path, as is Triton itself, and with no C compiler.
+    moved = cache.work / "moved"
+    moved.mkdir()
+    (moved / "site").symlink_to(installed(version))
+    command = steps(*command[2:], program=shutil.copy(PROGRAM, moved))
+    warm_env |= {"PYTHONPATH": moved / "site", "PATH": "/nowhere"}
     assert expect("hit hit hit", cache, command, env=warm_env).out == plain
     assert {file.name for file in own_files(warm_env)} - {"cubind.key"} == {
         file.name for file in own_files(plain_env)
@@ -66,18 +71,16 @@ def test_a_new_container_hits_and_gets_what_triton_alone_gives(cache, version):
     assert cache.counts("hits_triton", "misses_triton", "hits", "misses") == (3, 3, 3, 3)
 
 
-@pytest.mark.parametrize(("no_lines", "outcomes"), [(0, "miss hit"), (1, "hit hit")])
-@pytest.mark.matrix
-def test_a_moved_program_gets_its_own_line_information(cache, no_lines, outcomes):
+def test_with_real_paths_a_moved_program_gets_its_own_line_information(cache):
     moved = cache.work / "moved"
     moved.mkdir()
     (moved / "site").symlink_to(installed(USUAL))
-    env = container(cache, TRITON_DISABLE_LINE_INFO=no_lines)
+    env = container(cache, CUBIND_REAL_PATHS=1)
     expect("miss miss", cache, steps(256, "launcher"), env=env)
     command = steps(256, "launcher", program=shutil.copy(PROGRAM, moved))
-    there = {"PYTHONPATH": moved / "site", "TRITON_DISABLE_LINE_INFO": no_lines}
+    there = {"PYTHONPATH": moved / "site", "CUBIND_REAL_PATHS": 1}
     plain = cache.run(command, env=container(cache, **there)).stdout
-    assert expect(outcomes, cache, command, env=container(cache, **there)).out == plain
+    assert expect("miss hit", cache, command, env=container(cache, **there)).out == plain
 
 
 def test_show_has_registers_and_shared_memory(cache):
