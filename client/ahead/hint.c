@@ -17,7 +17,7 @@ bool ahead_ask(const char *name, struct span fields, struct buf *storage, struct
 	return !data.failed && rpc_command(&command, storage, reply, &ignored) == 0;
 }
 
-void hint_set_roots(struct hint *hint, struct span fields)
+static void set_roots(struct hint *hint, struct span fields)
 {
 	struct roots roots = roots_read(fields, &hint->arena);
 	struct paths *paths = &hint->paths;
@@ -32,57 +32,30 @@ void hint_set_roots(struct hint *hint, struct span fields)
 			arena_text(&hint->arena, getcwd((char[PATH_MAX]){ 0 }, PATH_MAX)));
 }
 
-static void take_entry(struct hint *hint, struct span reply)
-{
-	struct span trace, places;
-
-	if (!fields_find(reply, TAG_TRACE, &trace))
-		return;
-	hint->kind = row_text(row_first(reply), "kind");
-	hint->name = row_text(row_first(reply), "name");
-	trace_deinit(&hint->trace);
-	if (trace_decode(&hint->trace, trace) < 0)
-		hint->trace = (struct trace){ 0 };
-	fields_find(reply, TAG_DATA, &places);
-	if (places.len || !hint->paths.root_count)
-		hint_set_roots(hint, places);
-	hint->library = fields_text(places, TAG_LIBRARY);
-}
-
-/* What the store has kept of the request that made it. */
-static void recall(struct hint *hint, const char *id)
-{
-	struct command command = { "ahead-recall", &id, 1, .connect_flags = CONNECT_NO_START };
-	struct span reply, request;
-	struct why ignored;
-
-	if (rpc_command(&command, &hint->replies[1], &reply, &ignored) != 0)
-		return;
-	take_entry(hint, reply);
-	if (!hint_is_client_made(hint) && fields_find(reply, TAG_REQUEST, &request) &&
-	    request_decode(&hint->request, request, &ignored) < 0)
-		hint->request = (struct request){ 0 };
-}
-
-bool hint_fetch(struct hint *hint, const uint8_t key[DIGEST_SIZE])
+bool hint_fetch(struct hint *hint, struct span entry)
 {
 	SCOPED(buf) fields = { 0 };
-	struct span reply, roots;
+	struct span reply, places, encoded;
+	struct why ignored;
 
-	*hint = (struct hint){ .kind = "", .name = "" };
-	field_put(&fields, TAG_ENTRY, span_of(key, DIGEST_SIZE));
-	if (!ahead_ask("ahead-fetch", buf_span(&fields), &hint->replies[0], &reply))
+	field_put(&fields, TAG_ENTRY, entry);
+	if (!ahead_ask("ahead-fetch", buf_span(&fields), &hint->reply, &reply))
 		return false;
 	struct span row = row_first(reply);
+	hint->kind = row_text(row, "kind");
+	hint->name = row_text(row, "name");
 	hint->found = row_number(row, "found");
 	hint->fetched = row_number(row, "fetched");
 	hint->bytes = row_number(row, "bytes");
 	hint->compile_us = row_number(row, "microseconds");
-	fields_find(reply, TAG_DATA, &roots);
-	hint_set_roots(hint, roots);
-	take_entry(hint, reply);
-	if (hint->found && !hint->fetched)
-		recall(hint, row_text(row, "id"));
+	fields_find(reply, TAG_DATA, &places);
+	set_roots(hint, places);
+	hint->library = fields_text(places, TAG_LIBRARY);
+	if (fields_find(reply, TAG_TRACE, &encoded) && trace_decode(&hint->trace, encoded) < 0)
+		hint->trace = (struct trace){ 0 };
+	if (!hint_is_client_made(hint) && fields_find(reply, TAG_REQUEST, &encoded) &&
+	    request_decode(&hint->request, encoded, &ignored) < 0)
+		hint->request = (struct request){ 0 };
 	return true;
 }
 
@@ -90,8 +63,7 @@ void hint_deinit(struct hint *hint)
 {
 	request_deinit(&hint->request);
 	trace_deinit(&hint->trace);
-	for (size_t i = 0; i < COUNT_OF(hint->replies); i++)
-		buf_deinit(&hint->replies[i]);
+	buf_deinit(&hint->reply);
 	arena_deinit(&hint->arena);
 	*hint = (struct hint){ 0 };
 }

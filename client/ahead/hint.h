@@ -18,17 +18,15 @@ struct hint {
 	const char *library; /* its compiler's; or NULL */
 	struct request request; /* its kind is 0 unless the store has it, and a worker can run it */
 
-	struct buf replies[2];
+	struct buf reply;
 	struct arena arena;
 };
 
-/* Has the daemon bring the entry into its memory, from wherever it is. */
-bool hint_fetch(struct hint *hint, const uint8_t key[DIGEST_SIZE]);
+/* `entry` is a key and an id. The daemon fetches it, unless it has it. */
+bool hint_fetch(struct hint *hint, struct span entry);
 void hint_deinit(struct hint *hint);
 
 bool hint_is_client_made(const struct hint *hint);
-/* From the TAG_CWD and each TAG_ROOT among the fields, which it borrows. */
-void hint_set_roots(struct hint *hint, struct span fields);
 /* Returns false if the step names no path, or it is not known where that is. */
 bool hint_locate(struct hint *hint, const struct trace_step *step, char real[PATH_MAX]);
 

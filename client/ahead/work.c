@@ -16,23 +16,24 @@
 
 /* Half of the daemon's connections to the remote. The rest are for requests. */
 #define FETCH_THREADS 8
+#define ENTRY_SIZE ((size_t)2 * DIGEST_SIZE)
 #define THREADS_MAX 64
 #define FETCHED_BYTES_MAX (UINT64_C(1) << 30)
 /* It gives up on a manifest once this many more of its entries were absent than found. */
 #define ABSENT_MAX 64
-#define KEPT_BYTES_MAX (256 << 20)
+#define KEPT_BYTES_MAX (64 << 20)
 #define FIRST_MISS_US (120 * UINT64_C(1000000))
 #define FIRST_MISS_POLL_US 20000
 
 struct work {
-	struct span keys;
+	struct span entries;
 	size_t workers;
 	uint64_t bytes_max;
 	_Atomic uint64_t bytes;
 	_Atomic uint64_t kept_bytes;
 	_Atomic int absent;
 
-	struct hint *hints; /* one for each key */
+	struct hint *hints; /* one for each entry */
 	struct hint **requests; /* those that can be compiled, the slowest first */
 	size_t request_count;
 
@@ -96,7 +97,7 @@ static void fetch_one(struct work *work, size_t index)
 	uint64_t started = monotonic_us();
 
 	if (work->bytes > work->bytes_max ||
-	    !hint_fetch(hint, work->keys.data + index * DIGEST_SIZE))
+	    !hint_fetch(hint, span_of(work->entries.data + index * ENTRY_SIZE, ENTRY_SIZE)))
 		work->next = work->count;
 	work->bytes += hint->bytes;
 	work->absent += hint->found ? -1 : 1;
@@ -107,7 +108,7 @@ static void fetch_one(struct work *work, size_t index)
 	if (hint->trace.count)
 		files_show(hint);
 	if (hint->request.kind)
-		work->kept_bytes += hint->replies[0].cap + hint->replies[1].cap;
+		work->kept_bytes += hint->reply.cap;
 	if (!hint->request.kind || work->kept_bytes > KEPT_BYTES_MAX)
 		hint_deinit(hint);
 }
@@ -158,7 +159,7 @@ static void compile_all(struct work *work)
 {
 	SCOPED(buf) storage = { 0 };
 
-	for (size_t i = 0; i < work->keys.len / DIGEST_SIZE; i++)
+	for (size_t i = 0; i < work->entries.len / ENTRY_SIZE; i++)
 		if (work->hints[i].request.kind)
 			work->requests[work->request_count++] = &work->hints[i];
 	if (!work->request_count || work->workers < 2)
@@ -197,8 +198,8 @@ void work_run(void)
 	if (!reach_daemon() || crypto_load(&(struct why){ "" }) < 0 ||
 	    !ahead_ask("ahead-begin", span_of("", 0), &storage, &reply))
 		return;
-	fields_find(reply, TAG_DATA, &work.keys);
-	size_t count = work.keys.len / DIGEST_SIZE;
+	fields_find(reply, TAG_DATA, &work.entries);
+	size_t count = work.entries.len / ENTRY_SIZE;
 	work.workers = row_number(row_first(reply), "workers");
 	work.bytes_max = MIN(row_number(row_first(reply), "max_bytes") / 4, FETCHED_BYTES_MAX);
 	work.hints = arena_array(&arena, count + 1, sizeof(*work.hints));

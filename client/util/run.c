@@ -120,7 +120,8 @@ static void settle(void)
 {
 	char service[SERVICE_NAME_MAX + 1];
 
-	if (current.service[0] || run_join(process_variable(RUN_VARIABLE)) || !own_arguments)
+	if (current.service[0] || run_join(process_variable(RUN_VARIABLE)) || !own_arguments ||
+	    !own_arguments[0])
 		return;
 	name_service(service, own_arguments);
 	begin(service);

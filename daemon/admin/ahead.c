@@ -3,9 +3,9 @@
 #include "daemon/entry/label.h"
 #include "daemon/explain/provenance.h"
 #include "daemon/store/history.h"
+#include "daemon/store/summaries.h"
 #include "daemon/trace/check.h"
 #include "daemon/util/alloc.h"
-#include "daemon/util/digest.h"
 #include "proto/row.h"
 
 #include <stdlib.h>
@@ -77,7 +77,7 @@ static bool await_manifest(struct wait *wait)
 	field_close(out, opened);
 	opened = field_open(out, TAG_DATA);
 	if (service)
-		manifest_put_keys(&service->manifest, out);
+		manifest_put_entries(&service->manifest, out);
 	field_close(out, opened);
 	return true;
 }
@@ -110,45 +110,86 @@ static void do_first_miss(struct command_call *call)
 
 /* ---- One entry ---- */
 
-static void put_label(struct buf *out, const struct variant *variant)
+static void put_label(struct buf *out, struct span label, uint64_t compile_us)
 {
-	row_put_text(out, "kind", row_text(variant->label, "kind"));
-	row_put_text(out, "name", label_name(variant->label));
+	row_put_text(out, "kind", row_text(label, "kind"));
+	row_put_text(out, "name", label_name(label));
+	row_put_number(out, "microseconds", compile_us);
+}
+
+/* The key and the id that the command names; or NULL. */
+static const struct entry_name *entry_of(const struct command_call *call)
+{
+	struct span name;
+
+	return fields_find(call->data, TAG_ENTRY, &name) && name.len == sizeof(struct entry_name)
+		       ? (const struct entry_name *)name.data
+		       : NULL;
+}
+
+static void put_provenance(struct command_call *call, const struct entry *entry)
+{
+	SCOPED(provenance) provenance = { 0 };
+	struct blob *bytes = NULL;
+	struct span request;
+
+	history_read_provenance(call->admin->store, entry->id, &bytes);
+	provenance_read(&provenance, blob_span(bytes), call->user->principal.id);
+	if (provenance.places.len)
+		field_put(&call->reply, TAG_DATA, provenance.places);
+	if (provenance.places.len && fields_find(blob_span(bytes), TAG_REQUEST, &request))
+		field_put(&call->reply, TAG_REQUEST, request);
+	blob_unref(bytes);
+}
+
+/* It reads no result, and not on the queue that requests wait for. */
+static void look_in_store(struct command_call *call)
+{
+	SCOPED(entries) found = { 0 };
+	SCOPED(buf) name = { 0 };
+	struct variant *head = entry_of(call) && inspect_find_stored(call, entry_of(call), &found)
+				       ? catalog_read_head(call->admin->store, found.at)
+				       : NULL;
+
+	if (!head)
+		return;
+	size_t row = field_open(&call->reply, TAG_ROW);
+	row_put_number(&call->reply, "found", true);
+	put_label(&call->reply, head->label, summaries_get(call->admin->store, found.at, &name));
+	field_close(&call->reply, row);
+	field_put(&call->reply, TAG_TRACE, head->trace_bytes);
+	put_provenance(call, found.at);
+	variant_unref(head);
 }
 
 /* A user can make up a manifest, so only the administrator is told what is in the entry. */
-static void put_fetched(const struct wait *wait, const struct manifest_item *item,
-			const struct variant *variant)
+static void put_fetched(const struct wait *wait, const struct variant *variant)
 {
 	bool is_shown = variant && wait->call->viewer == PRINCIPAL_ANYONE;
 	struct buf *out = &wait->call->reply;
 	size_t row = field_open(out, TAG_ROW);
 
-	row_put_text(out, "id", digest_format(item->id).text);
-	row_put_number(out, "found", variant != NULL);
+	row_put_number(out, "found", is_shown || (variant && wait->rounds));
 	row_put_number(out, "fetched", variant && wait->rounds);
 	row_put_number(out, "bytes", is_shown || wait->rounds ? wait->slot->memory : 0);
-	row_put_number(out, "microseconds", variant ? variant->compile_us : 0);
 	if (is_shown)
-		put_label(out, variant);
+		put_label(out, variant->label, variant->compile_us);
 	field_close(out, row);
-	field_put(out, TAG_DATA, blob_span(item->roots));
 	if (is_shown)
 		field_put(out, TAG_TRACE, variant->trace_bytes);
 }
 
-static bool await_entry(struct wait *wait)
+/* Returns whether the bundles and the remote have had their say. */
+static bool look_elsewhere(struct wait *wait, struct service *service)
 {
-	struct service *service = service_of(wait->call);
-	struct slot *slot = wait->slot;
-	const struct manifest_item *item =
-		service ? manifest_find(&service->manifest, slot->key) : NULL;
+	const struct entry_name *name = entry_of(wait->call);
 
-	if (!item)
-		return true;
+	if (!wait->slot)
+		wait->slot = memcache_get(wait->call->admin->writeback->memcache, name->key);
+	struct slot *slot = wait->slot;
 	if (slot->reading != SLOT_READ || slot->remote == REMOTE_ASKING)
 		return false;
-	size_t at = variants_index_of(&slot->variants, item->id);
+	size_t at = variants_index_of(&slot->variants, name->id);
 	/* A request that is on the key already fetches for itself. */
 	if (at == slot->variants.count && wait->rounds < FETCH_ROUNDS &&
 	    list_empty(&slot->waiters) && tier_fetch(wait->call->admin->tier, slot, false)) {
@@ -158,45 +199,27 @@ static bool await_entry(struct wait *wait)
 	const struct variant *variant = at < slot->variants.count ? slot->variants.at[at] : NULL;
 	if (variant && wait->rounds)
 		service_note_ahead(service, variant, AHEAD_FETCHED);
-	put_fetched(wait, item, variant);
+	put_fetched(wait, variant);
 	return true;
 }
 
-static void do_fetch(struct command_call *call)
+static bool await_entry(struct wait *wait)
 {
-	struct wait *wait = begin_wait(call, await_entry);
-	struct span key;
+	struct command_call *call = wait->call;
+	struct service *service = entry_of(call) ? service_of(call) : NULL;
 
-	if (fields_find(call->data, TAG_ENTRY, &key) && key.len == DIGEST_SIZE)
-		wait->slot = memcache_get(call->admin->writeback->memcache, key.data);
-	else
-		call_fail(call, FAILURE_INVALID, "the command is malformed");
+	if (!service || !manifest_find(&service->manifest, entry_of(call)->key))
+		return true;
+	if (!call->reply.len && !look_elsewhere(wait, service))
+		return false;
+	field_put(&call->reply, TAG_DATA,
+		  blob_span(manifest_find(&service->manifest, entry_of(call)->key)->roots));
+	return true;
 }
 
-/* The entry's trace, and as far as they are kept its request and where its files were. */
-static void do_recall(struct command_call *call)
+static void finish_fetch(struct command_call *call)
 {
-	SCOPED(provenance) provenance = { 0 };
-	SCOPED(entries) found = { 0 };
-	struct blob *bytes = NULL;
-	struct span request;
-
-	if (!inspect_resolve(call, call->argument_count ? call->arguments[0] : "", &found))
-		return;
-	struct variant *variant = catalog_read_head(call->admin->store, found.at);
-	if (!variant)
-		return;
-	history_read_provenance(call->admin->store, found.at->id, &bytes);
-	provenance_read(&provenance, blob_span(bytes), call->user->principal.id);
-	size_t row = field_open(&call->reply, TAG_ROW);
-	put_label(&call->reply, variant);
-	field_close(&call->reply, row);
-	field_put(&call->reply, TAG_TRACE, variant->trace_bytes);
-	field_put(&call->reply, TAG_DATA, provenance.places);
-	if (provenance.places.len && fields_find(blob_span(bytes), TAG_REQUEST, &request))
-		field_put(&call->reply, TAG_REQUEST, request);
-	variant_unref(variant);
-	blob_unref(bytes);
+	begin_wait(call, await_entry);
 }
 
 /* ---- Files ---- */
@@ -236,8 +259,7 @@ static void do_hash(struct command_call *call)
 
 const struct command_handler ahead_commands[] = {
 	{ .name = "ahead-begin", .finish = do_begin, .waits = true },
-	{ .name = "ahead-fetch", .finish = do_fetch, .waits = true },
-	{ .name = "ahead-recall", .work = do_recall },
+	{ .name = "ahead-fetch", .work = look_in_store, .finish = finish_fetch, .waits = true },
 	{ .name = "ahead-hash", .finish = do_hash, .waits = true },
 	{ .name = "ahead-first-miss", .finish = do_first_miss },
 	{ .name = "save-manifests", .finish = do_save },

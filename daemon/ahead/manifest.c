@@ -150,11 +150,16 @@ void manifest_begin_start(struct manifest *manifest)
 	}
 }
 
-void manifest_put_keys(const struct manifest *manifest, struct buf *out)
+static struct span entry_of(const struct manifest_item *item)
+{
+	return span_of(item, offsetof(struct manifest_item, id) + DIGEST_SIZE);
+}
+
+void manifest_put_entries(const struct manifest *manifest, struct buf *out)
 {
 	for (size_t i = 0; i < COUNT_OF(manifest->lists); i++)
 		list_for_each (link, &manifest->lists[i])
-			buf_append(out, ITEM_OF(link)->key, DIGEST_SIZE);
+			buf_append(out, entry_of(ITEM_OF(link)).data, entry_of(ITEM_OF(link)).len);
 }
 
 /* ---- As an entry ---- */
@@ -230,7 +235,7 @@ uint64_t manifest_merge(struct manifest *manifest, const struct variant *stored)
 
 static uint64_t put_item(struct buf *out, const struct manifest_item *item)
 {
-	struct span entry = span_of(item, offsetof(struct manifest_item, id) + DIGEST_SIZE);
+	struct span entry = entry_of(item);
 	uint64_t age = age_after_start(item);
 
 	if (age > AGE_MAX)

@@ -41,8 +41,8 @@ bool manifest_note_asked(struct manifest *manifest, struct manifest_item *item,
 			 const struct variant *variant, const struct submission *submission);
 /* Ages the keys that the start which has ended did not ask for. */
 void manifest_begin_start(struct manifest *manifest);
-/* Appends each key in order. */
-void manifest_put_keys(const struct manifest *manifest, struct buf *out);
+/* Appends each key and id, in order. */
+void manifest_put_entries(const struct manifest *manifest, struct buf *out);
 
 void manifest_key(uint8_t key[DIGEST_SIZE], const char *service);
 /* The service's name, if the variant is a manifest; or NULL. */

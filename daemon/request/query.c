@@ -429,7 +429,9 @@ static void handle_miss(struct query *query, bool turn)
 	bool can_compile = is_client_made(query) ||
 			   forkservers_library_for(query->queries->jobs->forkservers,
 						   &submission->request, submission->library, &why);
-	bool can_share = is_client_made(query) ? submission->from.shares : can_compile;
+	/* Work ahead may be put off for long, so other nodes must not wait for it. */
+	bool can_share = is_client_made(query) ? submission->from.shares
+					       : can_compile && !has_flag(query, COMPILE_AHEAD);
 
 	if (query->spec.slot->reading == SLOT_READ && !has_flag(query, COMPILE_LOOKUP_ONLY))
 		services_note_miss(query->queries->services, submission);

@@ -27,8 +27,8 @@ def new_node(make_cache, cache, remote, keys):
     return lambda **more: make_cache(next(names), **{**variables, **more})
 
 
-def manifest_of(cache):
-    (entry,) = json.loads(cache.ctl("ls", "--json", "--kind", "manifest").stdout)
+def manifest_of(cache, **options):
+    (entry,) = json.loads(cache.ctl("ls", "--json", "--kind", "manifest", **options).stdout)
     return entry
 
 
@@ -175,13 +175,13 @@ def test_a_sick_remote_holds_up_no_local_hit(new_node, remote, mode):
     node.stop(9)
 
 
-def plant(cache, service, items):
+def plant(cache, service, items, uid=None):
     """Stores a manifest as any client could."""
     request = [(1, 9), (2, "manifest-1"), (3, ""), (4, "manifest"), (7, service)]
     request = b"".join(wire.field(*each) for each in request)
     file = wire.field(1, service) + wire.field(2, 0) + wire.field(3, items)
     result = wire.field(1, 0) + wire.field(2, 0) + wire.field(11, b"") + wire.field(8, file)
-    with wire.Peer(cache.socket) as peer:
+    with wire.Peer(cache.socket, uid=uid) as peer:
         peer.send(wire.field(wire.COMPILE, wire.field(wire.FLAGS, 2048) + wire.field(3, request)))
         assert peer.receive()[0] == 15
         peer.send(wire.field(16, wire.field(7, result) + wire.field(8, b"")))
@@ -259,14 +259,22 @@ def test_a_system_daemon_tells_another_user_nothing(system):
     def ask(uid, name, *data):
         body = wire.field(wire.NAME, name) + wire.field(17, b"".join([*mine, *data]))
         with wire.Peer(system.socket, uid=uid) as peer:
-            body += wire.field(wire.ARGUMENT, entry["id"])
             return peer.send(wire.field(wire.COMMAND, body)).receive()[1]
 
     key = bytes.fromhex(entry["key"])
-    assert key in ask(1001, "ahead-begin") and b"__global__" in ask(1001, "ahead-recall")
+    name = wire.field(44, key + bytes.fromhex(entry["id"]))
+    assert key in ask(1001, "ahead-begin") and b"__global__" in ask(1001, "ahead-fetch", name)
     system.ctl("export", "all.bundle")
-    assert key not in ask(1002, "ahead-begin")
-    assert ask(1002, "ahead-fetch", wire.field(44, key)) == b""
-    assert b"__global__" not in ask(1002, "ahead-recall")
-    assert system.ctl("ls", "--kind", "manifest", "-q", **as_user(1002)).stdout == ""
-    assert system.ctl("ls", "--kind", "manifest", "-q", **as_user(1001)).stdout
+    assert key not in ask(1002, "ahead-begin") and ask(1002, "ahead-fetch", name) == b""
+    # Nor does a manifest that it has made up show whether the entry is there.
+    plant(
+        system, "guess", wire.field(1, wire.field(2, name[8:]) + wire.field(3, 0)) + item(1), 1002
+    )
+    mine[0] = wire.field(46, "guess")
+    assert key in ask(1002, "ahead-begin")
+    absent = wire.field(44, struct.pack("<Q", 1) * 8)
+    assert ask(1002, "ahead-fetch", name) == ask(1002, "ahead-fetch", absent) != b""
+    assert [manifest_of(system, **as_user(uid))["name"] for uid in (1001, 1002)] == [
+        "mine",
+        "manifest",
+    ]
