@@ -66,8 +66,12 @@ static bool put_events(FILE *out, const struct report *report)
 	SCOPED(arena) arena = { 0 };
 	struct table processes = { 0 };
 
-	fputs("{\"traceEvents\": [\n{\"ph\": \"i\", \"s\": \"g\", \"ts\": 0, \"name\": \"start\"}",
-	      out);
+	/* The timeline begins at its first mark. */
+	uint32_t first = timeline->count ? timeline->events->pid : 0;
+	fprintf(out,
+		"{\"traceEvents\": [\n{\"ph\": \"i\", \"pid\": %" PRIu32 ", \"tid\": %" PRIu32
+		", \"ts\": 0, \"name\": \"start\"}",
+		first, first);
 	for (const struct run_event *event = timeline->events;
 	     event < timeline->events + timeline->count; event++) {
 		struct span pid = span_of(&event->pid, sizeof(event->pid));
