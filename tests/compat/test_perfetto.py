@@ -6,9 +6,10 @@ from support import frameworks, services
 from support.needs import need_program
 from support.run_logs import COMPILED, HIT, REMOTE, event, write_log
 
-SLICES = """select process.name as process, pid, category, slice.name as name, ts / 1e9 as began, dur / 1e9 as took
-from slice join thread_track on track_id = thread_track.id join thread using (utid) join process using (upid)
-where slice.name != 'start' order by ts"""
+SLICES = """
+select process.name as process, pid, category, slice.name as name, ts / 1e9 as at, dur / 1e9 as took
+from slice join thread_track on track_id = thread_track.id
+join thread using (utid) join process using (upid) where slice.name != 'start' order by ts"""
 
 
 def slices(cache):

@@ -11,7 +11,8 @@ from support.needs import need
 from support.services import await_count, await_idle, finish, run, start, write_header
 
 # NVRTC needs minutes for this.
-SLOW = """template <int N, int M> struct F { enum { v = F<N - 1, 2 * M>::v + F<N - 1, 2 * M + 1>::v }; };
+SLOW = """template <int N, int M>
+struct F { enum { v = F<N - 1, 2 * M>::v + F<N - 1, 2 * M + 1>::v }; };
 template <int M> struct F<0, M> { enum { v = 1 }; };
 #define V F<24, 1>::v
 """
