@@ -4,7 +4,7 @@
 #   make demo | check                            fetch what is missing, then show or test it all
 #   make install | uninstall [PREFIX=/usr/local] [DESTDIR=]
 #   make deb | dist                              a package or a relocatable tarball, in dist/
-#   make test | sanitize | fuzz | bench | soak | compat | lint | format | clean | distclean
+#   make test | sanitize | fuzz | bench | soak | compat | cross | vm | lint | format | clean | distclean
 
 SANITIZE ?=
 BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
@@ -66,5 +66,6 @@ distclean:
 
 # The tests come last, as they use what the parts define.
 include $(filter-out tests/build.mk,$(wildcard */build.mk) $(wildcard */*/build.mk))
-include scripts/optional.mk tests/build.mk scripts/lint.mk scripts/targets.mk scripts/install.mk
+include scripts/optional.mk tests/build.mk scripts/lint.mk scripts/targets.mk scripts/install.mk \
+	scripts/vm.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -218,6 +218,13 @@ class Check:
     def stage_build(self) -> None:
         self.build("")
 
+    def stage_cross(self) -> None:
+        """The libraries of the other processor come from a mirror of Debian."""
+        if "ID=debian" in Path("/etc/os-release").read_text().split():
+            self.make("build for aarch64", "cross")
+        else:
+            self.report("build for aarch64", True, Counter(skipped=1), "It needs a Debian machine.")
+
     def stage_fuzz(self) -> None:
         """With no time given, the same few inputs on every run; else a search that goes on."""
         if self.lacks("fuzz", "fuzz") or not self.build("fuzz"):
@@ -238,6 +245,7 @@ STAGES: dict[str, Callable[[Check], None]] = {
     "address": Check.stage_address,
     "plain": Check.stage_plain,
     "build": Check.stage_build,
+    "cross": Check.stage_cross,
     "lint": Check.stage_lint,
     "fuzz": Check.stage_fuzz,
     "thread": Check.stage_thread,

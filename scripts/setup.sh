@@ -16,6 +16,7 @@
 # kubernetes likewise: etcd, kube-apiserver and kubectl
 # peers    likewise, and CUDA 12.4, for the benchmarks
 # servers  build/deps/promtool and build/deps/nginx
+# guest_PROCESSOR build/deps/vm/PROCESSOR/deps.ext4: what the tests in that guest need
 set -euo pipefail
 
 deps=build/deps
@@ -203,6 +204,37 @@ unpack_program() {
 step_servers() {
 	unpack_program promtool usr/bin/promtool promtool prometheus
 	unpack_program nginx usr/sbin/nginx nginx
+}
+
+# Takes a processor. The guest mounts this disk, and uses it as the tests here use build/deps.
+make_guest_disk() {
+	local disk=$deps/vm/$1/deps.ext4 wanted
+	local deps=$disk.tree
+	local -x PIP_PLATFORM="manylinux_2_28_$1 manylinux_2_27_$1 manylinux2014_$1 manylinux2010_$1"
+
+	wanted=$(pins $lists/{toolkit,nvcc,releases,fatbin,triton}.txt && grep ^pytest $lists/python.txt)
+	[[ $(cat "$disk.txt" 2>/dev/null) != "$wanted" ]] || return 0
+	pins $lists/toolkit.txt $lists/nvcc.txt | unpack_wheels "$deps/toolkit"
+	if [[ $1 == aarch64 ]]; then
+		pins $lists/releases.txt | sed -n '/^12\.8 /p; $p' | unpack_releases
+		pins $lists/fatbin.txt | unpack_wheels "$deps/fatbin"
+		grep -x 'triton==3.6.*' $lists/triton.txt | unpack_wheels "$deps/triton-3.6.0"
+	fi
+	PIP_PLATFORM='' pip_install --upgrade --target "$deps/python" -c $lists/python.txt \
+		pytest pytest-timeout setuptools
+	rm -f "$disk"
+	mkfs.ext4 -q -O ^has_journal -d "$deps" "$disk" 4G
+	rm -rf "$deps"
+	echo "$wanted" >"$disk.txt"
+}
+
+step_guest_x86_64() {
+	make_guest_disk x86_64
+}
+
+step_guest_aarch64() {
+	make_guest_disk aarch64
+	scripts/vm/kernel.sh $deps/vm/aarch64/kernel
 }
 
 for step; do

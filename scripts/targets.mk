@@ -28,7 +28,8 @@ deps:
 	@scripts/setup.sh conda
 
 check: deps
-	@$(CHECK) address build lint thread
+	@scripts/packages.sh install cross
+	@$(CHECK) address build lint thread cross
 
 test: deps
 	@$(CHECK) plain

@@ -1,8 +1,6 @@
 """The drop-in finds the compilers however a program reaches them, and changes nothing else."""
 
-import os
 import re
-import shutil
 import struct
 import subprocess
 
@@ -42,9 +40,9 @@ def compilers(toolkit=None):
     return [f"-DCUDA_MAJOR={12 if toolkit else 13}", "-Wl,--no-as-needed", *paths, *search]
 
 
-def build(cache, source, *flags, name=None, cc="cc"):
+def build(cache, source, *flags, name=None):
     out = cache.work / (name or source)
-    command = [cc, "-D_GNU_SOURCE", f"-I{ROOT}", "-O1", "-o", out, dropin.SOURCES / f"{source}.c"]
+    command = ["cc", "-D_GNU_SOURCE", f"-I{ROOT}", "-O1", "-o", out, dropin.SOURCES / f"{source}.c"]
     subprocess.run([*command, *flags, "-ldl", "-pthread"], check=True)
     return out
 
@@ -249,7 +247,7 @@ def test_a_library_replaced_after_loading_is_not_taken_for_its_successor(cache):
     assert "1 passed through (toolkit: 1)" in done.stderr
 
 
-def call_unknown_function(cache, cc="cc"):
+def call_unknown_function(cache):
     script = cache.write("version.map", "libnvrtc.so.13 { global: nvrtc*; };")
     flags = [
         "-shared",
@@ -257,8 +255,8 @@ def call_unknown_function(cache, cc="cc"):
         "-DLIBRARY",
         f"-Wl,-soname,libnvrtc.so.13,--version-script={script}",
     ]
-    library = build(cache, "arguments", *flags, name="libnvrtc.so.13", cc=cc)
-    return build(cache, "arguments", library, f"-Wl,-rpath,{cache.work}", cc=cc)
+    library = build(cache, "arguments", *flags, name="libnvrtc.so.13")
+    return build(cache, "arguments", library, f"-Wl,-rpath,{cache.work}")
 
 
 def test_an_unknown_function_gets_all_its_arguments(cache):
@@ -268,20 +266,6 @@ def test_an_unknown_function_gets_all_its_arguments(cache):
 
     disabled = {**dropin.variables(cache, [dropin.DROPIN]), "CUBIND_DISABLE": 1}
     assert cache.run([program], env=disabled).stdout == "30 255 0.5 285 42 0 direct\n"
-
-
-def test_the_aarch64_stubs(cache):
-    cc = "aarch64-linux-gnu-gcc"
-    if dropin.runtime():
-        pytest.skip("this makes a build of its own")
-    if not shutil.which(cc) or not shutil.which("qemu-aarch64"):
-        pytest.skip("needs gcc-aarch64-linux-gnu and qemu-user")
-    library = cache.work / "arm/lib/libcubind-dropin.so"
-    make = ["make", "-C", ROOT, f"BUILD={cache.work}/arm", f"CC={cc}", "CFLAGS=-O0", library]
-    subprocess.run(make, check=True, capture_output=True, env={"PATH": os.environ["PATH"]})
-    qemu = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_PRELOAD={library}"]
-    done = cache.run([*qemu, call_unknown_function(cache, cc)])
-    assert done.stdout == "30 255 0.5 285 42 0 stub\n"
 
 
 def test_a_program_built_with_address_sanitizer(cache):
