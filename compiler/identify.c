@@ -13,6 +13,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#define SEGMENTS_MAX 64
+#define HASHED_SEGMENT_MAX (256 << 20)
+
+__extension__ typedef unsigned __int128 hash128;
+
 struct span build_id_in_notes(struct span notes, size_t align)
 {
 	size_t mask = align == 8 ? 7 : 3;
@@ -51,18 +56,23 @@ static bool id_in_part(int fd, uint64_t offset, uint64_t size, size_t align, str
 	return true;
 }
 
+static bool read_headers(int fd, Elf64_Ehdr *file, Elf64_Phdr segments[SEGMENTS_MAX])
+{
+	if (read_at(fd, file, sizeof(*file), 0) != sizeof(*file) ||
+	    memcmp(file->e_ident, ELFMAG, SELFMAG) != 0 || file->e_ident[EI_CLASS] != ELFCLASS64 ||
+	    file->e_phentsize != sizeof(segments[0]) || file->e_phnum > SEGMENTS_MAX)
+		return false;
+	size_t len = file->e_phnum * sizeof(segments[0]);
+	return read_at(fd, segments, len, file->e_phoff) == (ssize_t)len;
+}
+
 int build_id_read(int fd, struct build_id *id)
 {
 	Elf64_Ehdr file;
-	Elf64_Phdr segments[64];
+	Elf64_Phdr segments[SEGMENTS_MAX];
 	Elf64_Shdr sections[128];
 
-	if (read_at(fd, &file, sizeof(file), 0) != sizeof(file) ||
-	    memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 || file.e_ident[EI_CLASS] != ELFCLASS64 ||
-	    file.e_phentsize != sizeof(segments[0]) || file.e_phnum > COUNT_OF(segments))
-		return -ENOEXEC;
-	size_t len = file.e_phnum * sizeof(segments[0]);
-	if (read_at(fd, segments, len, file.e_phoff) != (ssize_t)len)
+	if (!read_headers(fd, &file, segments))
 		return -ENOEXEC;
 	for (const Elf64_Phdr *each = segments; each < segments + file.e_phnum; each++)
 		if (each->p_type == PT_NOTE &&
@@ -70,7 +80,7 @@ int build_id_read(int fd, struct build_id *id)
 			return 0;
 
 	/* In NVIDIA's wheels up to 12.8 the note was moved, and PT_NOTE was left behind. */
-	len = MIN(file.e_shnum, COUNT_OF(sections)) * sizeof(sections[0]);
+	size_t len = MIN(file.e_shnum, COUNT_OF(sections)) * sizeof(sections[0]);
 	if (read_at(fd, sections, len, file.e_shoff) != (ssize_t)len)
 		return -ENODATA;
 	for (const Elf64_Shdr *each = sections; each < sections + len / sizeof(*each); each++)
@@ -88,6 +98,63 @@ int build_id_of_library(const char *path, struct build_id *id, struct why *why)
 	if (build_id_read(fd, id) == -ENOEXEC)
 		return why_set(why, -ENOEXEC, "%s is not a shared library", path);
 	return 0;
+}
+
+/* Each step can be undone, so no change to one word is lost. Like a build-id, it can be forged. */
+static hash128 hash_more(hash128 state, struct span bytes)
+{
+	const hash128 odd = (hash128)0x9e3779b97f4a7c15 << 64 | 0xf39cc0605cedc835;
+
+	state += bytes.len;
+	for (size_t at = 0; at < bytes.len; at += sizeof(uint64_t)) {
+		uint64_t word = 0;
+		if (bytes.len - at >= sizeof(word))
+			memcpy(&word, bytes.data + at, sizeof(word));
+		else
+			memcpy(&word, bytes.data + at, bytes.len - at);
+		state = (state ^ word) * odd;
+		state ^= state >> 64;
+	}
+	return state;
+}
+
+/* Read-only segments have a hash of their own, as they are the same in memory. */
+static void id_from_contents(int fd, struct build_id *id)
+{
+	Elf64_Ehdr file;
+	Elf64_Phdr segments[SEGMENTS_MAX];
+	SCOPED(buf) contents = { 0 };
+	hash128 hashes[2] = { 0 };
+	uint64_t read_only_size = 0;
+
+	if (!read_headers(fd, &file, segments))
+		return;
+	for (const Elf64_Phdr *each = segments; each < segments + file.e_phnum; each++) {
+		size_t len = each->p_filesz;
+		bool writable = each->p_flags & PF_W;
+		if (each->p_type != PT_LOAD)
+			continue;
+		uint8_t *room = len <= HASHED_SEGMENT_MAX ? buf_reserve(&contents, len) : NULL;
+		if (!room || read_at(fd, room, len, each->p_offset) != (ssize_t)len)
+			return;
+		hashes[writable] = hash_more(hashes[writable], span_of(room, len));
+		read_only_size += writable ? 0 : len;
+	}
+	if (!read_only_size)
+		return;
+	*id = (struct build_id){ .len = sizeof(hashes), .hashed_size = read_only_size };
+	memcpy(id->bytes, hashes, sizeof(hashes));
+}
+
+int build_id_of_companion(const char *path, struct build_id *id, struct why *why)
+{
+	int r = build_id_of_library(path, id, why);
+
+	if (r == 0 && !id->len) {
+		SCOPED_FD fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+		id_from_contents(fd, id);
+	}
+	return r;
 }
 
 void version_in_name(const char *name, int *major, int *minor)
@@ -148,12 +215,38 @@ __attribute__((no_sanitize("address", "thread"))) static bool holds_id(const vol
 	return same == id->len;
 }
 
+static bool is_read_only(const ElfW(Phdr) * segment)
+{
+	return segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R;
+}
+
+static bool maps_contents(const struct dl_phdr_info *object, const struct build_id *id)
+{
+	const ElfW(Phdr) *segments = object->dlpi_phdr, *end = segments + object->dlpi_phnum;
+	uint64_t size = 0;
+	hash128 hash = 0;
+
+	for (const ElfW(Phdr) *each = segments; each < end; each++)
+		size += is_read_only(each) ? each->p_filesz : 0;
+	if (size != id->hashed_size)
+		return false;
+	for (const ElfW(Phdr) *each = segments; each < end; each++) {
+		/* NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses so. */
+		const void *start = (const void *)(object->dlpi_addr + each->p_vaddr);
+		if (is_read_only(each))
+			hash = hash_more(hash, span_of(start, each->p_filesz));
+	}
+	return memcmp(&hash, id->bytes, sizeof(hash)) == 0;
+}
+
 /* Whether the object has the id at the place where the file had it. */
 static int maps_id(struct dl_phdr_info *object, size_t size, void *wanted)
 {
 	const struct build_id *id = wanted;
 
 	(void)size;
+	if (id->hashed_size)
+		return maps_contents(object, id);
 	for (const ElfW(Phdr) *each = object->dlpi_phdr;
 	     each < object->dlpi_phdr + object->dlpi_phnum; each++) {
 		if (each->p_type != PT_LOAD || !(each->p_flags & PF_R) ||

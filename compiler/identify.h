@@ -14,6 +14,8 @@ struct build_id {
 	uint8_t bytes[BUILD_ID_MAX];
 	size_t len; /* 0 if there is none */
 	uint64_t offset; /* of those bytes in the file */
+	uint64_t
+		hashed_size; /* if they are a hash of the file instead: of its read-only segments */
 };
 
 struct compiler_build {
@@ -36,6 +38,8 @@ int compiler_identify(struct compiler_build *build, const struct compiler *compi
 
 /* For descriptors. Leaves the id empty if the library has none. Returns 0 or -errno. */
 int build_id_of_library(const char *path, struct build_id *id, struct why *why);
+/* Likewise, but a file that has none is hashed, as NVRTC's builtins for aarch64 must be. */
+int build_id_of_companion(const char *path, struct build_id *id, struct why *why);
 /* Reads "13.0" from "libname.so.13.0.88". What the name does not say is left at -1. */
 void version_in_name(const char *name, int *major, int *minor);
 

@@ -95,7 +95,7 @@ static int find_builtins(struct compiler_build *build, struct why *why)
 	if (path_join(build->companion, dir, wanted) < 0)
 		return why_set(why, -ENAMETOOLONG, "the path of %s is too long", wanted);
 	if (access(build->companion, F_OK) == 0)
-		return build_id_of_library(build->companion, &build->companion_id, why);
+		return build_id_of_companion(build->companion, &build->companion_id, why);
 	build->companion[0] = 0;
 	return 0;
 }

@@ -74,3 +74,20 @@ def test_a_link_of_a_later_releases_code_names_both(cache, emit):
     done = cache.ctl("link", "new.in", "--arch", "90", "--toolkit", CUDA12, status=1)
     made_by = "{}.{}".format(*direct.release())
     assert f"new.in was made by CUDA {made_by}, and nvJitLink 12.8 " in done.stderr
+
+
+def test_builtins_with_no_build_id_are_told_apart_by_their_contents(cache):
+    """Those of aarch64 have none."""
+    real = direct.library_path("libnvrtc", CUDA12)
+    builtins = next(real.parent.glob("libnvrtc-builtins.so.*"))
+    contents = builtins.read_bytes().replace(b"\3\0\0\0GNU\0", b"\x7f\0\0\0GNU\0")
+    altered = contents.replace(b"GNU\0", b"GNV\0", 1)
+    source(cache, "k.cu", kernel(1))
+    for site, data, origin in (
+        ("one", contents, "compiled"),
+        ("copy", contents, "cache"),
+        ("other", altered, "compiled"),
+    ):
+        folder = cache.write(site / builtins.relative_to(CUDA12), data).parent
+        shutil.copy(real, folder)
+        assert cache.compile("k.cu", flags=["--toolkit", site]) == (old_cubin(), origin)
