@@ -66,6 +66,8 @@ enum transfer_tag {
 	TRANSFER_UNVOUCHED = 11,
 	/* In export: the reply has a TRANSFER_NAME in place of each entry, for "push". */
 	TRANSFER_NAMES_ONLY = 12,
+	/* In the replies to export and import, empty: one of the entries was a manifest. */
+	TRANSFER_MANIFEST = 13,
 };
 
 /* A sealed entry's key follows its mark. */

@@ -85,13 +85,21 @@ static void on_pushed(void *context, enum push_outcome outcome, const char *trou
 	count_down(push);
 }
 
+static void on_manifest_pushed(void *context, enum push_outcome outcome, const char *trouble)
+{
+	(void)outcome, (void)trouble;
+	count_down(context);
+}
+
 static void start_uploads(struct command_call *call)
 {
 	struct push *push = call->awaited;
 
 	push->awaited = push->variants.count + 1;
 	for (size_t i = 0; i < push->variants.count; i++)
-		remote_push(call->admin->tier->remote, push->variants.at[i], on_pushed, push);
+		remote_push(call->admin->tier->remote, push->variants.at[i],
+			    manifest_service(push->variants.at[i]) ? on_manifest_pushed : on_pushed,
+			    push);
 	count_down(push);
 }
 

@@ -80,6 +80,8 @@ static void put_variant(struct export_page *page, const struct variant *variant)
 
 	field_close(out, opened);
 	page->sealed += out->len - start;
+	if (r == 0 && manifest_service(variant))
+		field_put(out, TRANSFER_MANIFEST, span_of("", 0));
 	if (r == -EKEYREJECTED) {
 		out->len = start;
 		field_put(out, TRANSFER_UNVOUCHED, span_of("", 0));
@@ -215,9 +217,13 @@ static void do_import(struct command_call *call)
 			  "the store cannot be written; the daemon's log says why");
 	if (call->failure)
 		variants_deinit(&call->added);
-	for (size_t i = 0; i < call->added.count; i++)
-		if (manifest_service(call->added.at[i]))
-			service_mark(call->admin->place->dir, manifest_service(call->added.at[i]));
+	for (size_t i = 0; i < call->added.count; i++) {
+		const char *service = manifest_service(call->added.at[i]);
+		if (!service)
+			continue;
+		service_mark(call->admin->place->dir, service);
+		field_put(&call->reply, TRANSFER_MANIFEST, span_of("", 0));
+	}
 }
 
 /* A row for each sealed entry, as `ls` would have it once imported. Nothing is stored. */

@@ -54,7 +54,8 @@ static int write_bundle(struct export_run *run, const char *path)
 		status = write_bytes(run, &mark);
 	if (status == CLI_DONE)
 		status = selection_fetch(&run->selection);
-	if (status == CLI_DONE && !run->written.count)
+	size_t count = run->written.count - run->selection.manifests;
+	if (status == CLI_DONE && !count)
 		status = cli_fail("there is nothing to export, so no bundle was written");
 	bundle_finish_index(&run->rows, sha256_of);
 	if (status == CLI_DONE)
@@ -62,9 +63,8 @@ static int write_bundle(struct export_run *run, const char *path)
 	status = output_close(&run->file, status);
 	/* Standard output may be where the bundle went. */
 	if (status == CLI_DONE)
-		fprintf(run->file.temporary[0] ? stdout : stderr, "%zu %s exported, %s\n",
-			run->written.count, run->written.count == 1 ? "entry" : "entries",
-			format_size(run->size).text);
+		fprintf(run->file.temporary[0] ? stdout : stderr, "%zu %s exported, %s\n", count,
+			count == 1 ? "entry" : "entries", format_size(run->size).text);
 	return status;
 }
 

@@ -8,36 +8,45 @@ enum pass {
 	PASS_STORE,
 };
 
-static int send_batch(void *pass, const char *path, struct buf *batch)
+struct import {
+	enum pass pass;
+	size_t manifests;
+};
+
+static int send_batch(void *context, const char *path, struct buf *batch)
 {
+	struct import *import = context;
 	SCOPED(buf) storage = { 0 };
 	struct span reply;
 	struct why why;
 
-	if (*(enum pass *)pass == PASS_CHECK)
+	if (import->pass == PASS_CHECK)
 		field_put_number(batch, TRANSFER_CHECK_ONLY, 1);
 	if (batch->failed)
 		return cli_fail("out of memory");
 	struct command command = { .name = "import", .data = buf_span(batch) };
 	int r = rpc_command(&command, &storage, &reply, &why);
+	import->manifests += r ? 0 : fields_count(reply, TRANSFER_MANIFEST);
 	return r ? cli_fail("cannot import %s: %s", path, why.text) : CLI_DONE;
 }
 
 static int run_import(int argc, char **argv)
 {
+	struct import import = { .pass = PASS_CHECK };
 	struct bundle bundle;
 	struct why why;
 
 	cli_parse(argc, argv, NULL, 1, 1);
 	const char *path = argv[optind];
-	int status =
-		bundle_open(&bundle, path, cli_sha256, &why) < 0
-			? cli_fail("%s", why.text)
-			: bundle_each_batch(path, &bundle, send_batch, &(enum pass){ PASS_CHECK });
+	int status = bundle_open(&bundle, path, cli_sha256, &why) < 0
+			     ? cli_fail("%s", why.text)
+			     : bundle_each_batch(path, &bundle, send_batch, &import);
+	import.pass = PASS_STORE;
 	if (status == CLI_DONE)
-		status = bundle_each_batch(path, &bundle, send_batch, &(enum pass){ PASS_STORE });
+		status = bundle_each_batch(path, &bundle, send_batch, &import);
+	size_t count = status == CLI_DONE ? bundle.count - import.manifests : 0;
 	if (status == CLI_DONE)
-		printf("%zu %s imported\n", bundle.count, bundle.count == 1 ? "entry" : "entries");
+		printf("%zu %s imported\n", count, count == 1 ? "entry" : "entries");
 	bundle_close(&bundle);
 	return status;
 }

@@ -27,6 +27,7 @@ static int take_page(struct selection *selection, struct span page)
 			status = selection->take(selection, field.value);
 		else if (field.tag == TRANSFER_ARCH)
 			note_arch(&selection->choice, field_text(&reader, &field));
+		selection->manifests += field.tag == TRANSFER_MANIFEST;
 		selection->withheld += field.tag == TRANSFER_WITHHELD;
 		selection->unvouched += field.tag == TRANSFER_UNVOUCHED;
 		selection->answers += field.tag != TRANSFER_ARCH && field.tag != TRANSFER_CURSOR;

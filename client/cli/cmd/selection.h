@@ -22,6 +22,7 @@ struct selection {
 	uint64_t max_age_ms; /* 0 for any age */
 	struct replay replay;
 	size_t absent;
+	size_t manifests; /* among those taken; people are not told of them */
 	size_t withheld;
 	size_t unvouched;
 	size_t answers; /* entries that came or were left out */

@@ -3,6 +3,7 @@
 #include "client/cli/util/progress.h"
 #include "client/cli/cmd/verify_rebuild.h"
 #include "client/cli/util/terminal.h"
+#include "proto/service.h"
 #include "proto/util/clock.h"
 #include "proto/util/units.h"
 
@@ -21,6 +22,7 @@ struct verification {
 	struct progress bar;
 	size_t expected; /* for the bar */
 	size_t checked;
+	size_t manifests; /* among them */
 	size_t damaged;
 	struct buf candidates; /* a struct id_text for each sound entry that has a request */
 	size_t outcomes[REBUILD_SKIPPED + 1];
@@ -71,6 +73,7 @@ static bool note_checked(void *context, struct span row)
 		snprintf(id.text, sizeof(id.text), "%s", row_text(row, "id"));
 		buf_append(&run->candidates, &id, sizeof(id));
 	}
+	run->manifests += strcmp(row_text(row, "kind"), MANIFEST_LABEL) == 0;
 	if (++run->checked <= run->expected)
 		progress_show(&run->bar, run->checked, run->expected,
 			      (double)run->checked / (double)run->expected);
@@ -85,9 +88,10 @@ static int check_entries(struct verification *run)
 	if (status == CLI_DONE)
 		status = entries_visit("verify", note_checked, run);
 	progress_erase(&run->bar);
+	size_t count = run->checked - run->manifests;
 	if (status == CLI_DONE)
-		printf("%zu %s checked, %zu damaged\n", run->checked,
-		       run->checked == 1 ? "entry" : "entries", run->damaged);
+		printf("%zu %s checked, %zu damaged\n", count, count == 1 ? "entry" : "entries",
+		       run->damaged);
 	return status;
 }
 

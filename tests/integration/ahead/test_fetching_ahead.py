@@ -141,10 +141,11 @@ def test_the_manifest_has_no_source_command_line_or_private_path(cache):
 def test_it_travels_by_bundle_and_starts_the_daemon(cache, make_cache, imported):
     services.write_header(cache, 1)
     run(cache, 1)
-    cache.ctl("export", "all.bundle")
+    assert cache.ctl("export", "all.bundle").stdout.startswith("1 entry exported")
     node = make_cache("node", CUBIND_BUNDLE=None if imported else str(cache.work / "all.bundle"))
     if imported:
-        node.ctl("import", "all.bundle")
+        assert node.ctl("import", "all.bundle").stdout == "1 entry imported\n"
+        assert node.ctl("verify").stdout.startswith("1 entry checked")
         node.stop()
     service = start(node, 1)
     wait_until(node.pid)

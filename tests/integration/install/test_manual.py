@@ -79,7 +79,7 @@ def test_the_readmes_commands(user):
     env = {**host_variables(user), "PYTHONPATH": ROOT / "tests", "CUDA_HOME": direct.toolkit_root()}
     done = user.run(["sh", "-ec", script], env=env)
     assert re.findall(r"\d hits?, \d miss", done.stderr) == ["0 hits, 1 miss", "1 hit, 0 miss"]
-    assert "hit rate" in done.stdout
+    assert "1 hit, 0 fetched" in done.stdout
 
 
 def test_cubinctls_commands(user):

@@ -34,7 +34,7 @@ def test_filters_and_the_progress_bar(remote, start_node, cache):
         remote.objects.call("FLUSHALL")
         assert builder.ctl("push", *flags).stdout == "1 uploaded, 0 already there, 0 failed\n"
     remote.relay.mode = "slow"
-    assert "2/2" in on_terminal(builder, "push")
+    assert "3/3" in on_terminal(builder, "push")
 
 
 def test_prewarm_refills_a_remote_that_was_flushed(remote, start_node, cache):
