@@ -7,13 +7,14 @@
 #include "proto/util/path.h"
 #include "proto/worker.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* The compiler takes this byte for the end of a text. */
+/* Where char is signed, the compiler takes this byte for the end of a text. */
 #define END_OF_TEXT 0xFF
 #define END_OF_ROOM "cubindEndOfRoom0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLM"
 #define NAME_COPIES_MAX 32
@@ -176,6 +177,17 @@ static void fill(struct room *room, struct span text)
 	room->at = mempcpy(room->at, text.data, text.len);
 }
 
+/* Where char is unsigned, as on aarch64, the compiler reads on, so the rest becomes a blank line.
+ */
+static void end_text(const struct room *room)
+{
+	if (CHAR_MIN < 0)
+		return;
+	size_t len = strlen(room->at);
+	memset(room->at, ' ', len - 1);
+	room->at[len - 1] = '\n';
+}
+
 static void replace_name(const char *name)
 {
 	size_t room = strlen(STAND_IN_NAME);
@@ -290,6 +302,8 @@ static void pause_here(void)
 	if (staging.stand_in_name)
 		replace_name(fields_text(stage, JOB_TAG_PROGRAM));
 	replace_expressions(stage);
+	end_text(&staging.source);
+	end_text(&staging.expressions);
 	files_set_key(key);
 	staging.complete = true;
 }
