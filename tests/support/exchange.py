@@ -28,6 +28,14 @@ def compile_host_code(outcome, cache):
     return programs.expect_plain_result(outcome, cache, command, output="m.o")
 
 
+def request_frame(directory):
+    """The compiler's id is taken from an entry, as it is not made of build-ids alone on aarch64."""
+    with contextlib.closing(Cache(directory, "probe")) as cache:
+        cache.compile(cache.write("k.cu", kernel(1)))
+        shown = json.loads(cache.ctl("show", "--json", cache.entries()[0]["id"]).stdout)
+    return wire.compile_frame(SOURCE, identity=shown["compiler"], library=shown["library"])
+
+
 def make(directory):
     """Writes a store, a bundle and a remote's objects, each with device code and host code."""
     with (
@@ -37,7 +45,7 @@ def make(directory):
         sign, _ = keygen(cache, "signer")
         cache.start("--remote", redis.url, "--remote-timeout", "20", *sign)
         compile_host_code("miss", cache)
-        frame = cache.write("request", wire.compile_frame(SOURCE)).read_bytes()
+        frame = cache.write("request", request_frame(directory)).read_bytes()
         with wire.Peer(cache.socket, HEADERS) as peer:
             assert peer.ask(frame).origin == "compiled"
         cache.write("cubin", direct.cubin_of(7))

@@ -59,7 +59,7 @@ def compiler(stem):
 
 
 def request_frame(kind, stem, body, flags=0, identity=None, library=None):
-    known_identity, known_library = compiler(stem)
+    known_identity, known_library = (None, None) if identity and library else compiler(stem)
     request = field(1, kind) + field(2, identity or known_identity) + field(3, "/") + body
     message = field(FLAGS, flags) + field(LIBRARY, str(library or known_library))
     return field(COMPILE, message + field(REQUEST, request))

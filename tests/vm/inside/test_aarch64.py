@@ -49,7 +49,7 @@ def other(cache):
 
 @pytest.mark.parametrize("flag", ["-mcpu=native", "-specs=specs"])
 def test_native_code_is_not_served_to_another_model(cache, other, flag):
-    cache.write("specs", "*self_spec:\n+ -mcpu=native\n")
+    cache.write("specs", "*cc1:\n+ %:local_cpu_detect(cpu)\n")
     command = programs.host_command(flag, "-frecord-gcc-switches")
     for outcome in "miss", "hit":
         ours = programs.expect_plain_result(outcome, cache, command, output="m.o")
