@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import time
 from pathlib import Path
 
 from support import direct, load
@@ -21,8 +22,13 @@ def show(name, *manager, unit="cubind.service"):
     return systemctl(*manager, "show", "--value", "--property", name, unit)
 
 
+def poll(condition):
+    """Slowly, as an emulated guest's clock all but stops while it is busy."""
+    return wait_until(lambda: condition() or time.sleep(1), timeout=120)
+
+
 def await_state(state, *manager):
-    wait_until(lambda: show("ActiveState", *manager) == state, timeout=120)
+    poll(lambda: show("ActiveState", *manager) == state)
 
 
 def journal(unit="cubind.service"):

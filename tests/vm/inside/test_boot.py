@@ -3,7 +3,7 @@
 import shutil
 
 from support import service
-from support.harness import kernel, wait_until
+from support.harness import kernel
 
 UNIT = "cubind-prewarm.service"
 RECORD = "/etc/cubind/prewarm/app.record"
@@ -23,7 +23,7 @@ def test_before(cache):
 def test_after(cache):
     service.as_installed(cache)
     try:
-        wait_until(lambda: service.show("ExecMainExitTimestampMonotonic", unit=UNIT) != "0", 120)
+        service.poll(lambda: service.show("ExecMainExitTimestampMonotonic", unit=UNIT) != "0")
         assert service.show("Result", unit=UNIT) == "success"
         assert sorted(entry["arch"] for entry in cache.entries()) == ["sm_100", "sm_90"]
         service.expect("cache", cache, 1)

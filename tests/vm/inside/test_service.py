@@ -7,12 +7,11 @@ import re
 import shutil
 import signal
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
 from support import direct, prefixes, programs, service
-from support.harness import is_running, kernel, origin_in, wait_until
+from support.harness import is_running, kernel, origin_in
 from support.installing import output
 from support.remotes import await_uploads, with_mounts
 from support.servers import Nginx, Redis, make_certificate
@@ -120,7 +119,7 @@ def test_a_crash_fails_no_request(cache):
 def test_systemd_starts_it_again_after_a_crash(cache):
     earlier = cache.stats()["pid"]
     os.kill(earlier, signal.SIGKILL)
-    wait_until(lambda: main_pid() not in (0, earlier))
+    service.poll(lambda: main_pid() not in (0, earlier))
     assert show("NRestarts") == "1"
 
 
@@ -129,13 +128,13 @@ def test_the_watchdog_spares_a_live_daemon_and_replaces_one_that_hangs(cache):
     service.override("WatchdogSec=8")
     expect("compiled", cache, 1)
     earlier, started = main_pid(), int(show("ExecMainStartTimestampMonotonic"))
-    wait_until(lambda: int(show("WatchdogTimestampMonotonic")) > started + 16e6, timeout=60)
+    service.poll(lambda: int(show("WatchdogTimestampMonotonic")) > started + 16e6)
     assert main_pid() == earlier
 
     os.kill(earlier, signal.SIGSTOP)
     cache.write("k.cu", kernel(2))
     assert cache.compile("k.cu")[0] == direct.cubin_of(2)
-    wait_until(lambda: main_pid() not in (0, earlier), timeout=120)
+    service.poll(lambda: main_pid() not in (0, earlier))
     expect("cache", cache, 1)
     assert "Watchdog timeout" in output("journalctl", "-b", "-u", "cubind")
 
@@ -159,7 +158,7 @@ def test_a_reload_reads_bundles_and_keys_but_not_settings(cache):
     shutil.copyfile(cache.work / "other.pub", cache.work / "site.pub")
     configure(**settings, CUBIND_MAX_SIZE="1G")
     systemctl("reload", "cubind")
-    wait_until(lambda: "reloaded" in journal())
+    service.poll(lambda: "reloaded" in journal())
     expect("bundle", cache, 1)
     assert cache.counts("pid", "max_bytes") == (before["pid"], before["max_bytes"])
     systemctl("restart", "cubind")
@@ -179,7 +178,7 @@ def test_a_bad_setting_is_logged_and_fails_no_request(cache):
 
     # The waiting request has used up the unit's starts, and systemd allows more after 10 seconds.
     configure()
-    wait_until(lambda: time.sleep(2) or not cache.run(restart, status=None).returncode)
+    service.poll(lambda: not cache.run(restart, status=None).returncode)
     expect("compiled", cache, 2)
     assert cache.stats()["pid"] == main_pid()
 
