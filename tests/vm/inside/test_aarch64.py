@@ -69,6 +69,7 @@ def test_other_code_is_served_to_another_model(cache, other):
 
 def test_the_wheel(cache):
     """Its objects are those of the cross build, as compiling them here would take very long."""
+    shutil.rmtree(ROOT / "build/wheel", ignore_errors=True)
     shutil.copytree(BUILD / "obj", ROOT / "build/wheel/native/obj", dirs_exist_ok=True)
     shutil.copytree(
         BUILD / "lib", ROOT / "build/wheel/native/lib", symlinks=True, dirs_exist_ok=True
