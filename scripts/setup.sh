@@ -11,7 +11,7 @@
 # triton   build/deps/triton-VERSION
 # libraries build/deps/libraries: FlashInfer, TileLang and PyCUDA; and Python 3.8 with a Triton
 # framework build/deps/frameworks: Python 3.12 with JAX, Warp, CuTe DSL and cuTile
-# frameworks also their oldest releases, the newest PyTorch, vLLM and Ray
+# frameworks also their oldest releases, the newest PyTorch, vLLM, Ray and Perfetto
 # conda    build/deps/NAME: programs that Debian lacks, if micromamba is installed
 # kubernetes likewise: etcd, kube-apiserver and kubectl
 # peers    likewise, and CUDA 12.4, for the benchmarks

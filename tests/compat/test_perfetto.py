@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
 from support import frameworks, services
 from support.needs import need_program
 from support.run_logs import COMPILED, HIT, REMOTE, event, write_log
+
+pytestmark = pytest.mark.long
 
 SLICES = """
 select process.name as process, pid, category, slice.name as name, ts / 1e9 as at, dur / 1e9 as took
