@@ -15,11 +15,12 @@ from typing import Iterable
 
 from . import core
 
-# Compilers choose instructions by these. The other flags differ with the kernel and the hypervisor.
+# Compilers choose x86-64's instructions by these flags. The others differ with the kernel and the
+# hypervisor. Nearly all of aarch64's "Features" are instructions, so each of them counts.
 _INSTRUCTIONS = re.compile(
-    "avx|amx|apx|sse|ssse|fma|f16c|bmi|abm|adx|popcnt|movbe|v?aes|v?pclmul|gfni|sha|"
-    "asimd|sve|sme|fp|bf16|i8mm|atomics|crc32|lrcpc"
+    "avx|amx|apx|sse|ssse|fma|f16c|bmi|abm|adx|popcnt|movbe|v?aes|v?pclmul|gfni|sha"
 )
+_MODEL = "vendor_id", "cpu family", "model", "CPU implementer", "CPU part"
 # What NVIDIA's compilers read where a framework has them built in.
 COMPILER_VARIABLES = "NVRTC|NV_NVVM|NVVM|LIBNVVM|LLVM_|EDG_|FINALIZER_|PTXAS|CUDA_TOOLKIT"
 
@@ -34,10 +35,10 @@ def processor(with_model: bool = False) -> str:
                 break
             name, _, value = line.partition(":")
             facts[name.strip()] = value.strip()
-    flags = (facts.get("flags") or facts["Features"]).split()
-    names = ("vendor_id", "cpu family", "model", "CPU part") if with_model else ()
-    features = sorted(filter(_INSTRUCTIONS.match, flags))
-    return " ".join([os.uname().machine, *(facts.get(name, "") for name in names), *features])
+    flags = filter(_INSTRUCTIONS.match, facts.get("flags", "").split())
+    features = sorted([*flags, *facts.get("Features", "").split()])
+    model = [facts.get(name, "") for name in _MODEL if with_model]
+    return " ".join([os.uname().machine, *model, *features])
 
 
 def python() -> str:

@@ -67,6 +67,17 @@ def test_other_code_is_served_to_another_model(cache, other):
     programs.expect("hit", cache, programs.host_command(), wrapper=other)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [(" dcpop", ""), ("implementer\t: 0x41", "implementer\t: 0x4e")]
+)
+def test_a_frameworks_key_tells_processors_apart(cache, old, new):
+    code = "from cubind_adapters import machine; print(machine.processor(with_model=True))"
+    command, env = [sys.executable, "-c", code], {"PYTHONPATH": BUILD / "lib/cubind/python"}
+    wrapper = with_mounts("mount --bind cpuinfo /proc/cpuinfo")
+    cache.write("cpuinfo", Path("/proc/cpuinfo").read_text().replace(old, new))
+    assert cache.run([*wrapper, *command], env=env).stdout != cache.run(command, env=env).stdout
+
+
 def test_the_wheel(cache):
     """Its objects are those of the cross build, as compiling them here would take very long."""
     shutil.rmtree(ROOT / "build/wheel", ignore_errors=True)
