@@ -177,8 +177,7 @@ static void fill(struct room *room, struct span text)
 	room->at = mempcpy(room->at, text.data, text.len);
 }
 
-/* Where char is unsigned, as on aarch64, the compiler reads on, so the rest becomes a blank line.
- */
+/* Where char is unsigned, as on aarch64, the compiler reads on, so the rest is made blank. */
 static void end_text(const struct room *room)
 {
 	if (CHAR_MIN < 0)
