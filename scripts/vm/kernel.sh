@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # usage: kernel.sh FILE
 #
-# Builds the aarch64 guest's kernel from the distribution's source.
+# Builds the aarch64 guest's kernel from the distribution's source, unless it is there.
 set -euo pipefail
 
 config=$(realpath "$(dirname "$0")/linux-aarch64.config")
 image=$(realpath -m "$1")
 work=$image.part
+! cmp -s "$config" "$image.config" || exit 0
 package=$(LC_ALL=C apt-cache depends linux-source | sed -n 's/.*Depends: //p')
 
 echo "Fetching $package with apt-get, and building $1 from it"
@@ -25,4 +26,5 @@ if grep ^CONFIG "$config" | grep -vxFf .config >&2; then
 fi
 make -j"$(nproc)" Image
 mv arch/arm64/boot/Image "$image"
+cp "$config" "$image.config"
 rm -rf "$work"
