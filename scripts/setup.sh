@@ -206,24 +206,42 @@ step_servers() {
 	unpack_program nginx usr/sbin/nginx nginx
 }
 
+# Takes a line of frameworks.txt. The guest runs it with the distribution's Python.
+make_guest_environment() {
+	local name wheels version
+
+	read -r name wheels
+	read -ra wheels <<<"$wheels"
+	version=$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_python_version())')
+	echo "Fetching Python packages into $deps/$name: ${wheels[*]}"
+	pip_install --only-binary=:all: --python-version "$version" \
+		--target "$deps/$name/lib/python$version/site-packages" "${wheels[@]}"
+	mkdir -p "$deps/$name/bin"
+	ln -sf /usr/bin/python3 "$deps/$name/bin/python"
+	echo "home = /usr/bin" >"$deps/$name/pyvenv.cfg"
+}
+
 # Takes a processor. The guest mounts this disk, and uses it as the tests here use build/deps.
 make_guest_disk() {
 	local disk=$deps/vm/$1/deps.ext4 wanted
 	local deps=$disk.tree
-	local -x PIP_PLATFORM="manylinux_2_28_$1 manylinux_2_27_$1 manylinux2014_$1 manylinux2010_$1"
+	local platforms=(manylinux{_2_34,_2_28,_2_27,2014,2010}_"$1")
+	local -x PIP_PLATFORM=${platforms[*]}
 
-	wanted=$(pins $lists/{toolkit,nvcc,releases,fatbin,triton}.txt && grep ^pytest $lists/python.txt)
+	wanted=$(pins $lists/{toolkit,nvcc,releases,fatbin,triton,frameworks}.txt &&
+		grep ^pytest $lists/python.txt)
 	[[ $(cat "$disk.txt" 2>/dev/null) != "$wanted" ]] || return 0
 	pins $lists/toolkit.txt $lists/nvcc.txt | unpack_wheels "$deps/toolkit"
 	if [[ $1 == aarch64 ]]; then
 		pins $lists/releases.txt | sed -n '/^12\.8 /p; $p' | unpack_releases
 		pins $lists/fatbin.txt | unpack_wheels "$deps/fatbin"
 		grep -x 'triton==3.6.*' $lists/triton.txt | unpack_wheels "$deps/triton-3.6.0"
+		grep '^frameworks-oldest ' $lists/frameworks.txt | make_guest_environment
 	fi
 	PIP_PLATFORM='' pip_install --upgrade --target "$deps/python" -c $lists/python.txt \
 		pytest pytest-timeout setuptools
 	rm -f "$disk"
-	mkfs.ext4 -q -O ^has_journal -d "$deps" "$disk" 4G
+	mkfs.ext4 -q -O ^has_journal -d "$deps" "$disk" 8G
 	rm -rf "$deps"
 	echo "$wanted" >"$disk.txt"
 }
