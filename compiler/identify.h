@@ -14,8 +14,7 @@ struct build_id {
 	uint8_t bytes[BUILD_ID_MAX];
 	size_t len; /* 0 if there is none */
 	uint64_t offset; /* of those bytes in the file */
-	uint64_t
-		hashed_size; /* if they are a hash of the file instead: of its read-only segments */
+	uint64_t hashed_size; /* of the read-only segments, if the bytes are a hash instead */
 };
 
 struct compiler_build {
