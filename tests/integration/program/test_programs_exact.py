@@ -241,7 +241,7 @@ def test_the_trace_has_all_that_strace_sees(cache, nvcc):
         name, path = call[2], os.path.normpath(call[3])
         if Path(cache.work, path).is_dir() or f"PATH's {Path(path).name}" in traced:
             continue
-        if name == "readlink":
+        if name in ("readlink", "readlinkat"):
             found = not Path(path).exists() or os.path.realpath(path) in resolved
         else:
             found = path in (hashed if name in ("open", "openat", "execve") else traced)
