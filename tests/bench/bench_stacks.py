@@ -74,9 +74,13 @@ STACKS = {
     "load_inline": Stack("`load_inline`, one kernel", "torch", [JIT, "load_inline"]),
     "numba": Stack("numba-cuda, 3 kernels", "numba_cuda", [JIT, "numba"]),
     "jax": Stack("JAX, 14 small functions", "jax", [JIT, "jax"], own_cache=JAX_CACHE),
-    "flashinfer": Stack("FlashInfer, its `page` module", "flashinfer", [JIT, "flashinfer"], False),
-    "tilelang": Stack("TileLang, nvcc for a small kernel", "tilelang", [JIT, "tilelang"], False),
-    "pycuda": Stack("PyCUDA, a small kernel", "pycuda", [JIT, "pycuda"], False),
+    "flashinfer": Stack(
+        "FlashInfer, its `page` module", "flashinfer", [JIT, "flashinfer"], False, "libraries"
+    ),
+    "tilelang": Stack(
+        "TileLang, nvcc for a small kernel", "tilelang", [JIT, "tilelang"], False, "libraries"
+    ),
+    "pycuda": Stack("PyCUDA, a small kernel", "pycuda", [JIT, "pycuda"], False, "libraries"),
 }
 
 
@@ -94,7 +98,9 @@ class Runs:
             shutil.rmtree(home, ignore_errors=True)
             os.mkdir(home)
         env = in_home(home)
-        env |= {} if gpu_arch() or self.stack.environment else without_gpu(self.cache)
+        env["PATH"] = f"{Path(self.stack.python()).parent}:{os.environ['PATH']}"
+        if self.stack.environment == "libraries" and not gpu_arch():
+            env |= without_gpu(self.cache)
         env |= {} if cubind else self.stack.own_cache
         command = [*[CUBINCTL, "run", "--"] * cubind, self.stack.python(), *self.stack.command]
         report = json.loads(self.cache.run(command, env=env, timeout=900).stdout.splitlines()[-1])
