@@ -7,7 +7,7 @@ set -euo pipefail
 config=$(realpath "$(dirname "$0")/linux-aarch64.config")
 image=$(realpath -m "$1")
 work=$image.part
-! cmp -s "$config" "$image.config" || exit 0
+[[ -e $image ]] && cmp -s "$config" "$image.config" && exit
 package=$(LC_ALL=C apt-cache depends linux-source | sed -n 's/.*Depends: //p')
 
 echo "Fetching $package with apt-get, and building $1 from it"
