@@ -257,12 +257,12 @@ def find(key: Key, mode: Mode = Mode.LOOK, skipped: Iterable[str] = ()) -> dict[
 def values(key: Key) -> Iterator[dict[str, bytes]]:
     """Each of a key's values that holds, the latest first. It takes no lease."""
     seen: list[str] = []
-    while True:
-        files = find(key, Mode.PEEK if seen else Mode.LOOK, seen)
-        if not files or value_name(files) in seen:
+    while files := find(key, Mode.PEEK if seen else Mode.LOOK, seen):
+        # A name takes time to make, and most callers want only the first value.
+        if seen and value_name(files) in seen:
             return
-        seen.append(value_name(files))
         yield files
+        seen.append(value_name(files))
 
 
 def step_aside(adapter: str, name: str, why: str) -> None:

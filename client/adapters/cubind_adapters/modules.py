@@ -29,31 +29,37 @@ class _File(NamedTuple):
     is_installed: bool
 
 
-def _files() -> list[_File]:
-    return _files_of(tuple(map(id, sys.modules.copy().values())))
-
-
-@functools.lru_cache(maxsize=1)
-def _files_of(_identities: tuple[int, ...]) -> list[_File]:
-    return sorted(_list_files())
-
-
-def _list_files() -> Iterator[_File]:
-    """A lazy module's attributes are not touched."""
+def _files(framework: str) -> Iterator[_File]:
+    """All but those of `framework`, whose own key covers its source. No lazy module is loaded."""
+    left_out = f"{framework}.", "cubind_"
     for name, module in sys.modules.copy().items():
+        if name == framework or name.startswith(left_out):
+            continue
         try:
             members = object.__getattribute__(module, "__dict__")
         except AttributeError:
             continue
         path = members.get("__file__")
-        if not isinstance(path, str) or _GENERATED.search(path) or name.startswith("cubind_"):
-            continue
-        if not os.path.isabs(path) and name != "__main__":
-            continue
-        is_installed = bool(_INSTALLED.search(path))
-        if is_installed or not path.startswith(_STANDARD_LIBRARY):
-            path = getattr(members.get("__loader__"), "archive", path)
-            yield _File(name, name.partition(".")[0], path, is_installed)
+        file = _file_of(name, path) if isinstance(path, str) else None
+        if file:
+            archive = getattr(members.get("__loader__"), "archive", None)
+            yield file._replace(path=archive) if archive else file
+
+
+@functools.lru_cache(maxsize=None)
+def _file_of(module: str, path: str) -> _File | None:
+    if _GENERATED.search(path) or not (path.startswith("/") or module == "__main__"):
+        return None
+    is_installed = bool(_INSTALLED.search(path))
+    if path.startswith(_STANDARD_LIBRARY) and not is_installed:
+        return None
+    return _File(module, module.partition(".")[0], path, is_installed)
+
+
+@functools.lru_cache(maxsize=1)
+def _own_files(framework: str, _identities: tuple[int, ...]) -> list[_File]:
+    """They are listed again only when the modules differ."""
+    return sorted(file for file in _files(framework) if not file.is_installed)
 
 
 def _stamp_as_loaded(path: str) -> tuple[int, int]:
@@ -73,9 +79,9 @@ def _digest(path: str, stamp: tuple[int, int]) -> str:
 
 
 @functools.lru_cache(maxsize=None)
-def _first_imports() -> str:
+def _first_imports(framework: str) -> str:
     """The installed packages in use at the first question: compiling loads more than a hit does."""
-    return core.digest(*sorted({file.package for file in _files() if file.is_installed}))
+    return core.digest(*sorted({file.package for file in _files(framework) if file.is_installed}))
 
 
 @functools.lru_cache(maxsize=None)
@@ -96,23 +102,24 @@ def is_interactive() -> bool:
 def inputs(framework: str) -> dict[str, str]:
     """For a key. It raises Obstacle if a file no longer says what has been loaded."""
     digests: dict[str, list[str]] = {}
-    for name, package, path, is_installed in _files():
-        if package != framework and not is_installed:
-            digests.setdefault(package, []).extend([name, _digest(path, _stamp_as_loaded(path))])
+    for name, package, path, _ in _own_files(
+        framework, tuple(map(id, sys.modules.copy().values()))
+    ):
+        digests.setdefault(package, []).extend([name, _digest(path, _stamp_as_loaded(path))])
     return {
         **{f"module {package}": core.digest(*parts) for package, parts in digests.items()},
         "command": _command(),
-        "imported packages": _first_imports(),
+        "imported packages": _first_imports(framework),
         **machine.packages(),
     }
 
 
 def dependencies(framework: str) -> list[str]:
-    """For a put. `framework` is a package whose own key covers its source."""
+    """For a put."""
     paths = {
         file.path
-        for file in _files()
-        if file.package not in (framework, "__main__", "__mp_main__")
+        for file in _files(framework)
+        if file.package not in ("__main__", "__mp_main__")
         and (file.path.endswith(".py") or not file.is_installed)
     }
     for path in paths:
