@@ -25,6 +25,8 @@ struct program {
 	const char *const *inputs;
 	/* It is cached only where one of its include directories has this file; or NULL. */
 	const char *needed_header;
+	/* A link of objects alone is cached only if it has this option; or NULL. */
+	const char *slow_link_option;
 	const char *selected_by; /* the name in CUBIND_ONLY that stands for it; NULL for its own */
 	bool needs_mode; /* without an OPTION_MODE, it runs untouched */
 	bool relocatable; /* it finds its other files from where it lies */

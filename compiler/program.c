@@ -57,7 +57,7 @@ bool program_compiles(const struct compiler *compiler, char *const *arguments, b
 	struct request request = { .kind = compiler_first_kind(compiler),
 				   .options = (const char *const *)arguments };
 	bool mode = any || !program->needs_mode, source = !program->needed_header;
-	bool header = any || source;
+	bool header = any || source, object = false, slow_link = false;
 	struct option_use use;
 
 	while (arguments[request.option_count])
@@ -68,6 +68,9 @@ bool program_compiles(const struct compiler *compiler, char *const *arguments, b
 		if (use.role == OPTION_UNTOUCHED || program_file_is_temporary(argument))
 			return false;
 		mode |= use.role == OPTION_MODE || (use.role == OPTION_RELOCATABLE && !use.value);
+		slow_link |= program->slow_link_option &&
+			     strcmp(argument, program->slow_link_option) == 0;
+		object |= argument[0] != '-' && program_input_is_compiled(compiler, argument);
 		if (!header && use.role == OPTION_INCLUDE_DIR && use.value)
 			header = has_header(use.value, program->needed_header);
 		if (!source && use.role == OPTION_OTHER)
@@ -75,5 +78,5 @@ bool program_compiles(const struct compiler *compiler, char *const *arguments, b
 				 (!program_input_is_compiled(compiler, argument) &&
 				  program_takes_input(&request, argument));
 	}
-	return mode && header && source && request.option_count;
+	return mode && ((header && source) || (slow_link && object)) && request.option_count;
 }

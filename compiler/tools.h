@@ -16,6 +16,7 @@ enum tool_trait {
 	TOOL_COMPILER_CACHE = 1 << 5, /* it runs the next program of its name on PATH */
 	TOOL_REPORTS_CLOCK = 1 << 6,
 	TOOL_REPORTS_MACHINE = 1 << 7, /* from system calls that are not traced */
+	TOOL_LINKS = 1 << 8, /* it opens its inputs without O_CLOEXEC, as the loader never does */
 };
 
 struct tool {

@@ -166,8 +166,8 @@ bool recorder_has_entry(const char *spool, struct span entry)
 	return name_entry(name, entry) && spool_has(spool, name);
 }
 
-void recorder_add_command(const char *spool, const struct compiler *compiler, const char *input,
-			  struct span entry, const struct buf *command)
+void recorder_add_entry(const char *spool, const struct compiler *compiler, const char *input,
+			struct span entry, const struct buf *command, bool is_optional)
 {
 	char name[NAME_SIZE] = "";
 	SCOPED(buf) out = { .failed = !name_entry(name, entry) || command->failed };
@@ -177,14 +177,10 @@ void recorder_add_command(const char *spool, const struct compiler *compiler, co
 	field_put_text(&out, ENTRY_TAG_INPUT, input);
 	if (command->len)
 		field_put(&out, ENTRY_TAG_COMMAND, buf_span(command));
+	if (is_optional)
+		field_put(&out, ENTRY_TAG_OPTIONAL, span_of("", 0));
 	if (out.failed || !spool_has(spool, name))
 		spool_add(spool, name, &out);
-}
-
-void recorder_add_entry(const char *spool, const struct compiler *compiler, const char *input,
-			struct span entry)
-{
-	recorder_add_command(spool, compiler, input, entry, &(struct buf){ 0 });
 }
 
 /* Whether the fault lay with the cache, so that another could serve the same call. */

@@ -41,6 +41,7 @@ enum entry_tag {
 	ENTRY_TAG_COMPILER = 2, /* for people, as is the next */
 	ENTRY_TAG_INPUT = 3,
 	ENTRY_TAG_COMMAND = 4, /* enum command_tag; without it, the entry cannot be made again */
+	ENTRY_TAG_OPTIONAL = 5, /* empty; a prewarmed cache may lack the entry */
 };
 
 enum command_tag {
@@ -75,11 +76,9 @@ enum call_flag {
 void recorder_add_served(const char *spool, const struct cache_call *call,
 			 const struct request *canonical, const struct rpc_reply *served,
 			 struct disk_view *disk);
+/* `command` has the fields of its command, whose files must have been added; or none. */
 void recorder_add_entry(const char *spool, const struct compiler *compiler, const char *input,
-			struct span entry);
-/* The same with the fields of its command, whose files must have been added. */
-void recorder_add_command(const char *spool, const struct compiler *compiler, const char *input,
-			  struct span entry, const struct buf *command);
+			struct span entry, const struct buf *command, bool is_optional);
 void recorder_add_file(const char *spool, const uint8_t *digest, struct span contents);
 bool recorder_has_entry(const char *spool, struct span entry);
 /* For a call that went past the cache. Its headers are unknown. */

@@ -135,15 +135,20 @@ void entry_count(struct entry *entry)
 
 	if (refusal->bypass) {
 		cache_count_bypass(refusal->bypass);
-		cache_log_bypass(entry->compiler, entry->name, refusal->bypass, refusal->why.text,
-				 waited_us);
+		if (!entry->is_optional)
+			cache_log_bypass(entry->compiler, entry->name, refusal->bypass,
+					 refusal->why.text, waited_us);
 		log_bypass(entry->compiler, entry->name, refusal->bypass, refusal->why.text);
 		return;
 	}
+	bool missed = served->origin == ORIGIN_COMPILED || served->origin == ORIGIN_COALESCED;
 	/* A client that takes no lease asks only once it has compiled. */
-	cache_log_served(entry->compiler, served,
-			 entry->maker.called ? MAX(waited_us, served->result.micros) : waited_us);
+	if (!missed || !entry->is_optional)
+		cache_log_served(entry->compiler, served,
+				 entry->maker.called ? MAX(waited_us, served->result.micros)
+						     : waited_us);
 	log_served(entry->compiler, entry->name, served->origin, served->result.status, waited_us);
 	if (spool)
-		recorder_add_entry(spool, entry->compiler, entry->name, served->entry);
+		recorder_add_entry(spool, entry->compiler, entry->name, served->entry,
+				   &(struct buf){ 0 }, entry->is_optional);
 }

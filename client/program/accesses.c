@@ -163,10 +163,9 @@ struct access *accesses_read(struct accesses *accesses, const char *path)
 		return NULL;
 	accesses->cannot_be_repeated |= access->seen.stamp.kind == PATH_ODD;
 
-	bool first = !access->read, just_seen = accesses_count(accesses) > known;
+	bool first = !access->reads++, just_seen = accesses_count(accesses) > known;
 	bool needs_digest = first && access->seen.stamp.kind == PATH_FILE &&
 			    stamp_is_recent(&access->seen.stamp);
-	access->read = true;
 	if (just_seen && !needs_digest)
 		return access;
 	observe(accesses, access, needs_digest, &now);

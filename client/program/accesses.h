@@ -13,7 +13,8 @@ struct access {
 	const char *question; /* "" for the path itself */
 	const char *path;
 	struct observation seen;
-	bool read;
+	unsigned reads;
+	unsigned linker_reads; /* those of them that were of a linker's input */
 	bool executed;
 	bool loaded; /* as a program, by the kernel */
 	bool by_wrapper; /* a program that is no known tool read it, or is it */
@@ -57,6 +58,7 @@ struct accesses {
 	bool cannot_be_repeated; /* it has read a pipe, or somebody has signalled it */
 	bool hindered; /* the tracer kept it from doing what it would do alone */
 	struct embedded_evidence evidence;
+	uint64_t output_bytes;
 
 	/* Its messages are held back until it has ended, in case it has to be run again. */
 	bool streams_released;

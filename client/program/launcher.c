@@ -141,6 +141,17 @@ static enum entry_state look_up(struct launch *launch, const struct compiler *co
 	return entry_look_up(entry, flags, NULL);
 }
 
+/* nvcc's objects differ each time, so no link of them can be built beforehand. */
+static bool only_links(const struct invocation *call)
+{
+	const struct entry *entry = &call->entry;
+	bool links = entry->compiler->program->slow_link_option && entry->request.item_count;
+
+	for (size_t i = 0; links && i < entry->request.item_count; i++)
+		links = program_input_is_compiled(entry->compiler, call->inputs[i]);
+	return links;
+}
+
 static void run_child(struct launch *launch, const struct compiler *compiler)
 {
 	struct entry *entry = &launch->call.entry;
@@ -153,7 +164,8 @@ static void run_child(struct launch *launch, const struct compiler *compiler)
 		give_verdict(launch->verdict, W_EXITCODE(entry->served.result.status & 0xff, 0));
 	if (!launch->verdict->given)
 		give_verdict(launch->verdict, -1);
-	if (spool && !entry->refusal.bypass)
+	entry->is_optional = only_links(&launch->call);
+	if (spool && !entry->refusal.bypass && !entry->is_optional)
 		snapshot_write(&launch->call, spool);
 	entry_count(entry);
 	if (launch->tracer.filtered && tracer_is_needed(&launch->tracer))

@@ -169,7 +169,7 @@ void mentions_find(struct accesses *accesses)
 			ssize_t len = readlink(access->path, target, sizeof(target));
 			if (len > 0 && target[0] == '/')
 				scan(accesses, span_of(target, (size_t)len), access->path, false);
-		} else if (access->read) {
+		} else if (access->reads) {
 			scan_file(&scanner, access);
 		}
 	}

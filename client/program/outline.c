@@ -2,12 +2,17 @@
 
 #include "client/program/loader_cache.h"
 #include "client/program/mentions.h"
+#include "client/program/symbols.h"
 #include "client/program/variables.h"
 #include "compiler/program.h"
+#include "proto/limits.h"
+#include "proto/util/io.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define LIBRARY_SMALL (8 * MIB)
 
 struct outline {
 	struct accesses *accesses;
@@ -61,7 +66,7 @@ static bool counts(const struct outline *outline, const struct access *access)
 	    strcmp(access->path, outline->call->first_input) == 0)
 		return false;
 	if (accesses_written(outline->accesses, access->path)) {
-		if (access->read && !missing)
+		if (access->reads && !missing)
 			entry_refuse(outline->entry, BYPASS_FILE, "it reads and then writes %s",
 				     access->path);
 		return false;
@@ -201,6 +206,29 @@ static void allow_for_computed_path(struct outline *outline, const struct access
 		entry_add_step(outline->entry, "", access->path, &access->seen, false);
 }
 
+static bool has_interface(const char *path)
+{
+	struct span file;
+	bool found = io_map_file(path, &file) == 0 && elf_has_interface(file);
+
+	io_unmap(file);
+	return found;
+}
+
+/*
+ * A linker takes only symbols from a shared library, and PyTorch's take longer to hash than to link
+ * to. But its messages may quote the rest, and `-b binary` copies all of it into the output, which
+ * a wrapper could then shrink.
+ */
+static bool only_interface_counts(const struct accesses *accesses, const struct access *access)
+{
+	uint64_t size = access->seen.stamp.size;
+
+	return access->reads == access->linker_reads && size > LIBRARY_SMALL &&
+	       size > accesses->output_bytes && !accesses->streams.len &&
+	       !accesses->depends_on_environment && has_interface(access->path);
+}
+
 static void add_access(struct outline *outline, const struct access *access)
 {
 	const char *path = access->path, *slash = strrchr(path, '/');
@@ -208,13 +236,15 @@ static void add_access(struct outline *outline, const struct access *access)
 
 	if (question_is_of_path(access->question))
 		path = root_map_to_virtual(outline->roots, path);
-	entry_add_step(outline->entry, access->question, path, &access->seen, access->read);
-	if (access->read && access->seen.stamp.kind == PATH_FILE &&
-	    loader_cache_decides(access->path))
+	bool whole = access->reads && !only_interface_counts(outline->accesses, access);
+	entry_add_step(outline->entry, access->question, path, &access->seen, whole);
+	if (access->reads && !whole)
+		entry_add_step(outline->entry, QUESTION_INTERFACE, path, NULL, true);
+	if (whole && access->seen.stamp.kind == PATH_FILE && loader_cache_decides(access->path))
 		entry_add_step(outline->entry, QUESTION_LIBRARY, basename(access->path), NULL,
 			       true);
 	allow_for_computed_path(outline, access);
-	if (access->read && base.len)
+	if (access->reads && base.len)
 		table_put(&outline->bases, &outline->entry->arena, base, outline);
 }
 

@@ -174,7 +174,7 @@ static bool names_output(const struct invocation *call, struct span message)
 	       (call->depfile && text_has_word(message, call->depfile));
 }
 
-static void refuse_if_too_quick(struct accesses *accesses, uint64_t micros)
+static uint64_t size_of_outputs(const struct accesses *accesses)
 {
 	uint64_t bytes = 0;
 	size_t cursor = 0;
@@ -184,6 +184,13 @@ static void refuse_if_too_quick(struct accesses *accesses, uint64_t micros)
 		if (file->touched && !program_file_is_temporary(file->path) &&
 		    lstat(file->path, &st) == 0)
 			bytes += (uint64_t)st.st_size;
+	return bytes;
+}
+
+static void refuse_if_too_quick(struct accesses *accesses, uint64_t micros)
+{
+	uint64_t bytes = accesses->output_bytes;
+
 	if (bytes > OUTPUT_SMALL && bytes > micros * BYTES_PER_US_MAX)
 		entry_refuse(accesses->entry, BYPASS_LIMIT,
 			     "it writes %s about as fast as a hit would", format_size(bytes).text);
@@ -199,6 +206,7 @@ void outputs_collect(struct accesses *accesses, int status, uint64_t micros, str
 	if (status && !is_compile_error(status, streams.rest))
 		entry_refuse(&call->entry, BYPASS_WORKER_FAILED,
 			     "it failed with status %d, perhaps for lack of resources", status);
+	accesses->output_bytes = size_of_outputs(accesses);
 	refuse_if_too_quick(accesses, micros);
 	if (call->entry.refusal.bypass)
 		return;

@@ -1,11 +1,13 @@
 #include "client/program/questions.h"
 
 #include "client/program/loader_cache.h"
+#include "client/program/symbols.h"
 #include "client/program/variables.h"
 #include "client/util/crypto.h"
 #include "client/util/processor.h"
 #include "compiler/tools.h"
 #include "proto/trace.h"
+#include "proto/util/io.h"
 
 #include <dirent.h>
 #include <inttypes.h>
@@ -73,6 +75,17 @@ static bool answer_same_time(const struct question *question)
 		return false;
 	buf_printf(question->out, "%d", one.st_mtime == other.st_mtime);
 	return true;
+}
+
+static bool answer_interface(const struct question *question)
+{
+	struct span file;
+	bool found = io_map_file(question->subject, &file) == 0 && elf_has_interface(file);
+
+	if (found)
+		elf_put_interface(file, question->out);
+	io_unmap(file);
+	return found;
 }
 
 static bool answer_spelling(const struct question *question)
@@ -221,6 +234,7 @@ static const struct {
 	{ QUESTION_LINK, answer_link, true },
 	{ QUESTION_LISTING, answer_listing, true },
 	{ QUESTION_TIME, answer_time, true },
+	{ QUESTION_INTERFACE, answer_interface, true },
 	{ QUESTION_SPELLING, answer_spelling, true },
 	{ QUESTION_EMBEDDED, answer_spelling, true },
 	{ QUESTION_LENGTH, answer_length, true },

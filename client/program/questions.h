@@ -11,6 +11,7 @@
 #define QUESTION_LINK "the link "
 #define QUESTION_LISTING "the listing of "
 #define QUESTION_TIME "the time of "
+#define QUESTION_INTERFACE "the interface of "
 #define QUESTION_SPELLING "the spelling of "
 #define QUESTION_EMBEDDED "the embedded path "
 #define QUESTION_LENGTH "the length of the embedded path "

@@ -142,6 +142,8 @@ static void put_steps(struct snapshot *snapshot, const struct trace *trace, enum
 
 	for (size_t i = 0; i < trace->count; i++) {
 		const char *path = trace->steps[i].path;
+		if (text_starts_with(path, QUESTION_INTERFACE))
+			path += strlen(QUESTION_INTERFACE);
 		if (trace->steps[i].kind == kind && path[0] == '/' && !is_left_out(roots, path) &&
 		    root_map_to_real(roots, path, real))
 			put_file(snapshot, real, depth_of(snapshot, &trace->steps[i], real));
@@ -232,6 +234,6 @@ void snapshot_write(struct invocation *call, const char *spool)
 	if (!entry->served.result.status)
 		put_files(&snapshot, &trace);
 	out->failed |= entry->arena.failed;
-	recorder_add_command(spool, entry->compiler, entry->name, entry->served.entry, out);
+	recorder_add_entry(spool, entry->compiler, entry->name, entry->served.entry, out, false);
 	buf_deinit(out);
 }

@@ -1,7 +1,10 @@
 #include "client/program/symbols.h"
 
+#include "client/util/crypto.h"
+
 #include <elf.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Empty if the file is too short. */
 static struct span part_of(struct span file, uint64_t offset, uint64_t len)
@@ -44,6 +47,13 @@ static struct span contents_of(struct span file, uint64_t index)
 	Elf64_Shdr section = section_of(file, index);
 
 	return part_of(file, section.sh_offset, section.sh_size);
+}
+
+static uint64_t count_sections(struct span file)
+{
+	uint16_t count = header_of(file).e_shnum;
+
+	return count ? count : MIN(section_of(file, 0).sh_size, file.len);
 }
 
 bool elf_is_cubin(struct span file)
@@ -91,11 +101,7 @@ static bool table_has_private_symbol(struct span file, struct span table, struct
 
 bool elf_exports_private_symbol(struct span file)
 {
-	uint64_t count = header_of(file).e_shnum;
-
-	if (!count)
-		count = section_of(file, 0).sh_size;
-	for (uint64_t i = 0; !elf_is_cubin(file) && i < count && i < file.len; i++) {
+	for (uint64_t i = 0; !elf_is_cubin(file) && i < count_sections(file); i++) {
 		Elf64_Shdr section = section_of(file, i);
 		if ((section.sh_type == SHT_SYMTAB || section.sh_type == SHT_DYNSYM) &&
 		    table_has_private_symbol(file, contents_of(file, i),
@@ -103,4 +109,48 @@ bool elf_exports_private_symbol(struct span file)
 			return true;
 	}
 	return false;
+}
+
+/* The first of that type; or one whose type is SHT_NULL. */
+static Elf64_Shdr find_section(struct span file, uint32_t type)
+{
+	for (uint64_t i = 0; i < count_sections(file); i++)
+		if (section_of(file, i).sh_type == type)
+			return section_of(file, i);
+	return (Elf64_Shdr){ 0 };
+}
+
+static void put_digest(struct buf *out, struct span part)
+{
+	uint8_t digest[DIGEST_SIZE];
+
+	sha256_of(digest, part);
+	buf_append(out, digest, sizeof(digest));
+}
+
+bool elf_has_interface(struct span file)
+{
+	return elf_is_shared_library(file) && find_section(file, SHT_DYNSYM).sh_type;
+}
+
+void elf_put_interface(struct span file, struct buf *out)
+{
+	Elf64_Ehdr header = header_of(file);
+	uint32_t static_names = find_section(file, SHT_SYMTAB).sh_link;
+
+	buf_append(out, &file.len, sizeof(file.len));
+	buf_append(out, &header, sizeof(header));
+	put_digest(out, part_of(file, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr)));
+	put_digest(out, elf_section_names(file));
+	for (uint64_t i = 0; i < count_sections(file); i++) {
+		Elf64_Shdr section = section_of(file, i);
+		uint32_t type = section.sh_type;
+		bool is_left_out =
+			section.sh_flags & SHF_ALLOC
+				? type == SHT_PROGBITS || type == SHT_RELA || type == SHT_NOBITS
+				: type == SHT_SYMTAB || i == static_names;
+		buf_append(out, &section, sizeof(section));
+		if (!is_left_out)
+			put_digest(out, contents_of(file, i));
+	}
 }

@@ -1,4 +1,4 @@
-/* What the launcher needs to know of an output that may be an ELF file. */
+/* What the launcher needs to know of an output or a library that may be an ELF file. */
 #ifndef CUBIND_CLIENT_PROGRAM_SYMBOLS_H
 #define CUBIND_CLIENT_PROGRAM_SYMBOLS_H
 
@@ -14,5 +14,11 @@ struct span elf_section_names(struct span file);
  * whether a host file has such a symbol that another unit could clash with, or share.
  */
 bool elf_exports_private_symbol(struct span file);
+
+/* Whether it is a shared library whose sections show its dynamic symbols. */
+bool elf_has_interface(struct span file);
+/* Appends what stands for all of such a library but its code, data, relocations and static symbols.
+ */
+void elf_put_interface(struct span file, struct buf *out);
 
 #endif

@@ -29,7 +29,8 @@ static void note_link(struct accesses *accesses, struct tracee *tracee, const ch
  * A tool that resolves a path a link at a time then opens it under a name that does not show which
  * root it came by. client/tracee/hooks.c keeps the usual ones from doing so.
  */
-static void note_read(struct accesses *accesses, const struct tracee *tracee, const char *path)
+static void note_read(struct accesses *accesses, const struct tracee *tracee, const char *path,
+		      int flags)
 {
 	struct access *access = accesses_read(accesses, path);
 
@@ -38,6 +39,7 @@ static void note_read(struct accesses *accesses, const struct tracee *tracee, co
 	if (access) {
 		access->by_wrapper |= tracee->is_wrapper;
 		access->by_assembler |= tracee->traits & TOOL_ASSEMBLES;
+		access->linker_reads += (tracee->traits & TOOL_LINKS) && !(flags & O_CLOEXEC);
 	}
 	accesses->depends_on_processor |= processor_is_shown_by(path);
 	accesses->roots_are_unknown |=
@@ -92,7 +94,7 @@ static bool note_open(struct accesses *accesses, const struct tracee *tracee, co
 	if ((flags & O_TMPFILE) == O_TMPFILE)
 		return true;
 	if ((flags & O_ACCMODE) == O_RDONLY && !(flags & O_CREAT)) {
-		note_read(accesses, tracee, path);
+		note_read(accesses, tracee, path, flags);
 		return false;
 	}
 	if ((flags & O_EXCL) && access(path, F_OK) == 0) {

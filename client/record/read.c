@@ -146,7 +146,8 @@ static int parse_call(struct record *record, struct span bytes)
 static int parse_entry(struct record *record, struct span bytes)
 {
 	struct record_entry entry = { .compiler = fields_text(bytes, ENTRY_TAG_COMPILER),
-				      .input = fields_text(bytes, ENTRY_TAG_INPUT) };
+				      .input = fields_text(bytes, ENTRY_TAG_INPUT),
+				      .is_optional = fields_count(bytes, ENTRY_TAG_OPTIONAL) };
 	struct span command;
 
 	if (!fields_find(bytes, ENTRY_TAG_NAME, &entry.name) ||

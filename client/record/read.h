@@ -57,6 +57,7 @@ struct record_entry {
 	const char *compiler;
 	const char *input;
 	struct record_command *command; /* or NULL */
+	bool is_optional;
 };
 
 /* All zero is an empty record. */

@@ -91,6 +91,7 @@ const struct compiler hostcc_compiler = {
 			.inputs = (const char *const[]){ ".c", ".cc", ".cpp", ".cxx", ".C", ".cu",
 							 ".o", ".a", NULL },
 			.needed_header = "cuda_runtime.h",
+			.slow_link_option = "-ltorch_cuda",
 			.selected_by = "nvcc",
 			.needs_mode = true,
 		},

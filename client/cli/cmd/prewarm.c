@@ -113,7 +113,7 @@ static void count_client_made(struct prewarm *prewarm, const struct record *reco
 {
 	for (size_t i = 0; i < record->entry_count; i++) {
 		const struct record_entry *entry = &record->entries[i];
-		if (entry->command || count_if_present(prewarm, entry))
+		if (entry->command || count_if_present(prewarm, entry) || entry->is_optional)
 			continue;
 		prewarm->failed++;
 		cli_fail("cannot build what %s made of %s; only its program can, and `cubinctl "
