@@ -166,7 +166,7 @@ static void compile_all(struct work *work)
 		return;
 	qsort(work->requests, work->request_count, sizeof(struct hint *), slowest_first);
 	/* Busy cores slow the service's own down, so it gets them all only once it has missed. */
-	start_steps(work, compile_one, work->request_count, (work->workers + 2) / 3);
+	start_steps(work, compile_one, work->request_count, (work->workers + 7) / 8);
 	struct span first = await_first_miss(&storage);
 	if (first.len)
 		start_threads(work, work->workers);

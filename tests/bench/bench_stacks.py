@@ -46,6 +46,7 @@ class Stack:
     needs_gpu: bool = True
     environment: str = ""  # of `make compat`, if this Python lacks the module
     own_cache: dict = field(default_factory=dict)  # variables that turn it on
+    from_bundle: bool = False
 
     def python(self):
         if importlib.util.find_spec(self.module):
@@ -69,7 +70,7 @@ STACKS = {
     "cute": Stack(
         "CuTe DSL, FlashAttention-4's forward kernel", "flash_attn", [ATTENTION, 1], False, "vllm"
     ),
-    "cudnn": Stack("cuDNN attention, 8 shapes", "torch", [JIT, "cudnn"]),
+    "cudnn": Stack("cuDNN attention, 8 shapes, from a bundle", "torch", [JIT, "cudnn"], from_bundle=True),
     "ptx": Stack("PTX given to the driver, 5 kernels", "ctypes", [JIT, "driver_ptx"]),
     "load_inline": Stack("`load_inline`, one kernel", "torch", [JIT, "load_inline"]),
     "numba": Stack("numba-cuda, 3 kernels", "numba_cuda", [JIT, "numba"]),
@@ -110,7 +111,16 @@ class Runs:
         assert len(self.digests) == 1, f"the results of {self.stack.title} differ"
         return report["seconds"]
 
+    def move_to_bundle(self):
+        bundle = f"{self.kept_home}.bundle"
+        self.cache.ctl("export", bundle)
+        self.cache.stop()
+        shutil.rmtree(self.cache.dir)
+        self.cache.env["CUBIND_BUNDLE"] = bundle
+
     def row(self, plain, cold):
+        if self.stack.from_bundle:
+            self.move_to_bundle()
         turns = [(self.seconds(True), self.seconds(home=self.kept_home)) for _ in range(TURNS)]
         warm, own = map(median, zip(*turns))
         print(
