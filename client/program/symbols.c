@@ -53,7 +53,7 @@ static uint64_t count_sections(struct span file)
 {
 	uint16_t count = header_of(file).e_shnum;
 
-	return count ? count : MIN(section_of(file, 0).sh_size, file.len);
+	return count ? count : MIN(section_of(file, 0).sh_size, file.len / sizeof(Elf64_Shdr));
 }
 
 bool elf_is_cubin(struct span file)

@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
-from measuring import in_home
+from measuring import in_home, median_pair
 from report import print_heading, print_row
 from support import direct
 from support.gpu import gpu_arch
@@ -119,11 +119,11 @@ def print_comparison(work, seconds, peer, peers_seconds, aim):
 
 def on_a_new_node(bench, warm, remote):
     for name in ("cupy", "triton"):
-        turns = [
-            (bench.run(bench.node(**remote), name)[0], bench.run(warm, name)[0])
-            for _ in range(TURNS)
-        ]
-        new, local = map(median, zip(*turns))
+        new, local = median_pair(
+            TURNS,
+            lambda name=name: bench.run(bench.node(**remote), name)[0],
+            lambda name=name: bench.run(warm, name)[0],
+        )
         print_comparison(f"{TITLES[name]}, on a new node", new, "a warm store", local, 1.2)
 
 
@@ -133,12 +133,11 @@ def after_upgrade(bench, warm, name):
 
 def with_another_manifest(bench, warm):
     """All of CuPy's kernels are stale, and are compiled for a program that wants none of them."""
-    ways = [["--service", "cupy"], ["--service", "cupy", "--without", "ahead"]]
-    turns = [
-        [bench.run(bench.node(warm), "torch", *flags)[1] for flags in ways]
-        for _ in range(2 * TURNS)
-    ]
-    ahead, without = map(median, zip(*turns))
+
+    def whole(*flags):
+        return bench.run(bench.node(warm), "torch", "--service", "cupy", *flags)[1]
+
+    ahead, without = median_pair(5 * TURNS, whole, lambda: whole("--without", "ahead"))
     print_comparison(
         "A whole process whose manifest is wrong", ahead, "`--without ahead`", without, 1.03
     )

@@ -17,9 +17,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median
 
-from measuring import in_home
+from measuring import in_home, median_pair
 from report import table_heading, table_row
 from support import dropin
 from support.gpu import gpu_arch
@@ -33,7 +32,7 @@ START, END = "<!-- make bench BENCH=stacks writes this table -->", "<!-- end of 
 HEADING = table_heading(
     "Stack", "No cache", "cubind cold", "cubind warm", "Its own cache warm", "Machine"
 )
-TURNS = 3
+TURNS = 5
 ATTENTION = ROOT / "tests/frameworks/cute_attention_program.py"
 JAX_CACHE = {"JAX_COMPILATION_CACHE_DIR": "jax", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0}
 
@@ -70,7 +69,9 @@ STACKS = {
     "cute": Stack(
         "CuTe DSL, FlashAttention-4's forward kernel", "flash_attn", [ATTENTION, 1], False, "vllm"
     ),
-    "cudnn": Stack("cuDNN attention, 8 shapes, from a bundle", "torch", [JIT, "cudnn"], from_bundle=True),
+    "cudnn": Stack(
+        "cuDNN attention, 8 shapes, from a bundle", "torch", [JIT, "cudnn"], from_bundle=True
+    ),
     "ptx": Stack("PTX given to the driver, 5 kernels", "ctypes", [JIT, "driver_ptx"]),
     "load_inline": Stack("`load_inline`, one kernel", "torch", [JIT, "load_inline"]),
     "numba": Stack("numba-cuda, 3 kernels", "numba_cuda", [JIT, "numba"]),
@@ -121,8 +122,9 @@ class Runs:
     def row(self, plain, cold):
         if self.stack.from_bundle:
             self.move_to_bundle()
-        turns = [(self.seconds(True), self.seconds(home=self.kept_home)) for _ in range(TURNS)]
-        warm, own = map(median, zip(*turns))
+        warm, own = median_pair(
+            TURNS, lambda: self.seconds(True), lambda: self.seconds(home=self.kept_home)
+        )
         print(
             f"{self.stack.title}: warm is {plain / warm:.1f}x faster than no cache, and takes"
             f" {warm / own:.2f}x the time of its own cache; cold takes {cold / plain:.2f}x"

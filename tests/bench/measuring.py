@@ -57,6 +57,16 @@ def turns(cache, program, *arguments):
     return [times[turn] for turn in sorted(times)]
 
 
+def median_pair(count, ours, peers):
+    """Calls both, in alternating order, and gives the two times whose ratio is the median.
+
+    A machine's speed drifts by more than they differ, so only neighbours can be compared.
+    """
+    pairs = [(ours(), peers()) if turn % 2 else (peers(), ours())[::-1] for turn in range(count)]
+    print("Ratios:", *(f"{a / b:.3f}" for a, b in pairs), file=sys.stderr)
+    return sorted(pairs, key=lambda pair: pair[0] / pair[1])[count // 2]
+
+
 def in_home(home):
     """Variables that keep every library's cache in that home."""
     os.makedirs(f"{home}/tmp", exist_ok=True)
