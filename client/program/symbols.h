@@ -17,8 +17,7 @@ bool elf_exports_private_symbol(struct span file);
 
 /* Whether it is a shared library whose sections show its dynamic symbols. */
 bool elf_has_interface(struct span file);
-/* Appends what stands for all of such a library but its code, data, relocations and static symbols.
- */
+/* Appends digests of all of it but its code, data, relocations and static symbols. */
 void elf_put_interface(struct span file, struct buf *out);
 
 #endif

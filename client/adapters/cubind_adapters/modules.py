@@ -102,9 +102,8 @@ def is_interactive() -> bool:
 def inputs(framework: str) -> dict[str, str]:
     """For a key. It raises Obstacle if a file no longer says what has been loaded."""
     digests: dict[str, list[str]] = {}
-    for name, package, path, _ in _own_files(
-        framework, tuple(map(id, sys.modules.copy().values()))
-    ):
+    identities = tuple(map(id, sys.modules.copy().values()))
+    for name, package, path, _ in _own_files(framework, identities):
         digests.setdefault(package, []).extend([name, _digest(path, _stamp_as_loaded(path))])
     return {
         **{f"module {package}": core.digest(*parts) for package, parts in digests.items()},
