@@ -98,6 +98,13 @@ def expect(outcome, cache, command, *flags, **options):
     return done
 
 
+def record(cache, command, *flags, outcome="miss", **options):
+    """Writes the record r. A sanitizer's runtime is left out, as it would be in the record."""
+    if dropin.runtime():
+        command = ["env", "-u", "LD_PRELOAD", cache.bin / "cubinctl", *command]
+    expect(outcome, cache, command, "--record", cache.work / "r", *flags, **options)
+
+
 def without_pid(output):
     """nvcc names its temporary files by its pid, and debugging information keeps those names."""
     return re.sub(rb"tmpxft_[0-9a-f]{8}", b"", output)

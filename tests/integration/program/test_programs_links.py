@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from support.needs import need
-from support.programs import expect, expect_plain_result, host_command, why_missed
+from support.programs import expect, expect_plain_result, host_command, record, why_missed
 
 LIBRARY = """
 const char bulk[9 << 20] = "FIRST";
@@ -107,10 +107,10 @@ def test_a_link_is_exported_and_fails_neither_prewarm_nor_a_run(cache, make_cach
 
 def test_prewarm_links_to_the_library_of_its_own_machine(cache, make_cache, library):
     command = [*host_command("-fPIC", mode="-shared", output="m.so"), *LINKING]
-    expect("miss", cache, command, "--record", "r")
+    record(cache, command)
     library.unlink()
     builder = make_cache("builder")
     assert "cannot find -ltorch_cuda" in builder.ctl("prewarm", "r", status=1).stderr
     build_library(cache, "-Wl,-soname,libother.so")
     builder.ctl("prewarm", "r")
-    link("hit", builder, command)
+    expect_plain_result("hit", builder, command, output="m.so", launcher=True)

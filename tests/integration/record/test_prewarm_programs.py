@@ -10,7 +10,7 @@ from support import dropin, programs, wire
 from support.harness import BUILD, descendants, is_running, kernel, process_name, wait_until
 from support.isolation import ALICE, DOCKER, as_user, under
 from support.needs import need
-from support.programs import cubin_command, host_command, script, tool
+from support.programs import cubin_command, host_command, record, script, tool
 
 # cicc crashes with a sanitizer's runtime preloaded, so that build is only used as a launcher.
 SANITIZED = bool(dropin.runtime())
@@ -39,12 +39,6 @@ def builder(make_cache):
     builder.scratch = builder.work / "scratch"
     builder.scratch.mkdir()
     return builder
-
-
-def record(cache, command, *flags, outcome="miss", **options):
-    if SANITIZED:
-        command = ["env", "-u", "LD_PRELOAD", cache.bin / "cubinctl", *command]
-    programs.expect(outcome, cache, command, "--record", cache.work / "r", *flags, **options)
 
 
 def prewarm(builder, cache, *flags, env=None, status=0, wrapper=()):
