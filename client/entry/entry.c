@@ -141,9 +141,8 @@ void entry_count(struct entry *entry)
 		log_bypass(entry->compiler, entry->name, refusal->bypass, refusal->why.text);
 		return;
 	}
-	bool missed = served->origin == ORIGIN_COMPILED || served->origin == ORIGIN_COALESCED;
 	/* A client that takes no lease asks only once it has compiled. */
-	if (!missed || !entry->is_optional)
+	if (!entry->is_optional)
 		cache_log_served(entry->compiler, served,
 				 entry->maker.called ? MAX(waited_us, served->result.micros)
 						     : waited_us);

@@ -23,7 +23,7 @@ enum entry_state {
 struct entry {
 	const struct compiler *compiler;
 	const char *name; /* for people; may be NULL */
-	bool is_optional; /* a run's log has only its hits, and `prewarm` does without it */
+	bool is_optional; /* a run's log leaves it out, and `prewarm` does without it */
 	struct request request;
 	struct root_map roots;
 	struct entry_view view;

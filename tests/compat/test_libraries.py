@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 from support import dropin, programs
@@ -29,6 +31,22 @@ def test_a_second_start_compiles_nothing(cache, name):
     assert len({json.loads(done.stdout)["digest"] for done in (plain, cold, warm)}) == 1
     assert cold.counts[1]
     assert warm.counts == (cold.counts[1], 0, 0)
+
+
+def test_load_inline_is_neither_compiled_nor_linked_again(cache):
+    python = python_of("libraries")
+    env = {**dropin.empty_library_caches(cache), **programs.without_gpu(cache)}
+    env["PATH"] = f"{python.parent}:{programs.TOOLKIT}/bin:{os.environ['PATH']}"
+    module = Path(env["TORCH_EXTENSIONS_DIR"], "square/square.so")
+    command = [python, dropin.SOURCES / "jit_programs.py", "load_inline"]
+    assert dropin.run(cache, command, env=env, timeout=600).counts == (0, 2, 0)
+    shutil.rmtree(module.parent)
+    assert dropin.run(cache, command, env=env).counts == (2, 0, 0)
+    assert cache.counts("hits_nvcc", "hits_hostcc") == (1, 2)
+    served = module.read_bytes()
+    module.unlink()
+    dropin.run_directly(cache, command, env=env, timeout=600)
+    assert module.read_bytes() == served
 
 
 def test_triton_under_python_3_8(cache):

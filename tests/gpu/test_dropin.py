@@ -63,7 +63,7 @@ def run_three_ways(cache, module, *arguments):
         ("cupy", [PROGRAMS, "cuda_core_lto"], 3),
         ("cupy", [PROGRAMS, "cufft_callback"], 2),
         ("numba_cuda", [PROGRAMS, "numba_kernels"], 6),
-        ("torch", [JIT_PROGRAMS, "load_inline"], 3),
+        ("torch", [JIT_PROGRAMS, "load_inline"], 2),
         ("jax", [JIT_PROGRAMS, "jax"], 10),
         ("triton", [BENCH / "triton_workload.py"], 25),
         ("transformers", [JIT_PROGRAMS, "torch_compile"], 2),

@@ -45,7 +45,8 @@ def without_gpu(cache):
     if not stub.parent.exists():
         stub.parent.mkdir()
         stub.symlink_to(TOOLKIT / "lib64/stubs/libcuda.so")
-    return {"FLASHINFER_CUDA_ARCH_LIST": "9.0", "LD_LIBRARY_PATH": stub.parent}
+    archs = dict.fromkeys(["FLASHINFER_CUDA_ARCH_LIST", "TORCH_CUDA_ARCH_LIST"], "9.0")
+    return {**archs, "LD_LIBRARY_PATH": stub.parent}
 
 
 def cubin_command(*more, source="k.cu", output="k.cubin"):

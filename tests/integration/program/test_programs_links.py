@@ -102,7 +102,7 @@ def test_a_link_is_exported_and_fails_neither_prewarm_nor_a_run(cache, make_cach
     builder, node = make_cache("builder"), make_cache("node")
     assert "0 built, 0 already cached, 0 failed" in builder.ctl("prewarm", "r").stdout
     node.ctl("import", "bundle")
-    expect("hit", node, LINK, "--fail-on-miss=all")
+    expect("hit", node, LINK, "--fail-on-miss")
 
 
 def test_prewarm_links_to_the_library_of_its_own_machine(cache, make_cache, library):
