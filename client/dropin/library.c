@@ -221,5 +221,9 @@ const struct compiler_build *library_build(struct library *library, struct refus
 		return NULL;
 	}
 	struct import_check check = { library, &refusal->why };
-	return scope_search(imports_unknown, &check) ? NULL : &identity->build;
+	unsigned long long loads = scope_load_count();
+	if (loads != library->checked_loads && scope_search(imports_unknown, &check))
+		return NULL;
+	library->checked_loads = loads;
+	return &identity->build;
 }

@@ -14,6 +14,7 @@ struct library {
 	const struct frontend *frontend;
 	struct library_identity *_Atomic identity;
 	atomic_bool exposed; /* the program holds a function of it that we do not stand before */
+	atomic_ullong checked_loads; /* scope_load_count when all imports were last found known */
 };
 
 /* NULL unless the address lies in a compiler's shared library. */

@@ -38,6 +38,23 @@ const struct link_map *scope_search(bool (*visit)(const struct link_map *image, 
 	return search.found;
 }
 
+static int take_load_count(struct dl_phdr_info *info, size_t size, void *count)
+{
+	(void)size;
+	*(unsigned long long *)count = info->dlpi_adds;
+	return 1;
+}
+
+unsigned long long scope_load_count(void)
+{
+	unsigned long long count = 0;
+
+	process_lock();
+	dl_iterate_phdr(take_load_count, &count);
+	process_unlock();
+	return count;
+}
+
 const struct link_map *scope_image_at(const void *address)
 {
 	struct link_map *image = NULL;

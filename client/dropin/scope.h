@@ -11,6 +11,9 @@
 const struct link_map *scope_search(bool (*visit)(const struct link_map *image, void *context),
 				    void *context);
 
+/* How many objects have ever been loaded. */
+unsigned long long scope_load_count(void);
+
 /* The object that holds an address, or NULL. */
 const struct link_map *scope_image_at(const void *address);
 

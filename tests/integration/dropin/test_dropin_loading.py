@@ -205,6 +205,18 @@ def test_linking_to_an_unknown_function_sends_its_library_straight_through(cache
     assert "is linked to __nvrtcCPEx, which cubind does not know" in done.stderr
 
 
+def test_such_a_library_is_noticed_after_a_compile_too(cache):
+    code = """
+        import ctypes, sys
+        from support import direct
+        direct.compile_source("__device__ int x;", "x.cu")
+        ctypes.CDLL(sys.argv[1])
+        direct.compile_source("__device__ int x;", "x.cu")
+    """
+    command = dropin.python(code, plugin(cache, "linked", "-DPRIVATE_CREATE", *compilers()))
+    assert dropin.run(cache, command).counts == (0, 1, 1)
+
+
 def test_a_newer_getter_finds_the_work_done(cache):
     """The stand-in for a later release has one getter under another name with the same hash."""
     copy = altered_nvrtc(cache, "nvrtcGetNVVMTHze")
