@@ -229,6 +229,7 @@ def test_the_trace_has_all_that_strace_sees(cache, nvcc):
     cache.run([need_program("strace"), "-f", "-e", "trace=%file", "-o", "calls", *command])
     expect("miss", cache, command, launcher=True)
     trace = cache.ctl("show", cache.entries()[0]["id"], "--trace").stdout.partition("\nTrace")[2]
+    trace = trace.replace("the interface of ", "")  # all that ld reads of a large library
     steps = [line.split(maxsplit=1) for line in trace.splitlines()[1:]]
     traced = {os.path.normpath(path) for _, path in steps}
     hashed = {os.path.normpath(path) for kind, path in steps if kind != "present"}
