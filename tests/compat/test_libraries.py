@@ -1,7 +1,6 @@
 """Libraries' own compile functions, which need no GPU; and a Python of 2019."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -22,8 +21,7 @@ def test_a_second_start_compiles_nothing(cache, name):
     python = python_of("libraries")
 
     def run(how):
-        env = {**dropin.empty_library_caches(cache), **programs.without_gpu(cache)}
-        env["PATH"] = f"{python.parent}:{programs.TOOLKIT}/bin:{os.environ['PATH']}"
+        env = {**dropin.empty_library_caches(cache), **programs.building_with(cache, python)}
         command = [python, dropin.SOURCES / "jit_programs.py", name]
         return how(cache, command, env=env, timeout=600)
 
@@ -35,8 +33,7 @@ def test_a_second_start_compiles_nothing(cache, name):
 
 def test_load_inline_is_neither_compiled_nor_linked_again(cache):
     python = python_of("libraries")
-    env = {**dropin.empty_library_caches(cache), **programs.without_gpu(cache)}
-    env["PATH"] = f"{python.parent}:{programs.TOOLKIT}/bin:{os.environ['PATH']}"
+    env = {**dropin.empty_library_caches(cache), **programs.building_with(cache, python)}
     module = Path(env["TORCH_EXTENSIONS_DIR"], "square/square.so")
     command = [python, dropin.SOURCES / "jit_programs.py", "load_inline"]
     assert dropin.run(cache, command, env=env, timeout=600).counts == (0, 2, 0)

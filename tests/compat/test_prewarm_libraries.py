@@ -1,7 +1,6 @@
 """An image is baked from a record of FlashInfer or DeepGEMM, and then compiles nothing."""
 
 import json
-import os
 import re
 import shlex
 import shutil
@@ -45,9 +44,8 @@ def test_flashinfer(cache, make_cache):
     workspace = cache.work / "home"
 
     def build(how, node, arch, *flags):
-        env = {**programs.without_gpu(cache), "FLASHINFER_WORKSPACE_BASE": workspace}
+        env = {**programs.building_with(cache, python), "FLASHINFER_WORKSPACE_BASE": workspace}
         env["FLASHINFER_CUDA_ARCH_LIST"] = arch
-        env["PATH"] = f"{python.parent}:{programs.TOOLKIT}/bin:{os.environ['PATH']}"
         command = [python, dropin.SOURCES / "jit_programs.py", "flashinfer_generated"]
         done = how(node, command, *flags, env=env, timeout=900)
         shutil.rmtree(workspace)

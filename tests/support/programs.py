@@ -49,6 +49,11 @@ def without_gpu(cache):
     return {**archs, "LD_LIBRARY_PATH": stub.parent}
 
 
+def building_with(cache, python):
+    """The same, with that environment's ninja and the toolkit's nvcc on PATH."""
+    return {**without_gpu(cache), "PATH": f"{python.parent}:{TOOLKIT}/bin:{os.environ['PATH']}"}
+
+
 def cubin_command(*more, source="k.cu", output="k.cubin"):
     return [tool("nvcc"), "-cubin", "-arch=sm_90", *more, source, "-o", output]
 
