@@ -128,6 +128,14 @@ def test_another_processor_misses(cache):
     assert "processor" in programs.why_missed(cache)
 
 
+def test_another_python_or_gpu_misses(cache):
+    first = step(OLDEST, "multiply_on", "", "H100", 132)
+    expect("miss miss", cache, first)
+    for other in ("t", "H100", 132), ("", "H200", 132), ("", "H100", 114):
+        expect("miss miss", cache, step(OLDEST, "multiply_on", *other))
+    expect("hit hit", cache, first)
+
+
 @both_releases
 def test_tuning_is_not_done_again(cache, release):
     assert expect("miss", cache, step(release, "timings")).out == "[0.5, inf] measured\n"

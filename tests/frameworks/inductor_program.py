@@ -28,6 +28,19 @@ def multiply():
     print(torch.compile(lambda x: x @ x)(torch.ones(2, 2)).tolist())
 
 
+def multiply_on(abi_flags, gpu_name, multiprocessors):
+    """Python's flags and the GPU are made up. Inductor's own key stays the same."""
+    gpu = mock.Mock(major=9, minor=0, multi_processor_count=int(multiprocessors))
+    gpu.name = gpu_name
+    cuda = mock.Mock(get_device_properties=lambda _: gpu)
+    state = sys.modules["cubind_adapters.torch_state"]
+    with mock.patch.object(torch, "cuda", cuda):
+        found = state.gpu()
+    sys.abiflags = abi_flags
+    with mock.patch.object(state, "gpu", lambda: found):
+        multiply()
+
+
 def operator(module):
     __import__(module)
     x = torch.ones(2, 2, requires_grad=True)
